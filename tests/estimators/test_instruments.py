@@ -173,3 +173,16 @@ def test_another_level_or_variance_moves_the_anderson_rubin_set():
         fit.with_vcov("HC3").instruments.anderson_rubin,
         lw.iv(DEMAND, CIGARETTES, vcov="HC3").instruments.anderson_rubin,
     )
+
+
+def test_a_sample_too_small_for_the_test_of_exogeneity_is_still_fitted():
+    fit = lw.iv("y ~ [x ~ z]", {"y": [1.0, 5.0, 4.0], "x": [1.0, 2.0, 4.0], "z": [0.0, 1.0, 2.0]}, vcov="classical")
+    close(fit.coef["x"], 1.0)
+    assert np.isnan(fit.instruments.wu_hausman.p_value)
+    assert "it needs more rows" in " ".join(fit.notes)
+
+
+def test_a_series_whose_residuals_cannot_see_the_slope_has_no_test():
+    data = {"y": [0.5, -0.6, 1.7, -1.6], "x": [-0.7, -0.5, -0.8, -0.4], "z": [0.6, 1.5, 0.8, 0.4], "g": [2, 0, 0, 2]}
+    fit = lw.iv("y ~ [x ~ z] | g", data | {"t": range(4)}, time="t")
+    assert np.isnan([fit.se["x"], fit.f_test.p_value]).all()

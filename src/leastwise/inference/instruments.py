@@ -70,18 +70,22 @@ def _conditional(test: JointTest, endogenous: int) -> JointTest:
     return replace(test, statistic=statistic, df_num=df, p_value=f_tail(statistic, df, test.df_den))
 
 
-def _wu_hausman(stages: Stages, vcov: Vcov) -> JointTest:
+def _wu_hausman(estimates: Estimates, stages: Stages, vcov: Vcov) -> JointTest:
     width, k = stages.projection.shape
     # The first-stage residuals' span, with any regressor that the instruments fit exactly left out.
     _, correlations, directions = np.linalg.svd(stages.projection)
     unexplained = directions[correlations < 1 - 1e-10].T
     residuals = np.vstack([-stages.projection @ unexplained, unexplained])
+    name, q = "exogeneity (Wu–Hausman)", residuals.shape[1]
+    if q >= estimates.df_residual:
+        why = note("no df", "The test of {test} is not estimable: it needs more rows.", test=name)
+        return JointTest(name, np.nan, q, np.nan, np.nan, vcov.name, notes=(why,))
 
     def columns(block: Block) -> Block:
         added = residuals.T @ np.array(block.columns[:-1])
         return replace(block, columns=[*block.columns[width:-1], *added, block.columns[-1]])
 
-    return added_columns("exogeneity (Wu–Hausman)", stages.sample.derive(columns), k, vcov, stages.effects).test
+    return added_columns(name, stages.sample.derive(columns), k, vcov, stages.effects).test
 
 
 def _overidentification(estimates: Estimates, stages: Stages, vcov: Vcov) -> ChiSquareTest:
@@ -223,7 +227,8 @@ def assess(
         for name, position in stages.endogenous.items()
     }
     first_stage = {name: _conditional(addition.test, len(additions)) for name, addition in additions.items()}
-    wu_hausman, overidentification = _wu_hausman(stages, vcov), _overidentification(estimates, stages, vcov)
+    wu_hausman = _wu_hausman(estimates, stages, vcov)
+    overidentification = _overidentification(estimates, stages, vcov)
     notes = [*(note for test in (*first_stage.values(), wu_hausman) for note in test.notes), *overidentification.notes]
     robust_set = None
     if len(additions) == 1 and estimates.ss_residual:

@@ -36,6 +36,7 @@ def _explained(gram: Floats, columns: np.typing.NDArray[np.intp]) -> Floats:
     """For each Gram matrix, the squared length of its first vector's projection on some of the others."""
     rows = np.arange(len(gram))[:, None]
     across, among = gram[rows, 0, columns], gram[rows[:, :, None], columns[:, :, None], columns[:, None, :]]
+    among += np.eye(columns.shape[1]) * (1e-15 * among + 1e-300)  # They may be dependent, in a handful of rows.
     return np.asarray(np.vecdot(across, np.linalg.solve(among, across[:, :, None])[:, :, 0]))
 
 
