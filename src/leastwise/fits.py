@@ -145,7 +145,7 @@ class Many(Mapping[str, Fit]):
         rows = [
             (heading, {"term": term, **{key: getattr(row, key) for key in COEFFICIENT_KEYS}})
             for heading, fit in self.items()
-            for term, row in fit.summary().coefficients.items()
+            for term, row in fit.model.table.items()
         ]
         frame = self._frame(rows)
         if adjust is not None:

@@ -75,3 +75,22 @@ def test_a_file_that_is_rewritten(tmp_path):
     pl.DataFrame(data | {"y": data["y"] ** 2}).write_parquet(path)
     with suppress(lw.LeastwiseError):
         close(fit.with_vcov("HC1").se, lw.ols(formula, data, vcov="HC1").se)
+
+
+@pytest.mark.parametrize("source", ["arrays", "borrowed", "csv", "parquet"])
+@pytest.mark.parametrize("options", [{}, {"cluster": "c"}, {"time": "t"}, {"sampling_weights": "w"}])
+@pytest.mark.parametrize("formula", ["y ~ x0 + x1", "y ~ x0 + [x1 ~ z]", "y ~ x0 + x1 | c", "y ~ x0 + [x1 ~ z] | c"])
+def test_the_summary_is_the_same_once_the_data_are_gone(formula, options, source, any_blocks, monkeypatch, tmp_path):
+    data = regression(0, 60)[1]
+    data |= {"t": np.arange(60.0), "z": data["x1"] + np.sin(np.arange(60))}
+    given, verb = data, lw.iv if "[" in formula else lw.ols
+    if source == "borrowed":
+        monkeypatch.setattr(memory, "_COPIED_BYTES", 0)
+    elif source != "arrays":
+        getattr(pl.DataFrame(data), f"write_{source}")(given := tmp_path / f"data.{source}")
+    expected, fit = str(verb(formula, given, **options)), verb(formula, given, **options)
+    for name in ("y", "x0", "x1", "z", "w"):
+        data[name][:] = np.nan
+    if given is not data:
+        given.unlink()
+    assert str(fit) == expected

@@ -58,9 +58,13 @@ class Passes(Generic[B]):
         assert self.memory.census
         return self.memory.census
 
+    @property
+    def _fits_a_block(self) -> bool:
+        return 0 < (self.table.size or 0) <= block_rows(self.width) and self.executor.local
+
     def _whole(self) -> B | None:
         """A sample that fits in one block is built once."""
-        if not self.table.size or self.table.size > block_rows(self.width) or not self.executor.local:
+        if not (self.table.size and self._fits_a_block):
             return None
         if self.memory.whole is None:
             partitions = list(self.table.partitions())
@@ -71,6 +75,11 @@ class Passes(Generic[B]):
             self.memory.whole = whole
         block: B = self.change(self.memory.whole) if self.change else self.memory.whole
         return block
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the rows are held in one block, which nothing can change or take away."""
+        return self._fits_a_block and self.memory.whole is not None and not self.table.borrowed
 
     def _record(self, census: Census) -> None:
         if self.memory.census is None:

@@ -130,12 +130,12 @@ class Examination:
     @cached_property
     def errors(self) -> Floats:
         """The standard errors as they are printed."""
-        return np.array([row.std_error or np.nan for row in self.model.summary.coefficients.values()])
+        return np.array([row.std_error or np.nan for row in self.model.table.values()])
 
     @cached_property
     def margins(self) -> Floats:
         """Half the width of each printed interval."""
-        return np.array([(r.conf_high - r.conf_low) / 2 or np.nan for r in self.model.summary.coefficients.values()])
+        return np.array([(r.conf_high - r.conf_low) / 2 or np.nan for r in self.model.table.values()])
 
     def error_ratios(self, vcov: Vcov) -> Floats:
         """Of the standard errors under another variance to the printed ones."""

@@ -57,7 +57,7 @@ def sensitivity(
         raise LeastwiseError(
             f"{quoted(term)} has several dummies. Name one, as in {quoted(estimates.terms[position])}."
         )
-    row = model.summary.coefficients[estimates.terms[position]]
+    row = model.table[estimates.terms[position]]
     if np.isnan(row.estimate):
         raise LeastwiseError(f"{quoted(row.name)} has no estimate, as terms overlap in part. Name another term.")
     values, contrasts = estimates.coefficients.each()

@@ -102,6 +102,10 @@ class Coefficients:
             return np.zeros(self.kept.sum(), dtype=bool)
         return self.arbitrary(np.eye(len(self.kept))[:, self.kept])
 
+    def determined(self, values: Floats) -> Floats:
+        """One value for each coefficient that was kept, with NaN for those that have no estimate."""
+        return values if self.overlap is None else np.where(self.undetermined, np.nan, values)
+
     def _along(self, null: Floats, weights: Floats) -> Flags:
         if not null.size:
             return np.zeros(weights.shape[1], dtype=bool)

@@ -64,7 +64,7 @@ class Answers(Attributes):
 
     def _rows(self, level: float | None) -> Iterable[Contrast]:
         model = self.model
-        return (model.summary if level is None else model.summary_at(confidence_level(level))).coefficients.values()
+        return (model.table if level is None else model.table_at(confidence_level(level))).values()
 
     def _export(self, columns: Mapping[str, Sequence[Any]]) -> Frame:
         frame = pl.DataFrame(columns)

@@ -19,7 +19,10 @@ class Attributes:
     model: Model
 
     def _by_term(self, key: str) -> Mapping[str, float]:
-        return {term: getattr(row, key) for term, row in self.model.summary.coefficients.items()}
+        return {term: getattr(row, key) for term, row in self.model.table.items()}
+
+    def _named(self, values: Floats) -> Mapping[str, float]:
+        return dict(zip(self.model.estimates.terms, values.tolist(), strict=True))
 
     def _observed(self, key: str) -> Floats:
         fitted, estimator = self.model.verified().rows(key), self.model.estimates.estimator
@@ -37,7 +40,8 @@ class Attributes:
         >>> round(fit.coef["str"], 2)
         -2.28
         """
-        return self._by_term("estimate")
+        coefficients = self.model.estimates.coefficients
+        return self._named(coefficients.determined(coefficients.each()[0]))
 
     @property
     def se(self) -> Mapping[str, float]:
@@ -48,7 +52,7 @@ class Attributes:
         >>> round(fit.se["str"], 2)
         0.52
         """
-        return self._by_term("std_error")
+        return self._named(self.model.std_errors)
 
     @property
     def df(self) -> Mapping[str, float]:

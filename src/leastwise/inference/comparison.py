@@ -70,7 +70,7 @@ def compare(model: Model) -> Comparison:
     fitted, tables = model.rows("compare_vcov"), {}
     for label, vcov in alternatives(model.estimates.sampling, model.estimates.estimator.variances, model.vcov).items():
         try:
-            tables[label] = infer(fitted, vcov, model.level).summary.coefficients
+            tables[label] = infer(fitted, vcov, model.level).table
         except LeastwiseError:
             if not vcov.variance.serial:  # With repeated times, such a variance is not among those that apply.
                 raise

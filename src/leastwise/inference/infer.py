@@ -1,12 +1,15 @@
 """Estimates and the user's variance become a model."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimation
+from leastwise.execution.later import Later
 from leastwise.inference.event_summaries import EventSummaries
 from leastwise.inference.instruments import assess, reduced_form
 from leastwise.inference.lone_cohorts import pooled
@@ -45,17 +48,27 @@ def infer(
     fitted: Estimation, vcov: Vcov, level: float, origin: Origin | None = None, known: Covariance | None = None
 ) -> Model:
     """`known` is the fit's variance, if it was found along with other fits'."""
-    if not fitted.stages:
-        return _model(fitted, fitted.scores, vcov, level, origin, known)
+    if not (stages := fitted.stages):
+        return _settled(_model(fitted, fitted.scores, vcov, level, origin, known), fitted.scores.sample)
     estimates, variance = fitted.estimates, vcov.variance
-    with fitted.stages.sample.kept() as sample:
-        stages = replace(fitted.stages, sample=sample)
-        model, form = _model(fitted, replace(fitted.scores, sample=sample), vcov, level, origin, known), None
+    with stages.sample.kept() as sample:
+        stages = replace(stages, sample=sample)
+        model = _model(fitted, replace(fitted.scores, sample=sample), vcov, level, origin, known)
         # The variances that other programs use keep their Wald intervals too, so that their results can be had again.
         guarded = (variance.small_sample or variance.serial) and estimates.parameters.get("method") != "wald"
-        if guarded and estimates.ss_residual:
-            form = reduced_form(stages, replace(vcov, persistence=model.covariance.persistence))
-        return replace(model, reduced_form=form and form[0], instruments=assess(estimates, stages, vcov, level, form))
+        working = replace(vcov, persistence=model.covariance.persistence)
+        form = Later(partial(reduced_form, stages, working)) if guarded and estimates.ss_residual else None
+        assessment = Later(lambda: assess(estimates, stages, vcov, level, form.value if form else None))
+        return _settled(
+            replace(model, form=Later(lambda: form.value[0]) if form else None, assessment=assessment), sample
+        )
+
+
+def _settled(model: Model, sample: Sample) -> Model:
+    """All that the summary needs from the rows is found now, unless they are sure to be at hand and unchanged."""
+    if not sample.is_at_hand:
+        _ = model.covariance.singles, model.covariance.joint, model.instruments
+    return model
 
 
 def _model(

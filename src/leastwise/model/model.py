@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.arrays import Flags, Floats
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.estimators.estimates import Estimates, Estimation
+from leastwise.execution.later import Later
 from leastwise.formula.terms import EVENT
 from leastwise.model import wald
 from leastwise.model.effects import Effects, effects_of
@@ -84,8 +85,8 @@ class Model:
     vcov: Vcov
     covariance: Covariance
     level: float
-    instruments: Instruments | None = None
-    reduced_form: ReducedForm | None = None  # where endogenous terms are tested in a way that allows for weakness
+    assessment: Later[Instruments] | None = None
+    form: Later[ReducedForm] | None = None  # where endogenous terms are tested in a way that allows for weakness
     study: Study | None = None
     live: Estimation | None = None  # None once saved and loaded
     saved_predictive: Predictive | None = None
@@ -93,6 +94,14 @@ class Model:
     stored_products: Mapping[str, Product] | None = None  # if they are known
     readings: tuple[Note, ...] = ()  # on any that have been written out as products
     origin: Origin | None = None
+
+    @property
+    def instruments(self) -> Instruments | None:
+        return self.assessment.value if self.assessment else None
+
+    @property
+    def reduced_form(self) -> ReducedForm | None:
+        return self.form.value if self.form else None
 
     def rows(self, purpose: str) -> Estimation:
         """The way back to the rows."""
@@ -143,10 +152,11 @@ class Model:
         directions, lengths = wald.normalised(contrasts)
         errors, blind, negative = wald.standard_errors(covariance, directions)
         df, notes = np.full(len(lengths), float(covariance.df)), []
-        if covariance.singles is not None and with_df:
+        if covariance.answers and with_df:
             wanted, bounded = ~blind & (lengths > 0), False
             if involved is None:
-                df, bounded = covariance.singles.df, bool(covariance.singles.bounded.any())
+                df, flags = covariance.answers.singles.value
+                bounded = bool(flags.any())
             elif covariance.degrees is None:
                 df[wanted] = self._smallest_df(involved[:, wanted])
                 notes = [_BORROWED_DF] if (involved[:, wanted].sum(axis=0) > 1).any() else []
@@ -175,7 +185,7 @@ class Model:
         directions, root = np.linalg.qr(directions)
         eta, notes = None, []
         blind = covariance.blind_to_any(directions)
-        if covariance.singles is not None and not blind:
+        if covariance.answers and not blind:
             if covariance.degrees:
                 eta = covariance.degrees.joint(directions)
             else:
@@ -273,11 +283,8 @@ class Model:
         test = wald.f_test(name, covariance, contrasts, values, covariance.joint)
         if not np.isnan(test.statistic):
             return test
-        visible = (
-            visible_part(covariance.blind, contrasts, covariance.tolerated)
-            if covariance.visible is None
-            else covariance.visible
-        )
+        known = covariance.answers and covariance.answers.visible
+        visible = known.value if known else visible_part(covariance.blind, contrasts, covariance.tolerated)
         if 0 < visible.shape[1] < len(values):
             name = f"the estimable part of {name}"
             part = wald.f_test(name, covariance, visible, visible.T @ (contrasts @ values), covariance.joint)
@@ -308,7 +315,7 @@ class Model:
             if effective.min() < FEW_CLUSTERS - 1e-6:
                 name = covariance.name
                 advice = f"{name[0].upper()}{name[1:]} allows for that, at the price of wide intervals."
-                if covariance.singles is None and not covariance.floors:
+                if covariance.answers is None and not covariance.floors:
                     advice = "Intervals may be too short; prefer one-way CR2"
                     advice += ", or the wild bootstrap." if estimates.least_squares else "."
                 template, worst = "Few effective clusters: {term} rests on about {effective:.1f}", effective.argmin()
@@ -330,10 +337,30 @@ class Model:
             notes.append(note("no errors", template, unit="cluster" if covariance.clusters else "row"))
         return notes
 
+    @cached_property
+    def _spread(self) -> Spread:
+        return self.spread(self.estimates.coefficients.each()[1])
+
+    @cached_property
+    def std_errors(self) -> Floats:
+        """Of the coefficients. They need no degrees of freedom."""
+        coefficients = self.estimates.coefficients
+        return coefficients.determined(self.spread(coefficients.each()[1], with_df=False).std_error)
+
+    def table_at(self, level: float) -> Mapping[str, Contrast]:
+        """The coefficients' rows of the summary."""
+        coefficients, spread = self.estimates.coefficients, self._spread
+        values, errors, df = map(coefficients.determined, (coefficients.each()[0], spread.std_error, spread.df))
+        rows = self.contrasts(self.estimates.terms, values, spread._replace(std_error=errors, df=df), level)
+        return {row.name: self.guarded(row, at) for at, row in enumerate(rows)}
+
+    @cached_property
+    def table(self) -> Mapping[str, Contrast]:
+        return self.table_at(self.level)
+
     def summary_at(self, level: float) -> Summary:
         estimates, covariance, terms = self.estimates, self.covariance, self.estimates.terms
-        values, contrasts = estimates.coefficients.each()
-        spread, classical = self.spread(contrasts), None if self.study else self._classical_overall()
+        spread, classical = self._spread, None if self.study else self._classical_overall()
         notes = [*estimates.notes, *covariance.notes, *self.explain_spread(terms, spread), *self._design_notes(spread)]
         notes += self._overall.notes if estimates.overall.shape[1] > 1 and not self.study else ()
         if classical:
@@ -344,10 +371,8 @@ class Model:
                 "shown too. It assumes {assumes}."
             )
             notes.append(note("classical F", template, vcov=covariance.name, assumes=assumes))
-        known = np.where(estimates.coefficients.undetermined, np.nan, 1.0)
-        shown = spread._replace(std_error=spread.std_error * known, df=spread.df * known)
-        rows = [self.guarded(row, at) for at, row in enumerate(self.contrasts(terms, values * known, shown, level))]
-        notes += (found for row in rows for found in row.notes)
+        rows = self.table if level == self.level else self.table_at(level)
+        notes += (found for row in rows.values() for found in row.notes)
         average = None
         if study := self.study:
             value, error, df = np.array(study[:3])[:, None]
@@ -365,10 +390,10 @@ class Model:
             vcov=covariance.name,
             vcov_label=covariance.label,
             df_method=covariance.df_label,
-            df_varies=covariance.singles is not None,
+            df_varies=covariance.answers is not None,
             level=level,
             clusters=covariance.clusters,
-            coefficients=dict(zip(terms, rows, strict=True)),
+            coefficients=rows,
             r_squared=estimates.r_squared,
             adj_r_squared=estimates.adj_r_squared,
             absorbed=estimates.absorbed.levels if estimates.absorbed else {},
@@ -405,7 +430,7 @@ class Model:
         contrasts = self.estimates.coefficients.each()[1]
         matrix: Floats = contrasts.T @ self.covariance.matrix @ contrasts
         # Each row and column is scaled to its standard error, which may be calibrated or taken from a floor.
-        errors = np.array([row.std_error for row in self.summary.coefficients.values()])
+        errors = self.std_errors
         scales = errors / np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf))
         matrix *= scales * scales[:, None]
         np.fill_diagonal(matrix, errors**2)

@@ -22,6 +22,7 @@ from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.estimators.basis import Basis, Coefficients
 from leastwise.estimators.estimates import Absorbed, Estimates, Group, Skedastic
 from leastwise.estimators.registry import ESTIMATORS
+from leastwise.execution.later import Later
 from leastwise.formula.terms import parse_formula
 from leastwise.kernels.doubled import Double
 from leastwise.model import schema
@@ -36,7 +37,7 @@ from leastwise.model.results import ChiSquareTest, Instruments, JointTest
 from leastwise.model.schema import FORMAT_VERSION
 from leastwise.notes import Note, note, worded
 from leastwise.options import SAMPLING, given
-from leastwise.variance.covariance import Covariance, Freedom, Vcov
+from leastwise.variance.covariance import Answers, Covariance, Freedom, Vcov
 from leastwise.variance.registry import VARIANCES
 from leastwise.writing import PathLike, protect, replacing
 
@@ -72,6 +73,10 @@ def _as(kind: type[T], value: Any) -> T:
 
 def _built(kind: type[T], saved: msgspec.Struct, **others: object) -> T:
     return kind(**asdict(saved) | others)
+
+
+def _known(value: T) -> Later[T]:
+    return Later(lambda: value)
 
 
 def _checksum(body: Any) -> str:
@@ -205,7 +210,9 @@ def _covariance(saved: schema.Covariance, k: int) -> Covariance:
         raise ValueError("the effective clusters do not fit the cluster columns")
     if saved.quiet:
         _require((saved.quiet[0], (k, len(saved.quiet[1]))), (saved.quiet[1], (len(saved.quiet[1]),) * 2))
-    return _built(Covariance, saved, singles=freedom(saved.singles, k), joint=freedom(saved.joint, 1))
+    fields = asdict(saved)
+    singles, joint = freedom(fields.pop("singles"), k), freedom(fields.pop("joint"), 1)
+    return Covariance(**fields, answers=singles and Answers(_known(singles), _known(joint)))
 
 
 def _instruments(saved: schema.Instruments) -> Instruments:
@@ -269,8 +276,8 @@ def from_plain(body: Any) -> Model:
         ),
         covariance=_covariance(saved.covariance, estimates.k),
         level=saved.level,
-        instruments=_instruments(saved.instruments) if saved.instruments else None,
-        reduced_form=_built(ReducedForm, saved.reduced_form) if saved.reduced_form else None,
+        assessment=_known(_instruments(saved.instruments)) if saved.instruments else None,
+        form=_known(_built(ReducedForm, saved.reduced_form)) if saved.reduced_form else None,
         saved_predictive=_predictive(saved.predictive, estimates.design),
         stored_products=_products(saved.products, estimates.design),
         study=saved.study and Study(*saved.study[:3], _built(JointTest, saved.study[3]) if saved.study[3] else None),

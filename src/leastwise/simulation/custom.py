@@ -123,7 +123,7 @@ def _wald(value: float, error: float, df: float, level: float) -> Answer:
 
 def _answer(name: str, found: Any, term: str | None, level: float) -> Answer:
     if isinstance(model := getattr(found, "model", None), Model):
-        rows = (model.summary if model.level == level else model.summary_at(level)).coefficients
+        rows = model.table if model.level == level else model.table_at(level)
         return _of_contrast(rows[term_among(term, list(rows))])
     if isinstance(found, Contrast):
         if found.wald and found.level != level:
@@ -221,7 +221,7 @@ def method_of(name: object, estimator: object, term: str | None, level: float) -
         if callable(estimator):
             return _answer(name, estimator(table), term, level)
         fitted = OLS.fit(prepare(estimator, table, Sampling(), Reading(), 1))
-        rows = infer(fitted, Vcov(HC2), level).summary.coefficients
+        rows = infer(fitted, Vcov(HC2), level).table
         first = first_term([column.name for column in fitted.estimates.design.regressors])
         return _of_contrast(rows[term_among(term or first, list(rows))])
 

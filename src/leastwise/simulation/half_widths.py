@@ -21,7 +21,7 @@ from leastwise.simulation.fixed import FixedDesign, dense
 from leastwise.variance import har
 from leastwise.variance.clusters.leverage import Batch
 from leastwise.variance.cosines import Cosines
-from leastwise.variance.covariance import Contrasts, Covariance, Vcov
+from leastwise.variance.covariance import Contrasts, Covariance, Vcov, answered
 from leastwise.variance.hac import default_lags
 from leastwise.variance.hat import hat_of
 
@@ -154,7 +154,9 @@ class HalfWidths:
         moments = reduction.finish(reduction.summarise((0, np.vstack([self.design.q.T, self.design.residual]))))
         unit = replace(own, matrix=2 / count * np.eye(k), calibration=(moments.working, moments.expected))
         with np.errstate(all="ignore"):  # for terms that are not estimable
-            limits = self._limits(replace(unit, singles=own.singles and moments.single(self.directions)))
+            limits = self._limits(
+                answered(moments, Contrasts(self.directions, self.directions[:, :0]), unit) if own.answers else unit
+            )
             return np.asarray(np.log(limits * _variances(unit, self.directions)[0]))
 
     def _har(self, own: Covariance, factor: Callable[[int, int], Floats], e: Residuals) -> Floats:

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from leastwise.arrays import Flags, Floats
 from leastwise.design.sample import Sample
+from leastwise.execution.later import Later
 from leastwise.notes import Note, Private, note
 from leastwise.variance.scores import Scores
 
@@ -44,23 +45,29 @@ class Degrees(Protocol):
         """Hotelling's η, for orthonormal columns together."""
 
 
+class Answers(NamedTuple):
+    """The degrees of freedom of the Contrasts that were asked."""
+
+    singles: Later[Freedom]
+    joint: Later[Freedom | None]
+    visible: Later[Floats] | None = None  # the part of the joint test that is not blind
+
+
 @dataclass(frozen=True, eq=False)
 class Covariance:
     name: str
     label: str
     matrix: Floats  # the variance of θ
-    df: float  # the same for every contrast, unless `singles` and `joint` are given
+    df: float  # the same for every contrast, unless there are `answers`
     df_label: str
     blind: Floats | None = None  # directions that the residuals cannot see, of length 1 if they see nothing of them
     cause: Note = field(default_factory=Note)  # a clause that says why
     refuses_blind: bool = False  # whether a contrast that leans on them has no standard error
-    singles: Freedom | None = None  # for the Contrasts that were asked
-    joint: Freedom | None = None
+    answers: Answers | None = None
     clusters: tuple[int, ...] = ()
     effective_clusters: Floats | None = None  # for each of the single contrasts that were asked
     scarcer_ways: tuple[int, ...] = ()  # with two cluster columns, the one that each of those numbers counts
     notes: tuple[Note, ...] = ()
-    visible: Floats | None = None  # the part of the joint test that is not blind, if it has been found
     quiet: tuple[Floats, Floats] | None = None  # orthonormal directions of far less variance, and the variance there
     tolerated: float = LEANING  # the share of a contrast that may be blind, since a pooled variance stands in for it
     calibration: tuple[Floats, Floats] | None = None  # under a working model: the variance of θ, and the matrix's mean
@@ -68,6 +75,14 @@ class Covariance:
     skew: Floats | None = None  # the covariances of θ with the relative error in 1 / σ², then that error's variance
     persistence: float | None = None  # of the working model of a time series
     degrees: Degrees | None = None
+
+    @property
+    def singles(self) -> Freedom | None:
+        return self.answers and self.answers.singles.value
+
+    @property
+    def joint(self) -> Freedom | None:
+        return self.answers and self.answers.joint.value
 
     def blind_to(self, directions: Floats) -> Flags:
         return leans_on(self.blind, directions, self.tolerated)
@@ -179,16 +194,25 @@ def whitened(contrasts: Floats, expected: Floats | None, jointly: bool) -> Float
 
 def answered(degrees: Degrees, asked: Contrasts, covariance: Covariance) -> Covariance:
     """The covariance with degrees of freedom for all that was asked and can be seen."""
-    wanted = ~covariance.blind_to(asked.singles)
-    df, bounded = np.full(len(wanted), np.nan), np.zeros_like(wanted)
-    if wanted.any():
-        df[wanted], bounded[wanted] = degrees.single(asked.singles[:, wanted])
-    visible = visible_part(covariance.blind, asked.joint, covariance.tolerated)
-    if visible.shape[1] == 1 and len(same := np.flatnonzero(np.abs(visible[:, 0] @ asked.singles) == 1)):
-        joint: Freedom | None = Freedom(df[same[:1]], bounded[same[:1]])
-    else:
-        joint = degrees.joint(visible) if visible.size else None
-    return replace(covariance, singles=Freedom(df, bounded), joint=joint, visible=visible, degrees=degrees)
+
+    @Later
+    def singles() -> Freedom:
+        wanted = ~covariance.blind_to(asked.singles)
+        df, bounded = np.full(len(wanted), np.nan), np.zeros_like(wanted)
+        if wanted.any():
+            df[wanted], bounded[wanted] = degrees.single(asked.singles[:, wanted])
+        return Freedom(df, bounded)
+
+    visible = Later(lambda: visible_part(covariance.blind, asked.joint, covariance.tolerated))
+
+    @Later
+    def joint() -> Freedom | None:
+        tested = visible.value
+        if tested.shape[1] == 1 and len(same := np.flatnonzero(np.abs(tested[:, 0] @ asked.singles) == 1)):
+            return Freedom(singles.value.df[same[:1]], singles.value.bounded[same[:1]])
+        return degrees.joint(tested) if tested.size else None
+
+    return replace(covariance, answers=Answers(singles, joint, visible), degrees=degrees)
 
 
 def close_enough(low: Floats, high: Floats, restrictions: int = 1, share: float = 1e-3) -> Flags:

@@ -137,7 +137,7 @@ class RowDegrees:
         if self.unseen is not None:
             share = np.einsum("ij,ij->j", self.unseen @ contrasts, contrasts)
             pooled = share * (2 - share) / self.scores.df_residual
-        if is_small(self.scores) or ("_quartic" in vars(self) and count * self._squares.size**2 < _AT_HAND):
+        if is_small(self.scores) or self._is_cheap(count):
             return Freedom(1 / (self._exact(inward) + pooled), np.zeros(count, dtype=bool))
         if count > self.scores.k:
             bound, slack = np.einsum("ij,ij->j", self._envelope @ contrasts, contrasts) * (inward**2).sum(axis=0), 1.0
@@ -212,6 +212,11 @@ class RowDegrees:
         bounds, slacks = hat.total(sample, summarise)
         return bounds if jointly else bounds[:-1], max(slacks)
 
+    def _is_cheap(self, count: int) -> bool:
+        """Whether many contrasts are best had from the quartic. What has been asked before has no say."""
+        few = self.scores.sample.census.rows <= EXACT_ROWS and count > self.scores.k
+        return few and self._flops(None) + count * self._squares.size**2 < _AT_HAND
+
     def _affordable(self, count: int) -> bool:
         pairs = self._squares.size
         features = min(count, pairs)
@@ -222,15 +227,14 @@ class RowDegrees:
     def _flops(self, features: int | None) -> float:
         """About what the moments cost, for so many features or for the quartic."""
         squares, rows = self._squares, self.scores.sample.census.rows
-        if "_quartic" in vars(self):
-            return 0.0
         mapping = 0 if squares.change is None else squares.size**2 * (2 * (features or squares.size) + 200)
         if features is None:
             return mapping + 2 * squares.size**3 + rows * (2 * squares.size**2 if squares.lookup is None else 10_000)
         return mapping + rows * squares.size * (2 * features + 80)
 
     def _pairs_are_quicker(self, features: int, otherwise: float) -> bool:
-        return flops(self.scores.sample.census.rows, self.hat.width, features) + _SETTING_UP < otherwise
+        pairs = flops(self.scores.sample.census.rows, self.hat.width, features) + _SETTING_UP
+        return pairs < otherwise and "_quartic" not in vars(self)
 
     @cached_property
     def _row_pairs(self) -> RowPairs:
@@ -242,7 +246,7 @@ class RowDegrees:
         quartic, own = self._flops(None), self._flops(count) * (2 if count <= self.scores.k else 1)
         if self._pairs_are_quicker(count, min(quartic, own) / 2):
             return self._row_pairs.single(contrasts)
-        if own < quartic and count < pairs:
+        if own < quartic and count < pairs and "_quartic" not in vars(self):
             return self._pair_sums(lambda z: (contrasts.T @ z) ** 2, count)
         step = _PIECE // pairs + 1
         packed = (self._squares.weights(contrasts[:, start : start + step]) for start in range(0, count, step))
