@@ -185,4 +185,4 @@ def test_a_sample_too_small_for_the_test_of_exogeneity_is_still_fitted():
 def test_a_series_whose_residuals_cannot_see_the_slope_has_no_test():
     data = {"y": [0.5, -0.6, 1.7, -1.6], "x": [-0.7, -0.5, -0.8, -0.4], "z": [0.6, 1.5, 0.8, 0.4], "g": [2, 0, 0, 2]}
     fit = lw.iv("y ~ [x ~ z] | g", data | {"t": range(4)}, time="t")
-    assert np.isnan([fit.se["x"], fit.f_test.p_value]).all()
+    assert np.isnan([fit.p_value["x"], fit.f_test.p_value]).all()

@@ -4,14 +4,14 @@ With D_j the diagonal matrix of the j-th cosine and Σ_ts = ρ^|t − s|, the sc
 Rows are cut into bins of equal width. Σ between two bins has rank 1, so a bin leaves two vectors, and the rest is sums.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
 from math import factorial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Integers
 from leastwise.execution.reduction import Reduction, add
 from leastwise.variance.covariance import Freedom, whitened
 from leastwise.variance.row_degrees import EXACT_ROWS
@@ -20,6 +20,7 @@ from leastwise.variance.series import Piece
 _BINS = 2048  # of a long series, within which the calibration, but not the scores, takes the cosines as straight
 _ORDERS = 9  # of the cosines' Taylor series within a bin, which reach full precision
 _CHUNK = 16
+_IN_CACHE = 1 << 16  # values
 _WIDEST_TENSOR = 48
 
 
@@ -75,17 +76,24 @@ class Cosines:
         width = 1 if self.n <= EXACT_ROWS else -(-self.n // _BINS)
         return width if width < _CHUNK else width - width % _CHUNK
 
-    def waves(self, first: int, bins: int, count: int) -> Any:
-        """e^(ia) for the cosines from 0 to `count`, at the middle of each bin. Products are far cheaper than cos."""
-        angles, waves = (
-            (first + np.arange(bins) + 0.5) * (np.pi * self.width / self.n),
+    @cached_property
+    def _waves(self) -> Any:
+        """e^(ia) at the middle of each bin, for twice as many cosines and from 0. Products are far cheaper than cos."""
+        count, bins = 2 * self.count, -(-self.n // self.width)
+        first, waves = (
+            np.exp((np.arange(bins) + 0.5) * (1j * np.pi * self.width / self.n)),
             np.ones((count + 1, bins), complex),
         )
         for known in 2 ** np.arange(count.bit_length()):
-            np.multiply(
-                waves[: min(known, count + 1 - known)], np.exp(1j * known * angles), out=waves[known : 2 * known]
-            )
+            np.multiply(waves[: min(known, count + 1 - known)], first, out=waves[known : 2 * known])
+            first = first * first
         return waves
+
+    @cached_property
+    def turns(self) -> Floats:
+        """For each cosine and twin, what multiplies e^(ia) in the line that is closest to e^(i(a + d)) over a bin."""
+        steps = np.arange(self.count + 1)[:, None] * (np.pi * self.width / self.n)
+        return np.hstack([1 - steps**2 / 24, 1j * steps]) if self.sloped else np.ones_like(steps)
 
     @cached_property
     def _taylor(self) -> tuple[Floats, Floats]:
@@ -103,7 +111,7 @@ class Cosines:
         k, width, rho, (powers, factors) = self.k, self.width, self.rho, self._taylor
         rows = rows.reshape(len(rows), -1, width)
         q, scores = np.ascontiguousarray(rows[:k]), rows[k + 1 :] if len(rows) > k + 1 else rows[:k] * rows[k]
-        waves = self.waves(first, q.shape[1], 2 * self.count)
+        waves = self._waves[:, first : first + q.shape[1]]
         parts = np.array([(used := waves[1 : self.count + 1]).real, used.imag])
         q, waves = (np.concatenate([q, q * powers[:, 1]]), waves) if self.sloped else (q, waves.real.copy())
         moments = (scores @ powers).swapaxes(0, 1).reshape(q.shape[1], -1)
@@ -153,9 +161,10 @@ class Cosines:
         last, first = np.concatenate([part for _, part in sorted(edges, key=lambda edge: edge[0])], axis=2)
         shape = (-1, 1 + self.sloped, self.k, 1 + self.sloped, self.k)
         last, first = (part.reshape(*shape[1:3], -1) for part in (last, first))
-        return CosineMoments(
-            self, scores * np.sqrt(2 / self.count), squares.reshape(shape), within.reshape(shape), last, first
-        )
+        waves = self._waves[: self.count + 1, None]
+        table = np.ascontiguousarray((self.turns[:, :, None] * waves if self.sloped else waves).real)
+        sums = scores * np.sqrt(2 / self.count), squares.reshape(shape), within.reshape(shape)
+        return CosineMoments(replace(self), *sums, last, first, table)  # The copy lets go of the waves.
 
     @property
     def reduction(self) -> Reduction[Piece, _Summary, "CosineMoments"]:
@@ -172,29 +181,21 @@ class CosineMoments:
     within: Floats
     last: Floats  # as (twin, term, bin)
     first: Floats
+    table: Floats  # of the cosines, as (cosine, twin, bin)
+
+    def _onward(self, values: Floats) -> Floats:
+        """For each bin, the sum over it and later ones of the values times ρ^(rows between their starts)."""
+        return _backward(values, self.cosines.rho**self.cosines.width)
 
     def _later(self, values: Floats) -> Floats:
         """For each bin, the sum over later bins of the values times ρ^(rows between them, plus 1)."""
-        rho, shifted = self.cosines.rho, np.zeros(values.shape)
+        shifted = np.zeros(values.shape)
         shifted[..., :-1] = values[..., 1:]
-        return rho * _backward(shifted, rho**self.cosines.width)
-
-    @cached_property
-    def _turns(self) -> Floats:
-        """For each cosine and twin, what multiplies e^(ia) in the line that is closest to e^(i(a + d)) over a bin."""
-        cosines = self.cosines
-        steps = np.arange(cosines.count + 1)[:, None] * (np.pi * cosines.width / cosines.n)
-        return np.hstack([1 - steps**2 / 24, 1j * steps]) if cosines.sloped else np.ones_like(steps)
-
-    @cached_property
-    def _table(self) -> Floats:
-        """As (cosine, twin, bin)."""
-        waves = self.cosines.waves(0, self.last.shape[-1], self.cosines.count)[:, None]
-        return np.ascontiguousarray((self._turns[:, :, None] * waves if self.cosines.sloped else waves).real)
+        return self.cosines.rho * self._onward(shifted)
 
     def _on_the_right(self, sums: Floats) -> Floats:
         """With D_j before the second Q, from j = 0."""
-        return np.asarray(np.einsum("jp,jspt->jst", self._turns, sums[: len(self._turns), 0]).real)
+        return np.asarray(np.einsum("jp,jspt->jst", self.cosines.turns, sums[: len(self.cosines.turns), 0]).real)
 
     @cached_property
     def _squares(self) -> Floats:
@@ -204,7 +205,7 @@ class CosineMoments:
     def _across(self) -> Floats:
         """Q′Σ D_j Q, from j = 0."""
         later, earlier = self._later(self.first[0]), self._later(self.last[0, :, ::-1])[:, ::-1]
-        table, sides = self._table.swapaxes(0, 1), zip(later, earlier, strict=True)
+        table, sides = self.table.swapaxes(0, 1), zip(later, earlier, strict=True)
         between = [(table @ (one * self.last + other * self.first).mT).sum(axis=0) for one, other in sides]
         return np.asarray(self._on_the_right(self.within) + np.stack(between, axis=1))
 
@@ -225,60 +226,63 @@ class CosineMoments:
         variance: Floats = (self._across[0] + self._across[0].T) / 2
         return variance
 
-    def _covariances(self, contrasts: Floats, only: int | None = None) -> Floats:
-        """Of the scores for the contrasts, as (cosine, contrast, cosine, contrast); or of one cosine's alone."""
-        j = np.arange(1, self.cosines.count + 1) if only is None else np.array([only])
-        table, turns, (k, q) = self._table[j], self._turns[j], contrasts.shape
-        twins = table.swapaxes(0, 1)[:, :, None]
-        early, late = (reduce(np.add, map(np.multiply, twins, contrasts.T @ part)) for part in (self.last, self.first))
-        squares, across = (
-            (part[j] @ contrasts).swapaxes(0, 1).reshape(k, -1) for part in (self._squares, self._across)
+    def _covariances(self, contrasts: Floats, j: Integers) -> Floats:
+        """Of the scores for the contrasts, within each set of cosines: (set, cosine, contrast, cosine, contrast)."""
+        table, turns, (k, q), (sets, size) = self.table[j], self.cosines.turns[j], contrasts.shape, j.shape
+        twins = table.transpose(2, 0, 1, 3)[:, :, :, None]
+        early, late = (
+            reduce(np.add, map(np.multiply, twins, contrasts.T @ part))
+            for part in (self.last, self.cosines.rho * self.first)
         )
-        half = early.reshape(len(j) * q, -1) @ self._later(late).reshape(len(j) * q, -1).T
-        half += squares.T @ (self.working @ squares / 2 - across)
-        total = (half + half.T).reshape(len(j), q, len(j), q)
+        squares, across = (
+            (part[j] @ contrasts).swapaxes(1, 2).reshape(sets, k, -1) for part in (self._squares, self._across)
+        )
+        early, late = (part.reshape(sets, size * q, -1) for part in (early, self._onward(late)))
+        half = early[..., :-1] @ late[..., 1:].mT
+        half += squares.mT @ (self.working @ squares / 2 - across)
+        total = (half + half.mT).reshape(sets, size, q, size, q)
         # Re a Re b = Re(ab + a b̄) / 2. Negative frequencies are conjugates, and go last.
         for p, r in np.ndindex(len(self.last), len(self.last)):
             own = contrasts.T @ self.within[:, p, :, r] @ contrasts / 2
             own = np.concatenate([own, own[:0:-1].conj()])
-            for sign, other in ((1, turns[:, r]), (-1, turns[:, r].conj())):
-                factors = np.outer(turns[:, p], other)[:, :, None, None]
-                total += (factors * own[j[:, None] + sign * j]).real.swapaxes(1, 2)
+            for sign, other in ((1, turns[:, None, :, r]), (-1, turns[:, None, :, r].conj())):
+                factors = (turns[:, :, None, p] * other)[..., None, None]
+                total += (factors * own.take(j[:, :, None] + sign * j[:, None], axis=0)).real.swapaxes(2, 3)
         return np.asarray(total * (2 / self.cosines.count))
 
+    def _among_all(self, contrasts: Floats) -> Floats:
+        """As (cosine, cosine, contrast, contrast)."""
+        return np.asarray(self._covariances(contrasts, np.arange(1, self.cosines.count + 1)[None])[0].swapaxes(1, 2))
+
     @cached_property
-    def _tensor(self) -> Floats | None:
-        """The covariances for all of θ, from which any contrast's follow, where the overall test needs as much."""
+    def _forms(self) -> Floats:
+        """The sum of a contrast's squared covariances is that of these forms in its products."""
         k = self.cosines.k
-        return self._covariances(np.eye(k)) if k <= min(self.cosines.count + 1, _WIDEST_TENSOR) else None
+        return np.asarray(np.linalg.qr(self._among_all(np.eye(k)).reshape(-1, k * k), mode="r"))
 
     @cached_property
     def expected(self) -> Floats:
         """The mean of the variance estimate under the working model."""
-        if self._tensor is not None:
-            return np.asarray(np.einsum("jsjt->st", self._tensor))
-        axes = np.eye(self.cosines.k)
-        return np.asarray(sum(self._covariances(axes, j + 1)[0, :, 0] for j in range(self.cosines.count)))
+        each, axes = np.arange(1, self.cosines.count + 1)[:, None], np.eye(self.cosines.k)
+        step = max(_IN_CACHE // self.last.size, 1)
+        parts = (self._covariances(axes, each[at : at + step]) for at in range(0, len(each), step))
+        return np.asarray(sum(part.sum(axis=(0, 1, 3)) for part in parts))
 
     def single(self, contrasts: Floats) -> Freedom:
         """Satterthwaite's degrees of freedom."""
         contrasts, (k, count) = whitened(contrasts, self.expected, jointly=False), contrasts.shape
-        if self._tensor is None:
-            sums = [(self._covariances(column[:, None]) ** 2).sum() for column in contrasts.T]
+        if count < k * k or k > min(self.cosines.count + 1, _WIDEST_TENSOR):
+            sums = [(self._among_all(column[:, None]) ** 2).sum() for column in contrasts.T]
         else:
-            forms = self._tensor.swapaxes(1, 2).reshape(-1, k * k)
-            forms = np.asarray(np.linalg.qr(forms, mode="r")) if count > k * k else forms
             parts = (contrasts[:, start : start + 1024] for start in range(0, count, 1024))
-            sums = list(np.hstack([((forms @ (c[:, None] * c).reshape(k * k, -1)) ** 2).sum(axis=0) for c in parts]))
+            products = ((c[:, None] * c).reshape(k * k, -1) for c in parts)
+            sums = list(np.hstack([((self._forms @ part) ** 2).sum(axis=0) for part in products]))
         return Freedom(1 / np.array(sums), np.zeros(count, dtype=bool))
 
     def joint(self, contrasts: Floats) -> Freedom:
         """Hotelling's η."""
         contrasts, q, eta = whitened(contrasts, self.expected, jointly=True), contrasts.shape[1], 0.0
         if q <= self.cosines.count:  # With more restrictions than cosines there is no test.
-            if self._tensor is None:
-                gamma = self._covariances(contrasts).swapaxes(1, 2)
-            else:
-                gamma = contrasts.T @ self._tensor.swapaxes(1, 2) @ contrasts
+            gamma = self._among_all(contrasts)
             eta = q * (q + 1) / (np.einsum("jlst,jlts->", gamma, gamma) + (np.einsum("jlss->jl", gamma) ** 2).sum())
         return Freedom(np.array([eta]), np.zeros(1, dtype=bool))
