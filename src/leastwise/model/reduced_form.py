@@ -32,12 +32,16 @@ def _conditional_p(ratio: Floats, rank: Floats, moments: int) -> Floats:
     return tails
 
 
+def _ridged(matrices: Floats) -> Floats:
+    """Moved by about their rounding, since a handful of rows can leave them singular."""
+    return np.asarray(matrices + np.eye(matrices.shape[-1]) * (1e-15 * matrices + 1e-100))
+
+
 def _explained(gram: Floats, columns: np.typing.NDArray[np.intp]) -> Floats:
     """For each Gram matrix, the squared length of its first vector's projection on some of the others."""
     rows = np.arange(len(gram))[:, None]
     across, among = gram[rows, 0, columns], gram[rows[:, :, None], columns[:, :, None], columns[:, None, :]]
-    among += np.eye(columns.shape[1]) * (1e-15 * among + 1e-300)  # They may be dependent, in a handful of rows.
-    return np.asarray(np.vecdot(across, np.linalg.solve(among, across[:, :, None])[:, :, 0]))
+    return np.asarray(np.vecdot(across, np.linalg.solve(_ridged(among), across[:, :, None])[:, :, 0]))
 
 
 class _Statistics(NamedTuple):
@@ -79,7 +83,7 @@ class ReducedForm:
         own = np.einsum("na,naij->nij", b, with_g)
         # Only a two-way variance can fail to be positive, and then its floors decide.
         usable = np.linalg.eigvalsh(own)[:, 0] > 0 if len(self.variances) > 1 else np.ones(points, dtype=bool)
-        inverse, g = np.linalg.inv(own), b @ self.slopes.T
+        inverse, g = np.linalg.inv(_ridged(own)), b @ self.slopes.T
         carried = with_g @ inverse[:, None]
         vectors = np.concatenate([g[:, None], self.slopes.T - np.vecdot(carried, g[:, None, None])], axis=1)
         gram = vectors @ inverse @ vectors.mT  # of g, and of each outcome's slopes made independent of it

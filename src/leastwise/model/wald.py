@@ -170,6 +170,9 @@ def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats
         cause = f" (with {counted(min(covariance.clusters), 'cluster')})" if covariance.clusters else ""
         return because("short of rank", ": it has {have}.", have=have + cause)
     if covariance.calibration:
+        working, expected = (directions.T @ part @ directions for part in covariance.calibration)
+        if not _is_positive(expected, _CANCELLED * working.trace()):
+            return because("short of rank", ": the series is too short.")
         values = np.linalg.solve(calibrating(covariance, directions), values).astype(np.float64)
     statistic = min(float(values @ np.linalg.solve(candidate, values) / q) for candidate in usable)
     df, notes = covariance.df, []

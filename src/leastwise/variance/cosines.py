@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.arrays import Floats, Integers
 from leastwise.execution.reduction import Reduction, add
 from leastwise.variance.covariance import Freedom, whitened
+from leastwise.variance.pair_sums import size_of
 from leastwise.variance.row_degrees import EXACT_ROWS
 from leastwise.variance.series import Piece
 
@@ -270,7 +271,8 @@ class CosineMoments:
 
     def single(self, contrasts: Floats) -> Freedom:
         """Satterthwaite's degrees of freedom."""
-        contrasts, (k, count) = whitened(contrasts, self.expected, jointly=False), contrasts.shape
+        (k, count), mean = contrasts.shape, np.einsum("ij,ij->j", self.expected @ contrasts, contrasts)
+        contrasts = contrasts / np.sqrt(np.where(mean > 0, mean, np.nan))  # A handful of rows may say nothing of one.
         if count < k * k or k > min(self.cosines.count + 1, _WIDEST_TENSOR):
             sums = [(self._among_all(column[:, None]) ** 2).sum() for column in contrasts.T]
         else:
@@ -284,5 +286,5 @@ class CosineMoments:
         contrasts, q, eta = whitened(contrasts, self.expected, jointly=True), contrasts.shape[1], 0.0
         if q <= self.cosines.count:  # With more restrictions than cosines there is no test.
             gamma = self._among_all(contrasts)
-            eta = q * (q + 1) / (np.einsum("jlst,jlts->", gamma, gamma) + (np.einsum("jlss->jl", gamma) ** 2).sum())
+            eta = q * (q + 1) / (size_of(gamma).sum() or np.inf)
         return Freedom(np.array([eta]), np.zeros(1, dtype=bool))

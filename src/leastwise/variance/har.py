@@ -8,7 +8,6 @@ from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.errors import counted
-from leastwise.notes import note
 from leastwise.variance.absorbed.expanded import Padded, expanded
 from leastwise.variance.cosines import Cosines
 from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov, answered
@@ -88,9 +87,6 @@ def _har(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     )
     if np.linalg.eigvalsh(moments.expected)[0] < 1e-9 * moments.working.trace():
         result = blind_rows(scores.least_squares, result)[0]
-        sizes, axes = np.linalg.eigh(moments.expected[:k, :k])
-        if result.blind is None and (unseen := sizes < 1e-13 * moments.working.trace()).any():
-            result = replace(result, blind=axes[:, unseen], cause=note("short series", "the series is so short"))
     return result if vcov.df else answered(Padded(moments, plain.k), asked, result)
 
 

@@ -155,13 +155,14 @@ def _first_sweep(
 ) -> _Found:
     blind, owners = held.blind() if held.signs is None else (None, [])
     families, kept = [], held if held.is_small else None
-    if not general and held.leverage < SERIES_LIMIT and (may_bound or not with_df):
+    now = with_df and (may_bound or not kept)  # Exact degrees of freedom can wait if they need no second pass.
+    if not general and held.leverage < SERIES_LIMIT and (may_bound or not now):
         sweep, answers = _slight_sweep(held, asked, power, threads)
         # The bounds must be closer than elsewhere, since the exact sums are seldom dear.
         closeness = (close_enough(f.df, f.df / (1 - held.leverage), q, 1e-4) for c, q, f in answers if c.size)
-        if not with_df or all(close.all() for close in closeness):
-            return _Found(sweep, held.count, blind, owners, answers, kept)
-    if with_df and not general:  # Contrasts need no scaling, so their degrees of freedom come in the same sweep.
+        if not now or all(close.all() for close in closeness):
+            return _Found(sweep, held.count, blind, owners, answers if now else [], kept)
+    if now and not general:  # Contrasts need no scaling, so their degrees of freedom come in the same sweep.
         singles, joint = asked.singles[:, ~leans_on(blind, asked.singles)], visible_part(blind, asked.joint)
         families = [Tests(c, q, held.count, None) for c, q in ((singles, 1), (joint, joint.shape[1])) if c.size]
     sweep = _sweep(held, power, threads, families, asked.singles, general)

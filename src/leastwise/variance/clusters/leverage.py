@@ -173,7 +173,8 @@ class Held:
         for batch in suspects.batches():
             values, vectors = batch.spectrum
             cluster, index = np.nonzero(values >= FULL_LEVERAGE)
-            directions.append(batch.lift(vectors)[cluster, :, index])
+            own = vectors[cluster, :, index]
+            directions.append(own if batch.outer is None else (own[:, None] @ batch.inner[cluster])[:, 0])
             owners.update(batch.codes[cluster].tolist())
         return span_of(np.concatenate(directions).T), sorted(owners)
 
