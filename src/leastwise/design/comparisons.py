@@ -31,7 +31,13 @@ class Scales(NamedTuple):
 
 def _pairs(expressions: Iterable[Expression]) -> Iterator[tuple[Node, bool, Node]]:
     """The two sides of each comparison, either way round, and whether it asks for their order."""
-    for chain in (node for value in expressions for node in value.node.walk() if node.precedence == COMPARISON):
+    for chain in (
+        node
+        for value in expressions
+        if value.node.operands
+        for node in value.node.walk()
+        if node.precedence == COMPARISON
+    ):
         for left, symbol, right in zip(chain.operands, chain.operators, chain.operands[1:], strict=False):
             yield left, symbol[0] in "<>", right
             yield right, symbol[0] in "<>", left

@@ -74,7 +74,7 @@ def _rows_by_pair(
         before, own = cohorts[unit], pairs // shape[1]
         cohorts[unit] = own
         if (varies := (cohorts[unit] != own) | ((before >= 0) & (before != own))).any():
-            name = quoted(level_names(units.gather([int(unit[varies.argmax()])]))[0])
+            name = quoted(level_names(units, [int(unit[varies.argmax()])])[0])
             raise LeastwiseError(
                 f"{quoted(study.first_treated)} varies within the unit {name}. It must hold the first treated period "
                 "in all of a unit's rows, and be missing for a unit that is never treated."

@@ -19,6 +19,7 @@ from leastwise.execution.reduction import Executor, Reduction, Span
 from leastwise.formula.expressions import STANDARDISERS
 from leastwise.formula.terms import MAX_COLUMNS, Formula, too_many_levels
 from leastwise.formula.tree import Node, spell
+from leastwise.kernels.absorbing import sizes_of
 from leastwise.kernels.doubled import power_of_two
 from leastwise.sources.table import Table, level_names
 
@@ -74,9 +75,7 @@ def _summariser(sizes: dict[str, int], selection: Selection) -> Callable[[tuple[
     def summarise(found: tuple[Rows, list[Floats]]) -> _Found:
         rows, values = found
         block = Block(values, rows, *selection.weights_of(rows))
-        tallies = {
-            name: np.bincount(rows.codes[name], block.counts, size).astype(np.float64) for name, size in sizes.items()
-        }
+        tallies = {name: sizes_of(rows.codes[name], block.counts, size) for name, size in sizes.items()}
         return tallies, [_Spread.of(value, block.mass) for value in values]
 
     return summarise
@@ -129,8 +128,7 @@ def learn_design(
             present = np.flatnonzero(tally)
             if len(present) > MAX_COLUMNS:
                 raise too_many_levels(name, len(present))
-            labels = schema.labels[name] if len(present) == len(tally) else schema.labels[name][present]
-            levels[name], sizes[name] = tuple(level_names(labels)), tally[present]
+            levels[name], sizes[name] = tuple(level_names(schema.labels[name], present)), tally[present]
         for index, ((key, call), (mass, mean, root)) in enumerate(zip(ready.items(), found[1], strict=True)):
             if call.word == "scale" and not root:
                 raise LeastwiseError(f"{quoted(spell(call))} is undefined, because its argument does not vary.")

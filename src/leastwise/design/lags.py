@@ -237,7 +237,7 @@ def _matched(table: Table, index: _Index, shifts: Sequence[tuple[str, Shift]], r
 def _repeated(table: Table, index: _Index, cells: Sequence[Any], rows: Sequence[int]) -> LeastwiseError:
     def shown(key: _Key, cell: Any) -> str:
         if key[0] == "codes":
-            return quoted(level_names(table.schema.labels[key[1]].gather([int(cell)]))[0])
+            return quoted(level_names(table.schema.labels[key[1]], [int(cell)])[0])
         return str(np.datetime64(int(cell), "D")) if key[1] in table.schema.dates else f"{cell:.15g}"
 
     when, *who = map(shown, index.keys, cells)

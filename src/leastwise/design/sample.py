@@ -135,6 +135,11 @@ class Sample(Passes[Block]):
         return Sample(self.table, self.executor, self.build, max(width, self.width), both, self.memory)
 
     @property
+    def in_cache(self) -> "Sample":
+        """The same in shorter blocks, for a pass that makes many arrays of each."""
+        return replace(self, width=max(self.width, _KEPT_WIDTH))
+
+    @property
     def in_slots(self) -> "Sample | None":
         """If its columns are in slots, the same in the longer blocks that suit a pass which leaves them there."""
         slots = self.build.slots if isinstance(self.build, Builder) and not self.change else None

@@ -13,7 +13,7 @@ from leastwise.design.sample import MOST_ROWS
 from leastwise.design.selection import with_derived
 from leastwise.execution.reduction import Span
 from leastwise.formula.tree import Node, spell
-from leastwise.sources.table import Partition, Table, level_names
+from leastwise.sources.table import Partition, Result, Table, level_names
 
 
 class Subset(Table):
@@ -34,7 +34,7 @@ class Subset(Table):
     def locate(self, row: int) -> str:
         return self._whole.locate(int(self._rows[row]))
 
-    def export(self, frame: pl.DataFrame, rows: Integers | None = None) -> Any:
+    def export(self, frame: Result, rows: Integers | None = None) -> Any:
         return self._whole.export(frame, None if rows is None else self._rows[rows])
 
 
@@ -75,7 +75,7 @@ def split(opened: Opened, by: Sequence[str]) -> tuple[list[tuple[Mapping[str, st
             part[name] = part[name].take(order)
     keys = keys[:, order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
-    names = {name: level_names(table.schema.labels[name].gather(codes[name][starts])) for name in by}
+    names = {name: level_names(table.schema.labels[name], codes[name][starts]) for name in by}
     groups: list[tuple[Mapping[str, str], Subset]] = []
     for index, rows in enumerate(map(slice, starts, [*starts[1:], len(order)])):
         read, code = (

@@ -1,5 +1,6 @@
 """The rows that move the fit most, and the estimates without them, found with no refit."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,7 +36,7 @@ class Candidate(NamedTuple):
 
     @property
     def rank(self) -> tuple[float, int]:
-        return -np.nan_to_num(self.cooks_distance, nan=np.inf), self.position
+        return -np.inf if math.isnan(self.cooks_distance) else -self.cooks_distance, self.position
 
 
 @dataclass(frozen=True, eq=False)

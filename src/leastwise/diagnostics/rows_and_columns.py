@@ -31,7 +31,7 @@ def _pull(exam: Examination, candidates: list[Candidate]) -> tuple[float, str]:
     """How many of its standard errors they move the slope that they move most, and the same in words."""
     estimates, focus = exam.estimates, slopes_of_interest(exam.estimates)
     values, without = estimates.coefficients.each()[0], estimates_without(estimates, candidates)
-    moves = np.nan_to_num(np.abs(without - values) / exam.errors)[focus]
+    moves = np.fmax(np.abs(without - values) / exam.errors, 0.0)[focus]
     term = focus[int(moves.argmax())]
     names = listed(exam.fitted.sample.table.locate(candidate.position) for candidate in candidates)
     words = f"Without {names}, {quoted(estimates.terms[term])} would be {without[term]:.4g} and not {values[term]:.4g}."

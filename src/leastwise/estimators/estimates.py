@@ -153,8 +153,16 @@ class Estimates:
     def adj_r_squared(self) -> float:
         return 1 - (1 - self.r_squared) * (self.n - self.centred) / self.df_residual
 
-    def criterion(self, penalty: float) -> float:
-        """AIC or BIC. As in R, σ is a parameter, and so is each absorbed effect that is not redundant."""
+    @property
+    def aic(self) -> float:
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float:
+        return self._criterion(np.log(self.n))
+
+    def _criterion(self, penalty: float) -> float:
+        """As in R, σ is a parameter, and so is each absorbed effect that is not redundant."""
         return float(penalty * (self.n - self.df_residual + 1) - 2 * self.log_likelihood)
 
 

@@ -244,14 +244,16 @@ def _groups(problem: Problem, solution: Solution) -> tuple[Group, ...]:
         mean = solution.basis.shift[1] + solution.root[0, 1] / solution.root[0, 0]
         if not abs((solution.root[1, 1] / solution.root[0, 0]) ** 2 - mean * (1 - mean)) < 1e-9:
             return ()
-    sizes = solution.sample.total(lambda b: np.array([b.times @ (b.columns[1] == value) for value in (0, 1)]))
-    if sizes.sum() != solution.sample.census.n:
-        return ()
     column = problem.design.regressors[1]
-    labels = [f"{column.name} = 0", f"{column.name} = 1"]
     if len(column.dummies) == 1 and not column.numbers:
         name, position = column.dummies[0]
         labels = [f"{name} = {problem.design.levels[name][index]}" for index in (1 - position, position)]
+        sizes = problem.level_sizes[name][[1 - position, position]]
+    else:
+        labels = [f"{column.name} = 0", f"{column.name} = 1"]
+        sizes = solution.sample.total(lambda b: np.array([b.times @ (b.columns[1] == value) for value in (0, 1)]))
+    if sizes.sum() != solution.sample.census.n:
+        return ()
     means = solution.coefficients.combination(np.array([[1.0, 1.0], [0.0, 1.0]]))[0]
     return tuple(Group(label, int(size), float(mean)) for label, size, mean in zip(labels, sizes, means, strict=True))
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, LeastwiseNote, choice
 from leastwise.execution.threads import serial_blas
 from leastwise.fit.attributes import Attributes
@@ -21,8 +20,7 @@ from leastwise.model.model import Model
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, JointTest, PredictionError, Summary
 from leastwise.model.wald import ALTERNATIVES, with_critical_value
 from leastwise.options import Names, checked, column_names, confidence_level, reading_of
-from leastwise.sources.forking import require_polars
-from leastwise.sources.table import Table
+from leastwise.sources.table import NO_ROWS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,14 +30,6 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = object  # a table of any library, a dict of columns, or a path, glob or folder
 Frame: TypeAlias = "pl.DataFrame | pd.DataFrame | pa.Table"  # in the library that the data came in, else Polars
-
-
-def _gathered(table: Table, pieces: Iterable[tuple[Integers, pl.DataFrame]], keys: Sequence[str] = ()) -> Frame:
-    empty = (np.empty(0, dtype=np.int64), pl.DataFrame(schema=dict.fromkeys(keys, pl.Float64)))
-    positions, frames = zip(*(list(pieces) or [empty]), strict=True)
-    if len(frames) > 1:
-        require_polars()
-    return table.export(pl.concat(frames, how="vertical_relaxed"), np.concatenate(positions))
 
 
 def _names(option: str, names: Names) -> tuple[str, ...]:
@@ -138,11 +128,10 @@ class Answers(Attributes):
         """
         fitted = self.model.verified().rows("augment")
         table, pieces = fitted.sample.table, fitted.sample.each(Observer.of(fitted).piece)
-        if not dropped:
-            return _gathered(table, beside_data(table, pieces))
-        frames = (frame for _, frame in beside_data(table, every_row(table, pieces)))
-        frame = table.with_skipped(pl.concat(frames, how="vertical_relaxed"))
-        exported: Frame = table.export(frame, np.arange(frame.height))
+        rows, frames = zip(*beside_data(table, every_row(table, pieces) if dropped else pieces), strict=True)
+        frame = pl.concat(frames, how="vertical_relaxed")
+        frame = table.with_skipped(frame) if dropped else frame
+        exported: Frame = table.export(frame, np.arange(frame.height) if dropped else np.concatenate(rows))
         return exported
 
     @checked
@@ -357,6 +346,9 @@ class Answers(Attributes):
         reading, model = reading_of(locals()), self._predicting(interval is not None, bool(interval or back_transform))
         wanted = prediction.Wanted.of(model, interval, level, back_transform, noise)
         found = prediction.predict(model, data, wanted, reading, threads)
-        table = _gathered(found.table, ((rows, pl.DataFrame(columns)) for rows, columns in found), found.keys)
+        with serial_blas():
+            rows, pieces = zip((NO_ROWS, dict.fromkeys(found.keys, np.empty(0))), *found, strict=True)
+        columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in found.keys}
+        table: Frame = found.table.export(columns, np.concatenate(rows))
         warn(found.notes)
         return table

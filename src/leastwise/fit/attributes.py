@@ -240,7 +240,7 @@ class Attributes:
         >>> round(fit.aic, 1)
         3650.5
         """
-        return self.model.summary.aic
+        return self.model.estimates.aic
 
     @property
     def bic(self) -> float:
@@ -251,7 +251,7 @@ class Attributes:
         >>> round(fit.bic, 1)
         3662.6
         """
-        return self.model.summary.bic
+        return self.model.estimates.bic
 
     @property
     def durbin_watson(self) -> float:

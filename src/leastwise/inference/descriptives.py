@@ -3,7 +3,7 @@
 A difference is a coefficient of the regression of the column on the groups' dummies.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -67,29 +67,27 @@ def _moments(problem: Problem, by: str | None) -> dict[str, Moments]:
     groups = problem.design.levels[by] if by else [""]
     codes = np.flatnonzero(np.array(level_codes(problem.sample.table.schema.labels[by], groups)) >= 0) if by else [0]
 
-    def parts(block: Block) -> Iterator[tuple[Floats, Floats, Floats]]:
-        for code in codes:
-            own = np.arange(block.rows.size) if by is None else np.flatnonzero(block.rows.codes[by] == code)
-            values, masses, times = (
-                part.take(own) if part.strides[0] else part[: len(own)]
-                for part in (block.columns[-1], block.masses, block.times)
-            )
-            yield values, masses, times
+    def parts(block: Block) -> list[Floats]:
+        """For each group: its rows, their mass, mean and sum of squares about that, and their extremes."""
+        found, weights = np.tile([0, 0, 0, 0, np.inf, -np.inf], (len(codes), 1)), (block.mass, block.counts)
+        for code, out in zip(codes, found, strict=True):
+            own = slice(None) if by is None else np.flatnonzero(block.rows.codes[by] == code)
+            masses, times = (None if part is None else part[own] for part in weights)
+            if len(values := block.columns[-1][own]):
+                mass = len(values) if masses is None else masses.sum()
+                low, high = values.min(), values.max()
+                mean = min(max((values.sum() if masses is None else masses @ values) / mass, low), high)
+                steps = values - mean
+                squares = steps @ (steps if masses is None else masses * steps)
+                out[:] = len(values) if times is None else times.sum(), mass, mean, squares, low, high
+        return [found]
 
-    def totals(block: Block) -> tuple[Floats, list[list[tuple[float, float]]]]:
-        own = [*parts(block)]
-        ends = [(values.min(initial=np.inf), values.max(initial=-np.inf)) for values, _, _ in own]
-        return np.array([(times.sum(), masses.sum(), masses @ values) for values, masses, times in own]), [ends]
-
-    sums, ends = problem.sample.total(totals)
-    (n, mass, total), low, high = sums.T, np.min(ends, axis=0)[:, 0], np.max(ends, axis=0)[:, 1]
-    mean = np.clip(total / mass, low, high)
-
-    def squares(block: Block) -> Floats:
-        return np.array([masses @ (values - m) ** 2 for (values, masses, _), m in zip(parts(block), mean, strict=True)])
-
+    rows, masses, means, squares, lows, highs = np.transpose(problem.sample.in_cache.total(parts), (2, 0, 1))
+    n, mass, low, high = rows.sum(axis=0), masses.sum(axis=0), lows.min(axis=0), highs.max(axis=0)
+    mean = np.clip((masses / mass * means).sum(axis=0), low, high)
+    squares = (squares + masses * np.where(masses > 0, means - mean, 0.0) ** 2).sum(axis=0)
     # With weights, this is the standard deviation of Stata's summarize, which rescales them to sum to n.
-    sd = np.sqrt(problem.sample.total(squares) / mass * n / np.where(n > 1, n - 1, np.nan))
+    sd = np.sqrt(squares / mass * n / np.where(n > 1, n - 1, np.nan))
     numbers = np.column_stack([mean, sd, low, high]).tolist()
     return {group: Moments(int(count), *own) for group, count, own in zip(groups, n, numbers, strict=True)}
 
@@ -138,7 +136,7 @@ def _problems(variable: Variable, groups: Formula, opened: Opened, sampling: Sam
     samples = (problem.sample.derive(partial(_indicating, name, code)) for code in codes.tolist())
     return {
         level: replace(problem, sample=sample)
-        for level, sample in zip(level_names(labels.gather(codes)), samples, strict=True)
+        for level, sample in zip(level_names(labels, codes), samples, strict=True)
     }
 
 

@@ -85,10 +85,10 @@ def _by_span(short: Model, long: Model) -> tuple[str, Floats, Floats] | None:
 
 
 def _criteria(model: Model) -> Criteria:
-    summary = model.summary
-    error = leave_one_out(model).rmse if model.live and summary.df_residual > 1 else np.nan
-    numbers = (getattr(summary, key) for key in Criteria._fields[2:-1])
-    return Criteria(summary.formula, summary.n - summary.df_residual, *numbers, error)  # type: ignore[call-arg]
+    found = model.estimates
+    error = leave_one_out(model).rmse if model.live and found.df_residual > 1 else np.nan
+    numbers = found.r_squared, found.adj_r_squared, found.sigma, found.ss_residual, found.aic, found.bic
+    return Criteria(found.design.formula.text, found.n - found.df_residual, *numbers, error)
 
 
 def compare(short: Model, long: Model) -> ModelComparison:

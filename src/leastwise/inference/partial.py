@@ -69,7 +69,7 @@ class AddedVariable:
 
 def _predicted(model: Model, inputs: Inputs, size: int, wanted: Wanted) -> dict[str, Floats]:
     labels = model.rows("a plot").sample.table.schema.labels
-    data: dict[str, Any] = {n: level_names(labels[n].gather(np.full(size, c))) for n, c in inputs.codes.items()}
+    data: dict[str, Any] = {n: level_names(labels[n], np.full(size, c)) for n, c in inputs.codes.items()}
     data |= {name: np.full(size, values) for name, values in inputs.numbers.items()}
     pieces = [
         columns for _, columns in predict(model, data or {"row": np.zeros(size)}, wanted, Reading(), 1, as_given=True)
@@ -82,7 +82,7 @@ def _held_values(model: Model, held: Inputs, names: Sequence[str]) -> dict[str, 
 
     def value(name: str) -> float | str:
         if name in held.codes:
-            return level_names(schema.labels[name].gather([held.codes[name]]))[0]
+            return level_names(schema.labels[name], [held.codes[name]])[0]
         number: float = held.numbers[name]
         return date_text(number, np.ptp(model.ranges[name])) if name in schema.dates else number
 

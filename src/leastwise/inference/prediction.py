@@ -114,7 +114,7 @@ class Prediction:
         if self.model.estimates.absorbed:
             self._lookups = self.model.effects.lookups(self.table.schema)
         executor, census = executor_for(self.table, self.threads), Census()
-        rows = block_rows(max(4 * len(self.builder.columns), 64))
+        rows = block_rows(max(4 * len(self.builder.columns), 32))
         blocks = executor.map(self.table, rows, partial(_build, self.builder))
         # The first block finds what the model has left until now. Later ones may need more passes over its rows,
         # which only a frame can give to several threads at once.
@@ -203,12 +203,12 @@ class Prediction:
             df = np.where(unseen, estimates.df_residual, df)
         # Satterthwaite (1946), for the sum of the two variances.
         with np.errstate(invalid="ignore", divide="ignore"):
-            share = np.nan_to_num(variance / (variance + noise))
+            share = np.fmax(variance / (total := variance + noise), 0.0)
             df = np.minimum(1 / (share**2 / df + (1 - share) ** 2 / noise_df), estimates.df_residual)
         critical = wald.critical_value(np.full(len(df), np.inf) if model.vcov.df == "normal" else df, self.wanted.level)
         if modelled and (quantiles := model.predictive.quantiles):  # Tails may be heavier than a normal's.
             critical = np.maximum(critical, np.interp(self.wanted.level, (0.0, *LEVELS), (0.0, *quantiles)))
-        margin: Floats = critical * np.sqrt(variance + noise)
+        margin: Floats = critical * np.sqrt(total)
         return margin
 
     def _noise(self, block: Block, fit: Floats, modelled: bool) -> tuple[Floats, float]:

@@ -110,7 +110,7 @@ class Columns:
         assert self.fitted
         refuse_too_many(len(values))
         codes = values[values >= 0].astype(np.int64)
-        labels = level_names(self.fitted.sample.table.schema.labels[name].gather(codes))
+        labels = level_names(self.fitted.sample.table.schema.labels[name], codes)
         return dict(zip(labels, codes.tolist(), strict=True))
 
     def levels(self, name: str) -> dict[str, int]:

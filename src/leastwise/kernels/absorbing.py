@@ -34,6 +34,14 @@ def tally(levels: Integers, values: Floats | None, out: Floats) -> None:
         out += np.bincount(levels, values, len(out))
 
 
+def sizes_of(codes: Integers, counts: Floats | None, levels: int) -> Floats:
+    """How many rows each level has, where a row may count several times."""
+    if counts is None and levels * codes.itemsize <= 12 and len(codes) > 10_000:  # A few sums wait on each other.
+        return np.array([np.count_nonzero(codes == level) for level in range(levels)], np.float64)
+    tally(codes.astype(np.int32, copy=False), counts, sizes := np.zeros(levels))
+    return sizes
+
+
 def lower(levels: Integers, values: Floats, out: Floats) -> None:
     """Keep the least of each level's values."""
     if compiled:

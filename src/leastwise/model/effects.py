@@ -147,7 +147,7 @@ def effects_of(fitted: Estimation) -> Effects:
             else grouping.sizes
         )
         levels[grouping.effect.names] = Levels(np.asarray(keys), np.asarray(counts, dtype=np.int64), sets + 1, *arrays)
-    labels = {column: level_names(schema.labels[column].gather(own)) for column, own in used.items()}
+    labels = {column: level_names(schema.labels[column], own) for column, own in used.items()}
     return Effects(terms, labels, [levels[term.names] for term in terms], probe)
 
 

@@ -4,9 +4,10 @@ Squared residuals are fitted by a gamma model with a log link, which estimates t
 Several sets of features are tried, from none to curves in every regressor, and Schwarz's criterion picks one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +26,22 @@ class Feature(NamedTuple):
     low: float
     high: float
 
-    def of(self, variables: Sequence[Floats] | Floats) -> Floats:
-        """On a scale of −1 to 1. Beyond the sample's range, the value at its edge."""
-        values: Floats = np.clip(variables[self.variable], self.low, self.high)
-        if self.power:
-            values = (2 * values - (self.low + self.high)) / (self.high - self.low)
-            return reduce(np.multiply, [values] * self.power)
-        logs: Floats = 2 * np.log(values / self.low) / np.log(self.high / self.low) - 1
-        return logs
+
+def _columns(features: Iterable[Feature], variables: Sequence[Floats] | Floats) -> list[Floats]:
+    """Each on a scale of −1 to 1. Beyond the sample's range, the value at its edge."""
+    found: dict[Feature, Floats] = {}
+    for feature in features:
+        variable, power, low, high = feature
+        if power > 1 and (line := found.get(Feature(variable, 1, low, high))) is not None:
+            found[feature] = reduce(np.multiply, [line] * power)
+            continue
+        values = np.clip(variables[variable], low, high)
+        if not power:
+            values, low, high = np.log(values), np.log(low), np.log(high)
+        values -= (low + high) / 2
+        values *= 2 / (high - low)
+        found[feature] = values if power < 2 else values**power
+    return list(found.values())
 
 
 @dataclass(frozen=True)
@@ -42,9 +51,9 @@ class NoiseModel:
 
     def variance(self, variables: Sequence[Floats]) -> Floats:
         index = np.full(len(variables[0]), self.coefficients[0])
-        for feature, slope in zip(self.features, self.coefficients[1:], strict=True):
-            index += slope * feature.of(variables)
-        variance: Floats = np.exp(index)
+        for column, slope in zip(_columns(self.features, variables), self.coefficients[1:], strict=True):
+            index += slope * column
+        variance: Floats = np.exp(index, out=index)
         return variance
 
 
@@ -78,10 +87,10 @@ def _gamma(x: Floats, ratios: Floats, times: Floats, enough: float) -> tuple[Flo
     coefficients, index, length = np.zeros(len(x)), np.zeros(len(ratios)), 1.0
     ridge, totals = 1e-10 * times.sum() * np.eye(len(x)), x @ times
     weighted = shares = times * ratios
-    loss = float(weighted.sum())
+    loss, rows = float(weighted.sum()), Linear.of(x)
     for _ in range(50):
         if length == 1:
-            hessian = kernels.gram(Linear.of(x, np.sqrt(shares)))
+            hessian = kernels.gram(rows._replace(scale=np.sqrt(shares)))
             gradient = hessian[0] - totals  # The first feature is the constant.
             step = np.linalg.solve(hessian + ridge, gradient)
         if gradient @ step < enough:
@@ -103,12 +112,14 @@ def fit_noise(variables: Floats, squares: Floats, times: Floats, variance: float
         return constant
     mean = float(np.average(squares, weights=times))
     ratios = np.maximum(squares / mean, 1e-8)
-    column = cache(partial(Feature.of, variables=variables))
+    candidates = [(), *_candidates(variables, min(len(times), times.sum()))]
+    used, one = dict.fromkeys(chain(*candidates)), np.ones(len(ratios))
+    columns = dict(zip(used, _columns(used, variables), strict=True))
 
-    def fit(features: tuple[Feature, ...], enough: float) -> tuple[Floats, float, float]:
-        return _gamma(np.array([np.ones(len(ratios)), *map(column, features)]), ratios, times, enough)
+    def fit(features: tuple[Feature, ...], enough: float = 0.05) -> tuple[Floats, float, float]:
+        return _gamma(np.array([one, *map(columns.__getitem__, features)]), ratios, times, enough)
 
-    fits = {features: fit(features, 0.05) for features in [(), *_candidates(variables, min(len(times), times.sum()))]}
+    fits = dict(zip(candidates, map(fit, candidates), strict=True))
     penalty = min(dispersion for _, _, dispersion in fits.values()) * np.log(times.sum())
     best = min(fits, key=lambda features: fits[features][1] + penalty * len(features))
     first, *slopes = fit(best, 1e-8)[0].tolist()

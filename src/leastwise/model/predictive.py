@@ -66,7 +66,7 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
     plain, leverage_of = fitted.solution.basis, fitted.solution.scores.leverage
 
     def summarise(block: Block) -> _Summary:
-        z, pick = basis.unweighted(block), chosen(block)
+        z, pick = basis.unweighted(block), np.flatnonzero(chosen(block))
         q = (z if least_squares else plain.unweighted(block))[:-1]
         leverage = leverage_of(block, q if block.scale is None else q * block.scale)
         smear = np.full((3, 3), np.nan)
@@ -82,7 +82,7 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
         return (
             smear,
             [picked],
-            int(np.count_nonzero((np.abs(q[:, leverage >= FULL_LEVERAGE]) > 1e-9).any(axis=0))),
+            int(np.count_nonzero((np.abs(q[:, np.flatnonzero(leverage >= FULL_LEVERAGE)]) > 1e-9).any(axis=0))),
         )
 
     def finish(summary: _Summary) -> Predictive:
@@ -100,4 +100,4 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
         quantiles = tail_quantiles(squares / noise.variance(list(variables)), shares) if variance and rows.size else ()
         return Predictive(ranges, float(smear[0, 2]), spread, noise, quantiles, exposed)
 
-    return fitted.sample.run(Reduction(summarise, finish=finish))
+    return fitted.sample.in_cache.run(Reduction(summarise, finish=finish))

@@ -1,6 +1,7 @@
 """t and F tests of contrasts, under any variance."""
 
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,13 @@ _MANY = 300
 _SMOOTH = 12  # degrees of freedom
 
 
+@cache
+def _interpolation(degree: int) -> tuple[Floats, Floats]:
+    """Chebyshev's points, and the map from a function's values there to its series."""
+    nodes = chebyshev.chebpts1(degree + 1)
+    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, degree)).astype(np.float64)
+
+
 def critical_value(df: Floats, level: float) -> Floats:
     tail = (1 - level) / 2
     if np.ndim(df) and df.size > 1 and (df == df.flat[0]).all():
@@ -32,9 +40,8 @@ def critical_value(df: Floats, level: float) -> Floats:
     small = ~(df >= _SMOOTH)
     inverse = 1 / np.where(small, np.inf, df)
     low, width = inverse.min(), np.ptp(inverse) + 1e-9
-    series = chebyshev.chebinterpolate(
-        lambda u: np.log(-stdtrit(1 / (low + width * (u + 1) / 2), tail)), 4 if width < 1e-4 else 14
-    )
+    nodes, fitting = _interpolation(int(-37 / np.log(width)))
+    series = fitting @ np.log(-stdtrit(1 / (low + width * (nodes + 1) / 2), tail))
     result: Floats = np.exp(chebyshev.chebval((inverse - low) * (2 / width) - 1, series))
     if small.any():
         distinct, places = np.unique(df[small], return_inverse=True)

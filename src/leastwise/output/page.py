@@ -151,6 +151,8 @@ def public(value: Any) -> Any:
     """The same, with every note in it, at any depth, in the form that names no row."""
     if isinstance(value, Note):
         return value.public
+    if value is None or isinstance(value, (float, int, str)):
+        return value
     if isinstance(value, Record):
         return replace(value, **public(vars(value)))  # type: ignore[type-var]
     if isinstance(value, Mapping):

@@ -15,6 +15,7 @@ from leastwise.notes import Note
 DOUBLE_ROUNDING = 5e-15
 SINGLE_ROUNDING = 2.0**-24
 NO_ROWS: Integers = np.empty(0, np.int64)
+Result = pl.DataFrame | Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -98,13 +99,19 @@ class Table(ABC):
     def _place(self, row: int) -> str:
         return f"row {row}"
 
-    def export(self, frame: pl.DataFrame, rows: Integers | None = None) -> Any:
+    def export(self, frame: Result, rows: Integers | None = None) -> Any:
         """A result in the library that the data came in. `rows` are the positions that its rows stand for."""
-        return frame
+        return pl.DataFrame(frame)
 
 
-def level_names(labels: pl.Series) -> list[str]:
+def level_names(labels: pl.Series, codes: list[int] | Integers | None = None) -> list[str]:
     """Labels as they are printed and saved: 1990, not 1990.0, and dates without a time of 00:00:00."""
+    if codes is not None:  # A query of Polars costs as much as naming a few hundred.
+        return (
+            list(map(level_names(labels).__getitem__, codes))
+            if len(labels) < 300
+            else level_names(labels.gather(codes))
+        )
     if labels.dtype == pl.String and not labels.has_nulls():
         return labels.to_list()
     if labels.dtype in (pl.Date, pl.Datetime):

@@ -13,7 +13,7 @@ from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import R, Reduction
 from leastwise.execution.sums import GroupSums, Pairs
-from leastwise.kernels.absorbing import tally
+from leastwise.kernels.absorbing import sizes_of
 from leastwise.kernels.linear import Linear
 from leastwise.notes import Note, Private, note
 from leastwise.sources.table import level_names
@@ -37,15 +37,14 @@ class Clusters:
         return sample.once(self, self._counted)
 
     def _counted(self, block: Block) -> Integers:
-        tally(self(block).astype(np.int32, copy=False), None, sizes := np.zeros(self.count))
-        return sizes.astype(np.int64)
+        return sizes_of(self(block), None, self.count).astype(np.int64)
 
     def owners(self, effects: Absorber) -> Integers | None:
         """The cluster of each level of the largest effect, if that is nested in them."""
         return effects.owners(effects.layout.groupings[0], self.column)
 
     def names(self, sample: Sample, codes: list[int]) -> str:
-        return listed(map(quoted, level_names(sample.table.schema.labels[self.column].gather(codes))), most=5)
+        return listed(map(quoted, level_names(sample.table.schema.labels[self.column], codes)), most=5)
 
     def cause(self, sample: Sample, codes: list[int]) -> Note:
         """Of a blind spot that lies in these clusters."""

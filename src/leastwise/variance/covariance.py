@@ -221,6 +221,7 @@ def close_enough(low: Floats, high: Floats, restrictions: int = 1, share: float 
     A joint test's statistic is scaled by 1 − (q − 1)/η, which makes it q times as sensitive.
     """
     close: Flags = low >= 1.212 / share * restrictions  # and so that near the normal's, whatever the upper bound
-    near = stdtrit(low[~close], 0.975) / stdtrit(high[~close], 0.975)
-    close[~close] = restrictions * (near - 1) <= share
+    # The critical value is convex in 1 / df, and below 1 + 6 / df times the normal's. That rules out most of the rest.
+    open_ = ~close & (restrictions * 1.21 * (1 / low - 1 / high) <= share * (1 + 6 / high))
+    close[open_] = restrictions * (stdtrit(low[open_], 0.975) / stdtrit(high[open_], 0.975) - 1) <= share
     return close

@@ -257,7 +257,9 @@ class RowDegrees:
         """A bound for every contrast, if it is so high that their own could not matter."""
         if self.expected is not None or self.unseen is not None or self.scores.sample.census.rows <= EXACT_ROWS:
             return None
-        least = float(1 / np.linalg.eigvalsh(self._envelope)[-1])
+        # The envelope is at most h / (1 − h) times I, which saves its pass where that is ten times as close as need be.
+        if (least := 1 / self.leverage - 1) < 10 * _AS_NORMAL:
+            least = float(1 / np.linalg.eigvalsh(self._envelope)[-1])
         return min(least, self.scores.df_residual) if least > _AS_NORMAL else None
 
     @cached_property

@@ -200,7 +200,8 @@ def descriptive_table(
     known = [name for row in found.rows for name in (*names_of(row.variable), _part(row).name)]
     known += [*found.clusters, *found.sampling.weight_columns]
     known += [found.by, *(f"{found.by}[{group}]" for group in found.groups)] if found.by else []
-    summaries = ((_part(row).name, public(row.comparison)) for row in found.rows if row.comparison)
+    rows = [replace(row, comparison=public(row.comparison)) for row in found.rows]
+    summaries = ((_part(row).name, row.comparison) for row in rows if row.comparison)
     general = public(tuple(found.notes))
     # The classical F that a fit's summary would add is not shown here.
     own = [
@@ -210,7 +211,7 @@ def descriptive_table(
         if note not in general and note.kind != "classical F"
     ]
     return DescriptiveTable(
-        found=replace(found, rows=[replace(row, comparison=public(row.comparison)) for row in found.rows], notes=()),
+        found=replace(found, rows=rows, notes=()),
         labels=given_labels(labels, known, found.descriptions),
         style=style,
         title="" if title is None else as_text(title),

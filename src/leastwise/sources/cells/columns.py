@@ -9,7 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.notes import Note, Private, note
-from leastwise.sources.cells.levels import Levels, decoded, without
+from leastwise.sources.cells.levels import Levels, decoded, listed_levels, without
 from leastwise.sources.cells.spellings import QUOTED, parse, unmarked
 from leastwise.sources.table import Partition, Schema
 
@@ -28,6 +28,11 @@ class Column:
     missing: Sequence[float] = ()  # numbers that stand for missing
     levels: Levels | None = None
     verbatim: bool = False
+
+    @staticmethod
+    def of_categories(dtype: Any) -> "Column":
+        """For an Enum, whose levels are as they were declared."""
+        return Column(dtype=dtype, levels=listed_levels(dtype.categories.alias("")))
 
     def values(self, cells: pl.Series) -> pl.Series:
         """In their own type."""

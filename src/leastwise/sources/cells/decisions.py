@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 
-from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.notes import Note, Private, note
 from leastwise.sources.cells import spellings
@@ -19,7 +17,7 @@ from leastwise.sources.cells.levels import (
     cleaned,
     decoded,
     is_declared,
-    listed_levels,
+    named_levels,
     spelt_levels,
     text_levels,
     typed_levels,
@@ -292,10 +290,10 @@ class _Decision:
         return pl.Int64() if whole and pl.UInt64 not in dtypes else pl.Float64()
 
     def _declared(self) -> Column:
-        keys = as_text(self.profile.keys(self.origin.cells))
         orders = [dtype.categories for dtype in self.profile.dtypes if isinstance(dtype, pl.Enum)]
         if len(orders) == len(self.profile.dtypes) == 1 and not self.na:
-            return Column(dtype=self.profile.dtypes[0], levels=listed_levels(orders[0].alias("")))
+            return Column.of_categories(self.profile.dtypes[0])
+        keys = as_text(self.profile.keys(self.origin.cells))
         if not orders:
             return Column(dtype=pl.Categorical(), levels=self._one_case(text_levels(keys, self.na), refuse=False))
         order = pl.concat([*(order.alias("") for order in orders), keys.sort()]).unique(maintain_order=True)
@@ -310,7 +308,7 @@ class _Decision:
             return typed_levels(keys, self.missing, {} if known and known >= set(as_text(keys)) else named)
         refuse = bool(self.roles & {"factors", "either", "rest"}) and self.origin.by_hand
         if spelling is None and self.profile.are_names(keys):
-            levels = listed_levels(keys, _sorting(keys))
+            levels = named_levels(keys)
             return levels if known and known >= set(keys) else self._one_case(levels, refuse)
         markers = self._markers(keys, known)
         if known and known >= set((written := text_levels(keys, [*markers, *self.na])).labels):
@@ -381,11 +379,6 @@ class _Decision:
                 "Set level_case to 'fold' to join such levels, or to 'keep' to keep them apart",
             )
         return Levels.of(levels.keys, decoded(levels.codes[:-1], levels.labels.replace(rare)))
-
-
-def _sorting(text: pl.Series) -> Integers:
-    """A query of Polars costs as much as sorting a few thousand names."""
-    return np.argsort(np.array(text.to_list(), object)) if len(text) < 2000 else text.arg_sort().to_numpy()
 
 
 def rounding(dtype: pl.DataType) -> float:

@@ -239,7 +239,7 @@ class Levels:
 
     @cached_property
     def _sorted(self) -> Any:
-        return self.keys.to_physical().to_numpy()
+        return (self.keys if self.keys.dtype.is_numeric() else self.keys.to_physical()).to_numpy()
 
     @cached_property
     def _dense(self) -> Integers | None:
@@ -288,11 +288,21 @@ def cleaned(text: pl.Series, markers: Sequence[str]) -> pl.Series:
     return blanked(text, text.is_in(["", *markers]).fill_null(False)).str.replace_all(QUOTED, "", literal=True)
 
 
-def listed_levels(keys: pl.Series, order: Integers | None = None) -> Levels:
-    """Each key is a level as it stands. `order` is the one that sorts them."""
+def listed_levels(keys: pl.Series) -> Levels:
+    """Each key is a level as it stands."""
+    return Levels(keys, keys, np.append(np.arange(len(keys)), -1).astype(code_type(len(keys))))
+
+
+def named_levels(keys: pl.Series) -> Levels:
+    """Each name is a level, in the order of their spelling. A query of Polars costs as much as sorting a thousand."""
+    if len(keys) > 1000:
+        labels = keys[order := keys.arg_sort().to_numpy()]
+    else:
+        order = np.argsort(names := np.array(keys.to_list(), object))
+        labels = pl.Series(names[order].tolist(), dtype=pl.String)
     codes = np.full(len(keys) + 1, -1, code_type(len(keys)))
-    codes[slice(-1) if order is None else order] = np.arange(len(keys))
-    return Levels(keys if order is None else keys[order], keys, codes)
+    codes[order] = np.arange(len(keys))
+    return Levels(labels, keys, codes)
 
 
 def text_levels(keys: pl.Series, markers: Sequence[str], order: pl.Series | None = None) -> Levels:

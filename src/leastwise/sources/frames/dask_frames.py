@@ -18,7 +18,7 @@ from leastwise.sources.frames.queries import QueryTable
 from leastwise.sources.frames.series import from_pandas
 from leastwise.sources.reading import Reading
 from leastwise.sources.scheduler import Workers, delayed
-from leastwise.sources.table import Request
+from leastwise.sources.table import Request, Result
 
 
 def _from_pandas(labels: Mapping[str, Any], unordered: Set[str], part: Any) -> pl.DataFrame:
@@ -69,6 +69,6 @@ class DaskTable(QueryTable):
         ]
         return margins.frames() if first else ()
 
-    def export(self, frame: pl.DataFrame, rows: Integers | None = None) -> Any:
+    def export(self, frame: Result, rows: Integers | None = None) -> Any:
         index = None if rows is None else self._frame.index.compute(scheduler=self._client)
         return PandasLibrary(index).export(frame, None if rows is None else self._in_data(rows))

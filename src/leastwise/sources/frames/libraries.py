@@ -20,9 +20,10 @@ from leastwise.sources.frames.series import (
     from_pandas,
     from_pandas_array,
     from_polars,
+    labels_of,
     pandas_array,
 )
-from leastwise.sources.table import Request
+from leastwise.sources.table import Request, Result
 
 _COPIED_CELLS = 1 << 17
 
@@ -33,13 +34,13 @@ class Library:
     def locate(self, row: int) -> str:
         return f"row {row}"
 
-    def export(self, frame: pl.DataFrame, rows: Integers | None) -> Any:
-        return frame
+    def export(self, frame: Result, rows: Integers | None) -> Any:
+        return pl.DataFrame(frame)
 
 
 class _ArrowLibrary(Library):
-    def export(self, frame: pl.DataFrame, rows: Integers | None) -> Any:
-        return frame.to_arrow()
+    def export(self, frame: Result, rows: Integers | None) -> Any:
+        return pl.DataFrame(frame).to_arrow()
 
 
 @dataclass
@@ -52,20 +53,21 @@ class PandasLibrary(Library):
             return f"row {quoted(', '.join(map(str, label)))}"
         return f"row {label if isinstance(label, int) else quoted(str(label).removesuffix(' 00:00:00'))}"
 
-    def export(self, frame: pl.DataFrame, rows: Integers | None) -> Any:
-        pandas = sys.modules["pandas"]
-        columns = {}
-        for series in frame:  # by way of NumPy, since Polars' own conversion needs pyarrow
-            if is_declared(series.dtype):
-                codes, values = dictionary([series], len(series))
-                columns[series.name] = pandas.Categorical.from_codes(codes, values.cast(pl.String).to_list())
-            elif zone := getattr(series.dtype, "time_zone", None):
-                columns[series.name] = pandas.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone)
-            else:
-                columns[series.name] = series.to_numpy(writable=True)
-        index = pandas.RangeIndex(frame.height) if rows is None else self.index
-        index = index if rows is None or len(rows) == len(index) else index.take(rows)
-        return pandas.DataFrame(columns, index=index, copy=False)
+    def export(self, frame: Result, rows: Integers | None) -> Any:
+        columns = frame if isinstance(frame, Mapping) else {series.name: _for_pandas(series) for series in frame}
+        index = None if rows is None else self.index if len(rows) == len(self.index) else self.index.take(rows)
+        return sys.modules["pandas"].DataFrame(columns, index=index, copy=False)
+
+
+def _for_pandas(series: pl.Series) -> Any:
+    """By way of NumPy, since Polars' own conversion needs pyarrow."""
+    pandas, dtype = sys.modules["pandas"], series.dtype
+    if is_declared(dtype):
+        codes, values = dictionary([series], len(series))
+        return pandas.Categorical.from_codes(codes, values.cast(pl.String).to_list())
+    if zone := getattr(dtype, "time_zone", None):
+        return pandas.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone)
+    return series.to_numpy(writable=True)
 
 
 class Frame(ABC):
@@ -108,7 +110,7 @@ class _ArrowFrame(Frame):
 
 class _PandasFrame(Frame):
     def names(self, request: Request | None) -> list[str]:
-        self._labels = self.data.columns.tolist()
+        self._labels = labels_of(self.data.columns)
         columns = [str(label) for label in self._labels]
         self._levels: list[Any] = []
         if request is not None and (others := [name for name in request.names if name not in columns]):

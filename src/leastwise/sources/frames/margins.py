@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.sources.cells.summaries import EDGE, Run, is_text
 from leastwise.sources.cells.totals import SHORT, Words, stands_out
-from leastwise.sources.frames.series import is_arrow_backed, pandas_array
+from leastwise.sources.frames.series import is_arrow_text, labels_of, pandas_array
 
 
 def at_ends(size: int) -> list[slice]:
@@ -45,8 +45,8 @@ def _words(column: Any, spans: Sequence[slice]) -> Words | None:
     if not (is_text(column.dtype) if isinstance(column, pl.Series) else column.dtype.kind in "OUT"):
         return None
     if hasattr(column, "categories") and len(column.categories) <= EDGE:  # of pandas
-        return Words(names := list(map(str, column.categories.tolist())), "".join(names))
-    if len(column) <= SHORT and _is_arrow_text(column) and (text := column.__arrow_array__()).num_chunks == 1:
+        return Words(names := list(map(str, labels_of(column.categories))), "".join(names))
+    if len(column) <= SHORT and is_arrow_text(column) and (text := column.__arrow_array__()).num_chunks == 1:
         outer, joined = [text[at].as_py() for at in (0, -3, -2, -1)], text.chunk(0).buffers()[-1]
         if all(outer) and len(joined) < 100 * SHORT and text.type == "large_string":
             return Words(outer, str(joined, "latin-1"))
@@ -88,14 +88,10 @@ def _columns(data: Any, positions: Sequence[int]) -> Sequence[Any]:
     ]
 
 
-def _is_arrow_text(values: Any) -> bool:
-    return hasattr(values, "dtype") and is_arrow_backed(values) and values.dtype.type is str
-
-
 def _cells(values: Any) -> Any:
     if isinstance(values, pl.Series):
         return values
-    if _is_arrow_text(values):
+    if is_arrow_text(values):
         return pl.Series(values.__arrow_array__())
     array = np.asarray(values)
     if array.ndim != 1 or array.dtype.kind not in "fiuOUT":

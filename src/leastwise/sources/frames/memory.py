@@ -22,7 +22,7 @@ from leastwise.sources.frames.libraries import Frame
 from leastwise.sources.frames.margins import at_ends, is_quiet, margin
 from leastwise.sources.frames.series import Cells, from_polars
 from leastwise.sources.reading import Reading
-from leastwise.sources.table import Partition, Request, Table
+from leastwise.sources.table import Partition, Request, Result, Table
 
 _COPIED_BYTES = 2**23
 _NUMBER_ROLES = {"numbers", "either", "rest", "shown"}
@@ -44,9 +44,8 @@ class MemoryTable(Table):
         if exposed and not self.borrowed:
             self._cells = {name: cells.copy() for name, cells in self._cells.items()}
 
-        # Floats and integers that are wanted as numbers leave nothing to decide.
-        plain = {n: c.plain for n, c in self._cells.items() if roles[n] <= _NUMBER_ROLES and reading.na is None}
-        decided = {name: Column(rounding) for name, rounding in plain.items() if rounding}
+        evident = {n: _evident(c, roles[n]) for n, c in self._cells.items() if reading.na is None}
+        decided = {name: column for name, column in evident.items() if column}
         if profiles := {n: self._profile(Profile(n, roles[n], reading)) for n in positions if n not in decided}:
             decided |= decide(profiles, Origin(self._runs, self.locate, remarks=remarks))
         self._columns = {name: decided[name] for name in positions if name in decided}
@@ -115,7 +114,7 @@ class MemoryTable(Table):
     def _place(self, row: int) -> str:
         return self._library.locate(row)
 
-    def export(self, frame: pl.DataFrame, rows: Integers | None = None) -> Any:
+    def export(self, frame: Result, rows: Integers | None = None) -> Any:
         return self._library.export(frame, None if rows is None else self._in_data(rows))
 
 
@@ -126,6 +125,15 @@ def _picked(frame: Frame, name: str, position: int) -> Cells:
         raise
     except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
         raise LeastwiseError(f"Cannot read column {quoted(name)} as numbers or text: {quoted(error)}.") from error
+
+
+def _evident(cells: Cells, roles: set[str]) -> Column | None:
+    """Floats and integers that are wanted as numbers leave nothing to decide, and nor do categories as levels."""
+    if cells.plain:
+        return Column(cells.plain) if roles <= _NUMBER_ROLES else None
+    if cells.dictionary and len(values := cells.dictionary[1]) and roles.isdisjoint(("numbers", "verbatim")):
+        return Column.of_categories(dtype) if isinstance(dtype := values.dtype, pl.Enum) else None
+    return None
 
 
 def _number_reader(cells: Cells, column: Column) -> Callable[[int, int], Floats]:

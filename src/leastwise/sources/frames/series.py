@@ -6,6 +6,7 @@ import numbers
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -136,10 +137,20 @@ def from_arrow(array: Any) -> Cells:
     return Cells.coded(*dictionary(runs, len(array)), ordered=kind.ordered)
 
 
+def labels_of(index: Any) -> list[Any]:
+    """Of a pandas index, whose own way to list text takes three times as long."""
+    return list(index.array.__arrow_array__().to_pylist() if is_arrow_text(index) else index.tolist())
+
+
+@lru_cache(32)
+def _in_order(*names: str) -> pl.Series:
+    """Kept, since an Enum takes a tenth of a small fit's time to make, and one table has many fits."""
+    return pl.Series(names, dtype=pl.Enum(names))
+
+
 def _categories(index: Any) -> pl.Series:
-    if set(map(type, listed := index.tolist())) == {str}:
-        names = pl.Series(listed, dtype=pl.String)
-        return names.cast(pl.Enum(names))
+    if len(index) < 1000 and set(map(type, listed := labels_of(index))) == {str}:
+        return _in_order(*listed)
     values = from_pandas(index.to_series()).take(0, len(index))
     return declared(pl.Series([str(value) for value in index]) if values.dtype == pl.Binary else values)
 
@@ -151,6 +162,10 @@ def pandas_array(frame: Any, position: int) -> Any:
 
 def is_arrow_backed(values: Any) -> bool:
     return str(getattr(values.dtype, "storage", "")).startswith("pyarrow")
+
+
+def is_arrow_text(values: Any) -> bool:
+    return hasattr(values, "dtype") and is_arrow_backed(values) and values.dtype.type is str
 
 
 def from_pandas_array(values: Any, exposed: bool) -> Cells | None:
