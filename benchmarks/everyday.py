@@ -6,6 +6,7 @@ A peer reads a file with pandas. The source `command` runs each whole program on
 """
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,8 @@ import pandas as pd
 import polars as pl
 from common import duration, markdown
 from jobs import JOBS, SMALL, STATES, survey
+
+import leastwise as lw
 
 READERS = {"csv": pd.read_csv, "dta": pd.read_stata, "parquet": pd.read_parquet}
 COMMANDS = {
@@ -51,6 +54,7 @@ def calls(frame, source, path):
     """For each job, ours and the peers'."""
     if source == "command":
         frame.to_csv(path, index=False)
+        compileall.compile_dir(Path(lw.__file__).parent, quiet=1)  # as an installation does
         run = partial(subprocess.run, cwd=Path(__file__).parent, capture_output=True, check=True)
         for name, words in COMMANDS.items():
             peers = [[sys.executable, "-c", PEER, name, str(at), path] for at in range(len(JOBS[name][1]))]

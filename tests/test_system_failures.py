@@ -22,6 +22,7 @@ for _ in range(2):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         print(pool.map_async(job, jobs).get(60))
     print([job(options) for options in jobs])
+    lw.example("caschool").sort("str")
 def predict(rows):
     try:
         return len(lw.ols("y ~ x", data).predict(pd.DataFrame({"x": [1.0] * rows})))
@@ -48,7 +49,7 @@ def fails(words, command, status, **streams):
 def test_a_forked_child_answers_or_refuses():
     printed = subprocess.check_output([sys.executable, "-c", FORK], text=True).splitlines()
     right = "[1.028571, 2.666667, 1.028571]"
-    assert printed == [right, right, "[1.028571, True, True]", right, "[10, True]"]
+    assert printed == [right, right, "[1.028571, True, True]", right, "[10, 100000]"]
 
 
 def test_a_closed_pipe_ends_the_command_quietly(predict):

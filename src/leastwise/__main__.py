@@ -35,7 +35,10 @@ def main() -> None:
         raise SystemExit(130) from None
     gc.freeze()
     gc.enable()
-    run()
+    try:
+        run()
+    finally:
+        gc.freeze()  # Python would search all that is left for cycles as it exits.
 
 
 if __name__ == "__main__":

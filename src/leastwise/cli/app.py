@@ -4,6 +4,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ from typer.core import TyperCommand
 from leastwise import __version__, kernels
 from leastwise.errors import choice
 from leastwise.model.results import Record
-from leastwise.options import LEVEL, READING, SAMPLING, THREADS, VARIANCE, Options, flag
+from leastwise.options import LEVEL, READING, SAMPLING, THREADS, VARIANCE, Option, Options, flag
 from leastwise.output.page import note_lines
 from leastwise.output.pages import page_of
 from leastwise.output.spreadsheet import inert_frame
@@ -51,23 +52,19 @@ class _Sectioned(TyperCommand):
                     formatter.write_dl(records)
 
 
+@cache
+def _keyword(key: str, option: Option) -> inspect.Parameter:
+    parts: Any = option.kind | None, typer.Option(flag(key), metavar=option.placeholder, help=option.help)
+    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[parts])
+
+
 def command(name: str, *groups: Options) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register a command. Those of the groups' options that the user gives reach its ** parameter."""
     shared = {key: option for group in groups for key, option in group.items()}
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         own = [p for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
-        added = [
-            inspect.Parameter(
-                key,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=None,
-                annotation=Annotated[
-                    option.kind | None, typer.Option(flag(key), metavar=option.placeholder, help=option.help)
-                ],
-            )
-            for key, option in shared.items()
-        ]
+        added = [_keyword(key, option) for key, option in shared.items()]
 
         def run(**given: Any) -> None:
             for key, option in shared.items():

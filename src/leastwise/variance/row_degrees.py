@@ -31,7 +31,6 @@ EXACT_ROWS, EXACT_TERMS = 10_000, 50
 _AFFORDABLE_FLOPS = 2e10
 _AFFORDABLE_VALUES = 4e6
 _SETTING_UP = 1e7  # flops
-_AT_HAND = 1e8  # flops, for which a bound is not worth taking
 _AS_NORMAL = 1213  # degrees of freedom, from which a critical value is within 0.1% of any with more
 _PIECE = 1 << 16
 _WHITE = 1e-5  # how far apart the variances of contrasts may be that count as whitened
@@ -137,7 +136,8 @@ class RowDegrees:
         if self.unseen is not None:
             share = np.einsum("ij,ij->j", self.unseen @ contrasts, contrasts)
             pooled = share * (2 - share) / self.scores.df_residual
-        if is_small(self.scores) or self._is_cheap(count):
+        few = self.scores.sample.census.rows <= EXACT_ROWS  # for a bound on many contrasts to be close
+        if is_small(self.scores) or (few and count > self.scores.k and self._affordable(count)):
             return Freedom(1 / (self._exact(inward) + pooled), np.zeros(count, dtype=bool))
         if count > self.scores.k:
             bound, slack = np.einsum("ij,ij->j", self._envelope @ contrasts, contrasts) * (inward**2).sum(axis=0), 1.0
@@ -211,11 +211,6 @@ class RowDegrees:
 
         bounds, slacks = hat.total(sample, summarise)
         return bounds if jointly else bounds[:-1], max(slacks)
-
-    def _is_cheap(self, count: int) -> bool:
-        """Whether many contrasts are best had from the quartic. What has been asked before has no say."""
-        few = self.scores.sample.census.rows <= EXACT_ROWS and count > self.scores.k
-        return few and self._flops(None) + count * self._squares.size**2 < _AT_HAND
 
     def _affordable(self, count: int) -> bool:
         pairs = self._squares.size

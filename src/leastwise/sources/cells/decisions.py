@@ -358,7 +358,8 @@ class _Decision:
         option = self.reading.level_case
         if option == "keep" or not (option or refuse):
             return levels
-        lower = levels.labels.str.normalize("NFKC").str.to_lowercase().str.replace(r"(\p{L}{2})\.$", "$1")
+        folded = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace(r"(\p{L}{2})\.$", "$1")
+        lower = levels.labels.to_frame().select(folded).to_series()
         clashing = levels.labels.filter(lower.is_duplicated())
         if clashing.is_empty():
             return levels

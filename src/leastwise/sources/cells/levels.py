@@ -141,6 +141,12 @@ def _spells(text: pl.Series) -> Integers | None:
     return np.append(0, text[1:].ne_missing(text[:-1]).arg_true().to_numpy() + 1)
 
 
+def _positions(categories: pl.Series) -> Integers:
+    """Polars' own codes, and -1 for null."""
+    codes = categories.to_physical()
+    return (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+
+
 def dictionary(runs: Iterable[pl.Series], size: int) -> tuple[Integers, pl.Series]:
     """Text or categories as the values that occur, and each row's position among them or -1."""
     codes: Integers = np.empty(size, np.int8)
@@ -150,8 +156,7 @@ def dictionary(runs: Iterable[pl.Series], size: int) -> tuple[Integers, pl.Serie
         # Polars forgets the categories when no Series holds them, so the last run is kept until the next is made.
         heads = None if is_declared(text.dtype) else _spells(text)
         run = text if is_declared(text.dtype) else (text if heads is None else text[heads]).cast(dtype)
-        dtype, physical = run.dtype, run.to_physical()
-        found = physical.cast(pl.Int64).fill_null(-1).to_numpy() if run.has_nulls() else physical.to_numpy()
+        dtype, found = run.dtype, _positions(run)
         codes = codes.astype(np.promote_types(codes.dtype, code_type(int(found.max(initial=0)) + 1)), copy=False)
         codes[start : start + len(text)] = found if heads is None else found.repeat(np.diff(heads, append=len(text)))
         start += len(text)
@@ -186,7 +191,7 @@ class Levels:
             firsts[positions[::-1]] = np.arange(len(values))[::-1]
             labels = values[firsts[:-1]]
         else:
-            positions = values.cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+            positions = _positions(values.cast(pl.Enum(labels)))
         return cls(labels, keys, np.append(positions, -1).astype(code_type(len(labels))))
 
     def encode(self, cells: pl.Series) -> Integers:
@@ -198,8 +203,7 @@ class Levels:
             return self.recoding(values)[positions]
         cells = _comparable(cells)
         if self.keys.dtype == pl.String:
-            found = as_text(cells).cast(self._enum, strict=False).to_physical()
-            return self.codes.take(found.cast(pl.Int64).fill_null(-1).to_numpy())
+            return self.codes.take(_positions(as_text(cells).cast(self._enum, strict=False)))
         cells = cells.cast(self.keys.dtype).to_physical()
         if not cells.has_nulls():
             return self._find(cells.to_numpy())

@@ -93,15 +93,18 @@ def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
     return values.set(where, None) if where.any() else values
 
 
+def any_match(text: pl.Series, pattern: str) -> bool:
+    """Whether the pattern is found in some cell. A query of Polars costs as much as a few hundred searches."""
+    if len(text) > 200:
+        return text.str.contains(pattern).any()
+    return any(map(re.compile(pattern, re.ASCII).search, filter(None, text.to_list())))
+
+
 def are_names(text: pl.Series) -> bool:
     """Whether every cell is a plain word or name, such as Ohio or firm 12, which no rule reads otherwise."""
     if text.is_empty() or text.has_nulls():
         return False
-    if len(text) > 200:
-        return not text.str.contains(_NO_NAME).any()
-    return not any(
-        map(re.compile(_NO_NAME, re.ASCII).match, text.to_list())
-    )  # A call of Polars costs more than these do.
+    return not any_match(text, _NO_NAME)
 
 
 def unmarked(text: pl.Series, na: Sequence[str] = ()) -> pl.Series:

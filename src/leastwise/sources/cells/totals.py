@@ -46,8 +46,9 @@ def joinable(frame: pl.DataFrame) -> pl.DataFrame:
 
 def named_rows(columns: Run) -> Integers:
     """The rows whose text speaks of a total, if they are few."""
-    text = (cells for cells in columns if isinstance(cells, pl.Series) and is_text(cells.dtype))
-    found = [cells.cast(pl.String).str.contains("(?i)" + "|".join(NAMES)).arg_true().to_numpy() for cells in text]
+    text = (cells.cast(pl.String) for cells in columns if isinstance(cells, pl.Series) and is_text(cells.dtype))
+    likely = (cells for cells in text if len(cells) > SHORT or Words((), cells.str.join().item()).stems)
+    found = [cells.str.contains("(?i)" + "|".join(NAMES)).arg_true().to_numpy() for cells in likely]
     return np.unique(np.concatenate([NO_ROWS, *(rows for rows in found if len(rows) <= FEW)]))
 
 
@@ -66,9 +67,8 @@ def ends_of(runs: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return kept
 
 
-def scanned_ends(rows: pl.LazyFrame) -> Iterable[pl.DataFrame]:
+def scanned_ends(rows: pl.LazyFrame, height: int) -> Iterable[pl.DataFrame]:
     """Runs for `ends_of`, from a query that can begin at any row."""
-    height = rows.select(pl.len()).collect().item()
     # One query for both ends would scan the whole file.
     parts = [rows] if height <= SHORT else [rows.head(EDGE), rows.slice(height - EDGE, EDGE)]
     return (part.collect() for part in parts)
@@ -113,22 +113,29 @@ def gives_cause(ends: Run, size: int) -> bool:
     """Whether the ends of a table of so many rows are reason to search it."""
     if not ends or len(ends[0]) < 3:
         return False
-    numeric, candidates = [], list[str]()
+    numeric, plain, candidates = [], [], list[str]()
     for cells in ends:
         if isinstance(cells, np.ndarray) or cells.dtype.is_numeric():
             numeric.append(cells)
+        elif (
+            cells.dtype == pl.String and (numbers := cells.cast(pl.Float64, strict=False)).count() == cells.count() > 0
+        ):
+            plain.append((cells, numbers))
         elif is_text(cells.dtype):
             words = Words.of(text := cells.to_list())
             numeric += [cells] if words.numeric else []
             candidates += [*words.outer, *(c for stem in words.stems for c in set(text) if c and stem in c.lower())]
+    # Beside a column with a decimal comma, 1.234 is no plain number.
+    spelt = any(isinstance(cells, pl.Series) and is_text(cells.dtype) for cells in numeric)
+    numeric += [cells if spelt else numbers for cells, numbers in plain]
     towers, sums = stands_out(numbers_of(numeric, len(ends[0])), size)
     if towers or not (sums or any(map(LABEL.match, candidates))):
         return towers
     with np.errstate(all="ignore"):
         digest = Digest.of([ends])
         # The ends alone cannot show whether a row sums up a long table.
-        plain = [at for at, (_, is_plain) in digest.labels.items() if is_plain]
-        rare = 0 < len(plain) <= FEW or not digest.sole.isdisjoint(plain)
+        named = [at for at, (_, is_plain) in digest.labels.items() if is_plain]
+        rare = 0 < len(named) <= FEW or not digest.sole.isdisjoint(named)
         return bool(digest.findings()) or (size > len(ends[0]) and rare)
 
 

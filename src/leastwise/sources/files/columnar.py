@@ -39,7 +39,9 @@ def open_columnar(kind: str, source: Source, names: Sequence[str], reading: Read
         if kind == STREAM and stream.seek(source.size - 8) and stream.read() != b"\xff\xff\xff\xff\0\0\0\0":
             raise pa.ArrowInvalid("it has no end marker")
         scanned = all(map(is_native, schema.types)) and (kind == PARQUET or (kind == ARROW and _scans(stream, schema)))
-    return (ColumnarFile if scanned else BatchFile)(source, kind, schema)
+    if scanned:
+        return ColumnarFile(source, kind, schema, about.num_rows if kind == PARQUET else None)
+    return BatchFile(source, kind, schema)
 
 
 @contextmanager
@@ -81,12 +83,13 @@ class _ArrowSchemaFile(DataFile):
 class ColumnarFile(_ArrowSchemaFile):
     """One that Polars can scan, which is fast enough to do again on each pass."""
 
-    def __init__(self, source: Source, kind: str, schema: Any) -> None:
+    def __init__(self, source: Source, kind: str, schema: Any, height: int | None) -> None:
         super().__init__(source, kind, schema)
         with source.guard(kind, *POLARS_FAULTS):
             scan = pl.scan_parquet if kind == PARQUET else pl.scan_ipc
             self._frame = scan(source.whole(), glob=False, hive_partitioning=False)
             self._dtypes = self._frame.collect_schema().dtypes()
+            self.height = self._frame.select(pl.len()).collect().item() if height is None else height
 
     def categories(self, position: int) -> pl.Enum | None:
         """Polars forgets the order that pandas and R declare, so it is taken from the first dictionary."""
@@ -103,7 +106,7 @@ class ColumnarFile(_ArrowSchemaFile):
         if wanted:
             yield self._frame.select(pl.nth(column.position).alias(name) for name, column in wanted.items())
         else:
-            yield pl.DataFrame(height=self._frame.select(pl.len()).collect().item())
+            yield pl.DataFrame(height=self.height)
 
 
 class BatchFile(_ArrowSchemaFile):

@@ -11,7 +11,7 @@ import polars as pl
 from leastwise.errors import LeastwiseError
 from leastwise.notes import Note
 from leastwise.sources.cells import totals
-from leastwise.sources.cells.spellings import AMBIGUOUS, COMMA, unmarked
+from leastwise.sources.cells.spellings import AMBIGUOUS, COMMA, any_match, are_names, unmarked
 from leastwise.sources.files.paths import Source
 from leastwise.sources.store import run_length
 
@@ -51,6 +51,7 @@ class DataFile(ABC):
     examined: Sequence[int] = ()  # the columns in which totals are looked for
     keeps_ends = False  # whether `ends` will be asked for after the runs
     continues = False  # whether it is a later part of the file before it
+    height: int  # of a file whose runs are lazy
     done = 0.0  # the share that has been read
 
     def __init__(self, source: Source) -> None:
@@ -70,7 +71,7 @@ class DataFile(ABC):
     def ends(self) -> Iterator[pl.DataFrame]:
         """Runs of those columns that begin and end as the file does. A reader that can should leave out the rest."""
         for run in self.first_runs():
-            yield from totals.scanned_ends(run) if isinstance(run, pl.LazyFrame) else [run]
+            yield from totals.scanned_ends(run, self.height) if isinstance(run, pl.LazyFrame) else [run]
 
     def categories(self, position: int) -> pl.Enum | None:
         """A column's declared order, where its type in the runs does not carry that."""
@@ -101,7 +102,8 @@ def narrowed(text: pl.Series, narrowing: Narrowing, na: tuple[str, ...], mark: s
         return text
     numbers = _plain(text, narrowing, mark) if not na else None
     # The first cells are enough to show that most columns of text are text.
-    if numbers is None and not unmarked(text.head(20), na).str.contains(r"^[^\d+\-.iI]").any():
+    head = text.head(20)
+    if numbers is None and (na or not are_names(head)) and not any_match(unmarked(head, na), r"^[^\d+\-.iI]"):
         numbers = _plain(unmarked(text, na), narrowing, mark)
     return text if numbers is None else numbers
 
@@ -114,12 +116,11 @@ def _plain(cells: pl.Series, narrowing: Narrowing, mark: str | None) -> pl.Serie
         return numbers if numbers.count() else None
 
     if (whole := cast(pl.Int64)) is not None:
-        return None if cells.filter(cells.str.starts_with("0")).str.len_bytes().gt(1).any() else whole
+        return None if any_match(cells.filter(cells != whole.cast(pl.String)), "^0.") else whole
     if narrowing < Narrowing.NUMBERS or mark == COMMA or (numbers := cast(pl.Float64)) is None:
         return None
     # Without a point they may be identifiers too long for an integer, and with 1.234 alone they may be thousands.
     for part in (cells.head(20), cells):
-        dotted = part.str.contains(".", literal=True)
-        if (dotted if mark else dotted & ~part.str.contains(AMBIGUOUS)).any():
+        if any_match(part if mark else part.filter(~part.str.contains(AMBIGUOUS)), r"\."):
             return numbers
     return None

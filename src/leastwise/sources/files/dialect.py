@@ -48,7 +48,8 @@ class Layout:
     @cached_property
     def fields(self) -> int:
         """How many fields the rows have. A separator at the end of each row, or of the header alone, is harmless."""
-        counts = Counter(len(row) for row in self.body if len(row) >= grid.named_width(self.header))
+        least = grid.named_width(self.header)
+        counts = Counter(len(row) for row in self.body if len(row) >= least)
         usual = max(counts, key=lambda count: (counts[count], count == len(self.header)), default=len(self.header))
         spare = any(any(row[len(self.header) :]) for row in self.body if len(row) == usual)
         return len(self.header) if spare else usual

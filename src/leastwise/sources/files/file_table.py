@@ -169,7 +169,7 @@ class FileTable(StreamTable):
                 add_run(self._profiles, run)
                 self.store.add(run)
             return run.height
-        height, rows = int(run.select(pl.len()).collect().item()), run_length(len(self._profiles))
+        height, rows = file.height, run_length(len(self._profiles))
         if self.store.has_room(height * len(self._profiles)):
             return sum(self._add(part, file) for part in run.collect().iter_slices(rows))
         needed = add_types(self._profiles, run.collect_schema(), height)

@@ -108,7 +108,7 @@ class RemoteFileTable(FileTable):
         """Tasks that read a columnar file anew on each pass, their heights, and tasks for the cells to be profiled."""
         with self._guard(file):
             rows = next(selected.runs(file)).lazy()
-            height, dtypes = int(rows.select(pl.len()).collect().item()), rows.collect_schema()
+            height, dtypes = file.height, rows.collect_schema()
         needed = add_types(self._profiles, dtypes, height)
         step = PART_RUNS * run_length(len(self._profiles))
         starts = range(0, height, step)

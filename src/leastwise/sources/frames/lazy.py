@@ -30,7 +30,7 @@ class LazyTable(QueryTable):
         if first and not whole and self._repeatable:  # The unused columns need be read only at the ends.
             deque(self._stored(positions, []), maxlen=0)
             with _guard():
-                return list(scanned_ends(self._frame.select(pl.nth(at).alias(str(at)) for at in first)))
+                return list(scanned_ends(self._frame.select(pl.nth(at).alias(str(at)) for at in first), self.size))
         runs = self._stored(positions, first)
         if not whole:
             return [ends_of(runs)]
