@@ -245,6 +245,9 @@ def test_columns_in_slots(kernel, size, power):
     matrix[:-1, -1], mapping, contrasts = random.normal(size=41), *random.normal(size=(2, 41, 41)) / 200
     rows, z = Linear(columns, shift, matrix, scale), scale[:, None] * (dense - shift) @ matrix
     close(kernels.gram(rows), z.T @ z)
+    groups = random.integers(3, size=size)
+    for group, found in enumerate(indexed.completed(indexed.group_grams(rows, counts, groups, 3))):
+        close(found, z.T * counts * (groups == group) @ z)
     found = indexed.sandwich(rows, power, indexed.Forms.of(mapping, contrasts, 3), counts)
     expected = blas.sandwich(Linear.of([*(z[:, :-1] @ mapping).T, z[:, -1]]), power, contrasts, 3, counts)
     for own, other in zip(found._replace(meat=mapping.T @ found.meat @ mapping), expected, strict=True):
@@ -254,6 +257,8 @@ def test_columns_in_slots(kernel, size, power):
 @needs_c
 def test_a_place_outside_the_table_is_refused():
     columns = in_slots(100)[0]
+    with pytest.raises(ValueError, match="kernel"):
+        indexed.group_grams(Linear(columns, np.zeros(42), np.eye(42), None), None, np.arange(100), 99)
     columns.places[3][70] = 43
     with pytest.raises(ValueError, match="kernel"):
         indexed.weighted_gram(columns, None)

@@ -20,7 +20,7 @@ def survey(seed, n):
         w=random.uniform(0.5, 2, n), f=random.integers(1, 4, n), y=data.x + data.g * random.normal(size=n)
     )
     data.loc[::17, "x"] = np.nan
-    return data.assign(twin=data.g // 2)
+    return data.assign(twin=data.g // 2, town=random.integers(40, size=n) ** 2 // 9)
 
 
 def numbers(fit):
@@ -28,20 +28,34 @@ def numbers(fit):
     return [*rows, fit.f_test.statistic, fit.f_test.df_den, fit.sigma]
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 1000),
     n=st.sampled_from([300, 9000, 30_000]),
     terms=st.sampled_from(["x + C(g)", "x * C(g)", "0 + C(g) + log(w)", "C(g):C(h) + x", "x + C(g) + C(twin)"]),
-    vcov=st.sampled_from(["HC1", "HC2", "HC3"]),
-    weights=st.sampled_from([{}, {"weights": "w"}, {"freq_weights": "f"}]),
+    vcov=st.sampled_from(["HC1", "HC2", "HC3", "CR2", "CR2", "CR3", "jackknife"]),
+    cluster=st.sampled_from(["g", "h", "town"]),
+    weights=st.sampled_from([{}, {"weights": "w"}, {"freq_weights": "f"}, {"sampling_weights": "w"}]),
 )
-def test_every_number_is_that_of_dense_columns(seed, n, terms, vcov, weights):
-    data = survey(seed, n)
-    found = numbers(lw.ols(f"y ~ {terms}", data, vcov=vcov, **weights))
+def test_every_number_is_that_of_dense_columns(seed, n, terms, vcov, cluster, weights):
+    data, options = survey(seed, n), {"vcov": vcov, "cluster": None if "HC" in vcov else cluster, **weights}
+    found = numbers(lw.ols(f"y ~ {terms}", data, **options))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(slots, "_FEWEST_SAVED", 10_000)
-        np.testing.assert_allclose(found, numbers(lw.ols(f"y ~ {terms}", data, vcov=vcov, **weights)), 1e-7, 1e-11)
+        np.testing.assert_allclose(found, numbers(lw.ols(f"y ~ {terms}", data, **options)), 1e-7, 1e-11)
+
+
+@pytest.mark.parametrize("counts", [None, "f"])
+@pytest.mark.parametrize("cluster", ["g", "town"])
+@pytest.mark.parametrize("terms", ["x + f | g", "x + f | g + h", "x | h[f] + g", "x + I((g == 3) * f) | g + town"])
+def test_few_effects_under_sampling_weights_give_what_many_would(terms, cluster, counts, monkeypatch):
+    data, options = survey(3, 12_000), {"cluster": cluster, "sampling_weights": "w", "freq_weights": counts}
+    quick = lw.ols(f"y ~ {terms}", data, **options)
+    monkeypatch.setattr(adjusted, "MOST_COLUMNS", 0)
+    general = lw.ols(f"y ~ {terms}", data, **options)
+    np.testing.assert_allclose(numbers(quick), numbers(general), 1e-7)
+    np.testing.assert_allclose(quick.test("x = 1").df, general.test("x = 1").df, 1e-7)
+    assert quick.notes == general.notes
 
 
 def test_an_undefined_value_under_a_dummy_is_refused():

@@ -13,6 +13,7 @@ from leastwise.design.block import Block, Builder
 from leastwise.design.selection import Census
 from leastwise.errors import listed
 from leastwise.execution.reduction import B, Executor, R, Reduction, S, Span, unchanged
+from leastwise.sources.frames.memory import MemoryTable
 from leastwise.sources.table import Table
 
 # A block of about 16 MB stays in the cache, and is long enough that the interpreter's share of the work is small.
@@ -50,6 +51,7 @@ class Passes(Generic[B]):
     width: int
     change: Callable[[Any], B] | None = None
     memory: _Memory = field(default_factory=_Memory)
+    only_reweights: bool = False  # whether the change leaves the columns as they are
 
     @property
     def census(self) -> Census:
@@ -78,8 +80,9 @@ class Passes(Generic[B]):
 
     @property
     def is_at_hand(self) -> bool:
-        """Whether the rows are held in one block, which nothing can change or take away."""
-        return self._fits_a_block and self.memory.whole is not None and not self.table.borrowed
+        """Whether the rows are in our memory, where nothing can change them or take them away."""
+        held = isinstance(self.table, MemoryTable) or (self._fits_a_block and self.memory.whole is not None)
+        return held and not self.table.borrowed
 
     def _record(self, census: Census) -> None:
         if self.memory.census is None:
@@ -142,7 +145,8 @@ class Sample(Passes[Block]):
     @property
     def in_slots(self) -> "Sample | None":
         """If its columns are in slots, the same in the longer blocks that suit a pass which leaves them there."""
-        slots = self.build.slots if isinstance(self.build, Builder) and not self.change else None
+        as_built = self.only_reweights or not self.change
+        slots = self.build.slots if isinstance(self.build, Builder) and as_built else None
         return replace(self, width=min(2 * len(slots.columns), self.width)) if slots else None
 
     def remembering(self, task: Callable[[Block], R]) -> Callable[[Block], R]:

@@ -91,8 +91,9 @@ class Solution:
             matrix = self.basis.matrix.high
             residual = Double.of(np.column_stack([np.eye(len(matrix), len(matrix) - 1), matrix[:, -1]]))
             unmapped = replace(self.basis, matrix=residual).rows, matrix[:-1, :-1]
+        classical, slotted = self.sigma**2 * np.eye(self.k), bool(unmapped and self.sample.in_slots)
         return Scores(
-            self.sample, rows, self.sigma**2 * np.eye(self.k), self.df_residual, effects=self.effects, unmapped=unmapped
+            self.sample, rows, classical, self.df_residual, effects=self.effects, unmapped=unmapped, slotted=slotted
         )
 
 

@@ -1,7 +1,6 @@
 """Estimates and the user's variance become a model."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from leastwise.inference.event_summaries import EventSummaries
 from leastwise.inference.instruments import assess, reduced_form
 from leastwise.inference.lone_cohorts import pooled
 from leastwise.model import wald
-from leastwise.model.model import Model, Origin
+from leastwise.model.model import Instrumented, Model, Origin
 from leastwise.variance.clusters.adjusted import CR2
 from leastwise.variance.clusters.liang_zeger import CR0, clustering_advice
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, leans_on
@@ -51,17 +50,20 @@ def infer(
     if not (stages := fitted.stages):
         return _settled(_model(fitted, fitted.scores, vcov, level, origin, known), fitted.scores.sample)
     estimates, variance = fitted.estimates, vcov.variance
+    # The variances that other programs use keep their Wald intervals too, so that their results can be had again.
+    guarded = (variance.small_sample or variance.serial) and estimates.parameters.get("method") != "wald"
     with stages.sample.kept() as sample:
-        stages = replace(stages, sample=sample)
         model = _model(fitted, replace(fitted.scores, sample=sample), vcov, level, origin, known)
-        # The variances that other programs use keep their Wald intervals too, so that their results can be had again.
-        guarded = (variance.small_sample or variance.serial) and estimates.parameters.get("method") != "wald"
-        working = replace(vcov, persistence=model.covariance.persistence)
-        form = Later(partial(reduced_form, stages, working)) if guarded and estimates.ss_residual else None
-        assessment = Later(lambda: assess(estimates, stages, vcov, level, form.value if form else None))
-        return _settled(
-            replace(model, form=Later(lambda: form.value[0]) if form else None, assessment=assessment), sample
-        )
+
+        @Later
+        def tests() -> Instrumented:
+            working = replace(vcov, persistence=model.covariance.persistence)
+            with sample.kept() as held:
+                own = replace(stages, sample=held)
+                form = reduced_form(own, working) if guarded and estimates.ss_residual else None
+                return Instrumented(assess(estimates, own, vcov, level, form), form and form[0])
+
+        return _settled(replace(model, instrumented=tests), sample)
 
 
 def _settled(model: Model, sample: Sample) -> Model:

@@ -22,6 +22,8 @@ def indexed(
     side: int,
     power: int,
     full_leverage: float,
+    groups: Integers | None,
+    group_count: int,
     hat: Floats = ...,
     tail: Floats = ...,
     contrasts: Floats = ...,

@@ -45,7 +45,7 @@ typedef struct {
     double *x, *z, *sums; /* scratch: two tiles, and the running sums */
     void *scratch;
     int held;
-    Py_buffer buffers[2 * MAX_WIDTH + 9];
+    Py_buffer buffers[2 * MAX_WIDTH + 10];
 } Job;
 
 /* What a job needs besides, if its columns are in slots. Each table has `side` rows. */
@@ -53,6 +53,8 @@ typedef struct {
     Column places[MAX_WIDTH], counts;
     Py_ssize_t side, contrast_count;
     const double *residual, *hat, *tail, *contrasts;
+    const int32_t *groups; /* each row's table, if there are several */
+    Py_ssize_t group_count;
 } Slots;
 
 typedef struct {
@@ -248,19 +250,33 @@ static int hold_places(Job *job, PyObject *list, Column *places) {
     return 1;
 }
 
+static int within(const Py_buffer *indices, Py_ssize_t limit) {
+    const Py_ssize_t size = indices->shape[0];
+    const int32_t *narrow = indices->buf, last = limit > INT32_MAX ? INT32_MAX : (int32_t)limit - 1;
+    int outside = 0;
+    if (indices->itemsize == 4) for (Py_ssize_t i = 0; i < size; i++) outside |= (narrow[i] < 0) | (narrow[i] > last);
+    else for (Py_ssize_t i = 0; i < size; i++) outside |= ((const uint64_t *)indices->buf)[i] >= (uint64_t)limit;
+    return !outside;
+}
+
 static PyObject *indexed(PyObject *module, PyObject *arguments) {
-    PyObject *linear[4] = {NULL}, *places, *counts, *residual, *out, *hat, *tail, *contrasts, *fourth = NULL;
+    PyObject *linear[4] = {NULL}, *places, *counts, *residual, *out, *groups, *hat, *tail, *contrasts, *fourth = NULL;
     Slots slots = {0};
     Job *job = new_job();
     if (!job) return NULL;
-    if (!PyArg_ParseTuple(arguments, "OOOOOOOnid|OOOOn", linear, linear + 1, linear + 3, &places, &counts, &residual,
-                          &out, &slots.side, &job->power, &job->full_leverage, &hat, &tail, &contrasts, &fourth,
-                          &slots.contrast_count) ||
+    if (!PyArg_ParseTuple(arguments, "OOOOOOOnidOn|OOOOn", linear, linear + 1, linear + 3, &places, &counts, &residual,
+                          &out, &slots.side, &job->power, &job->full_leverage, &groups, &slots.group_count, &hat, &tail,
+                          &contrasts, &fourth, &slots.contrast_count) ||
         !hold_linear(job, linear) || !hold_places(job, places, slots.places) || slots.side < 1 ||
         (counts != Py_None && !hold_column(job, counts, &slots.counts)) ||
         (residual != Py_None && !(slots.residual = hold_output(job, residual, slots.side, -1))) ||
-        !(job->out = hold_output(job, out, slots.side, slots.side)))
+        slots.group_count < 1 || !(job->out = hold_output(job, out, slots.group_count * slots.side, slots.side)))
         return end(job, NULL);
+    if (groups != Py_None) {
+        const Py_buffer *codes = hold(job, groups, PyBUF_C_CONTIGUOUS, 1, "i");
+        if (!codes || codes->shape[0] != job->size || !within(codes, slots.group_count)) return end(job, NULL);
+        slots.groups = codes->buf;
+    }
     if (job->power > 0 && (!fourth || slots.contrast_count < 0 || slots.contrast_count % 16 ||
                            !(slots.hat = hold_output(job, hat, slots.side, slots.side)) ||
                            !(slots.tail = hold_output(job, tail, slots.side, slots.side)) ||
@@ -283,15 +299,6 @@ static PyObject *all_finite(PyObject *module, PyObject *array) {
     finite = loops->all_finite(job->columns[0], job->size);
     Py_END_ALLOW_THREADS
     return end(job, PyBool_FromLong(finite));
-}
-
-static int within(const Py_buffer *indices, Py_ssize_t limit) {
-    const Py_ssize_t size = indices->shape[0];
-    const int32_t *narrow = indices->buf, last = limit > INT32_MAX ? INT32_MAX : (int32_t)limit - 1;
-    int outside = 0;
-    if (indices->itemsize == 4) for (Py_ssize_t i = 0; i < size; i++) outside |= (narrow[i] < 0) | (narrow[i] > last);
-    else for (Py_ssize_t i = 0; i < size; i++) outside |= ((const uint64_t *)indices->buf)[i] >= (uint64_t)limit;
-    return !outside;
 }
 
 static PyObject *scatter(PyObject *module, PyObject *arguments) {

@@ -38,7 +38,7 @@ TARGET static void NAME(fourths)(const Job *job, const Slots *slots, const int32
     }
 }
 
-/* Adds each row's products to the table, in either of their two cells. Gives the largest leverage, or −1 if a place is
+/* Adds each row's products to its table, in either of their two cells. Gives the largest leverage, or −1 if a place is
  * outside the table. */
 TARGET static double NAME(indexed)(const Job *job, const Slots *slots) {
     const int count = job->inputs;
@@ -82,7 +82,10 @@ TARGET static double NAME(indexed)(const Job *job, const Slots *slots) {
             EACH(v) sum[v] = weight[v] * x[a * VECTORS + v];
             for (int b = a; b < used; b++) {
                 vec total = {0};
-                if (FIXED(a) && FIXED(b)) {
+                if (slots->groups) for (int i = 0; i < rows; i++) {
+                    const Py_ssize_t line = slots->groups[start + i] * slots->side + PLACE(a)[i];
+                    job->out[line * slots->side + PLACE(b)[i]] += ((double *)sum)[i] * VALUES(b)[i];
+                } else if (FIXED(a) && FIXED(b)) {
                     EACH(v) total += sum[v] * x[b * VECTORS + v];
                     job->out[*PLACE(a) * slots->side + *PLACE(b)] += NAME(across)(total);
                 } else for (int i = 0; i < rows; i++)

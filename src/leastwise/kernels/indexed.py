@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Integers
 from leastwise.kernels.linear import FULL_LEVERAGE, Indexed, Linear, Sandwich
 
 _GRAM = -1  # in place of a power, for rows that are not weighted by their squared residuals
@@ -26,30 +26,37 @@ class Forms(NamedTuple):
         return Forms(tail + padded[:, :first] @ padded[:, :first].T, tail, along, count)
 
 
-def _sums(
-    columns: Indexed,
-    shift: Floats | None,
-    scale: Floats | None,
-    counts: Floats | None,
-    residual: Floats | None,
-    power: int,
-    *more: Any,
+def _halves(
+    rows: Linear, counts: Floats | None, power: int, groups: Integers | None, count: int, *more: Any
 ) -> tuple[Floats, float]:
+    """For each group, the sum of each product in one of its two cells; and the largest leverage."""
     from leastwise.kernels import _fused
 
+    columns = rows.columns
+    assert isinstance(columns, Indexed)
     side, shifts = len(columns) + 1, np.zeros(len(columns.values))
-    if shift is not None:
-        shifts[columns.owners] = shift
-    out, padded = np.zeros((side, side)), None if residual is None else np.append(residual, 0.0)
-    arguments = (columns.values, shifts, scale, columns.places, counts, padded, out, side, power, FULL_LEVERAGE)
-    largest = _fused.indexed(*arguments, *more)
-    total = out[:-1, :-1] + out[:-1, :-1].T
-    total.flat[::side] /= 2
-    return total, largest
+    shifts[columns.owners] = rows.shift
+    out, residual = np.zeros((count * side, side)), np.append(rows.matrix[:, -1], 0.0) if rows.matrix.size else None
+    arguments = (columns.values, shifts, rows.scale, columns.places, counts, residual, out, side, power, FULL_LEVERAGE)
+    largest = _fused.indexed(*arguments, groups, count, *more)
+    return out.reshape(count, side, side)[:, :-1, :-1], largest
+
+
+def completed(halves: Floats) -> Floats:
+    """The symmetric matrices."""
+    total = halves + halves.mT
+    np.einsum("...ii->...i", total)[:] /= 2
+    return total
 
 
 def weighted_gram(columns: Indexed, weights: Floats | None) -> Floats:
-    return _sums(columns, None, None, weights, None, _GRAM)[0]
+    rows = Linear(columns, np.zeros(len(columns)), np.empty(0), None)
+    return completed(_halves(rows, weights, _GRAM, None, 1)[0][0])
+
+
+def group_grams(rows: Linear, weights: Floats | None, groups: Integers, count: int) -> Floats:
+    """Of rows [X e], the cross-products within each group, which are yet to be completed."""
+    return _halves(rows, weights, _GRAM, np.ascontiguousarray(groups, np.int32), count)[0]
 
 
 def gram(rows: Linear) -> Floats | None:
@@ -60,15 +67,13 @@ def gram(rows: Linear) -> Floats | None:
         return None
     if np.count_nonzero(lead) != lead.shape[1] or (lead.sum(axis=0) != 1).any():
         return None
-    total = _sums(rows.columns, rows.shift, rows.scale, None, rows.matrix[:, -1], _GRAM)[0]
+    total = completed(_halves(rows, None, _GRAM, None, 1)[0][0])
     picked = np.append(lead.argmax(axis=0), len(lead) - 1)
     return total.take(picked, axis=0).take(picked, axis=1)
 
 
 def sandwich(rows: Linear, power: int, forms: Forms, counts: Floats | None) -> Sandwich:
     """Of rows [X e], so that the meat is yet to be mapped."""
-    assert isinstance(rows.columns, Indexed)
     fourth = np.zeros(forms.contrasts.shape[1] + 1)
-    more = (*forms[:3], fourth, len(fourth) - 1)
-    meat, largest = _sums(rows.columns, rows.shift, rows.scale, counts, rows.matrix[:, -1], power, *more)
-    return Sandwich(meat[:-1, :-1], np.append(fourth[: forms.asked], fourth[-1]), largest)
+    (meat,), largest = _halves(rows, counts, power, None, 1, *forms[:3], fourth, len(fourth) - 1)
+    return Sandwich(completed(meat[:-1, :-1]), np.append(fourth[: forms.asked], fourth[-1]), largest)

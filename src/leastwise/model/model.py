@@ -61,6 +61,11 @@ class Study(NamedTuple):
     pre_trend: JointTest | None
 
 
+class Instrumented(NamedTuple):
+    tests: Instruments
+    reduced_form: ReducedForm | None  # where endogenous terms are tested in a way that allows for weakness
+
+
 def _set_notes(name: str, pieces: Pieces | None, disagree: bool) -> list[Note]:
     if pieces is None:
         template = (
@@ -85,8 +90,7 @@ class Model:
     vcov: Vcov
     covariance: Covariance
     level: float
-    assessment: Later[Instruments] | None = None
-    form: Later[ReducedForm] | None = None  # where endogenous terms are tested in a way that allows for weakness
+    instrumented: Later[Instrumented] | None = None
     study: Study | None = None
     live: Estimation | None = None  # None once saved and loaded
     saved_predictive: Predictive | None = None
@@ -97,11 +101,11 @@ class Model:
 
     @property
     def instruments(self) -> Instruments | None:
-        return self.assessment.value if self.assessment else None
+        return self.instrumented.value.tests if self.instrumented else None
 
     @property
     def reduced_form(self) -> ReducedForm | None:
-        return self.form.value if self.form else None
+        return self.instrumented.value.reduced_form if self.instrumented else None
 
     def rows(self, purpose: str) -> Estimation:
         """The way back to the rows."""

@@ -28,7 +28,7 @@ from leastwise.kernels.doubled import Double
 from leastwise.model import schema
 from leastwise.model.effects import Effects, Levels
 from leastwise.model.migration import from_format_1
-from leastwise.model.model import Model, Study
+from leastwise.model.model import Instrumented, Model, Study
 from leastwise.model.noise import LEVELS, Feature, NoiseModel
 from leastwise.model.predictive import Predictive, number_columns
 from leastwise.model.products import Product
@@ -266,6 +266,7 @@ def _products(saved: Mapping[str, tuple[Any, ...]], design: Design) -> dict[str,
 def from_plain(body: Any) -> Model:
     saved = _as(schema.Model, body)
     estimates = _estimates(saved)
+    form = _built(ReducedForm, saved.reduced_form) if saved.reduced_form else None
     model = Model(
         estimates=estimates,
         vcov=_built(
@@ -276,8 +277,7 @@ def from_plain(body: Any) -> Model:
         ),
         covariance=_covariance(saved.covariance, estimates.k),
         level=saved.level,
-        assessment=_known(_instruments(saved.instruments)) if saved.instruments else None,
-        form=_known(_built(ReducedForm, saved.reduced_form)) if saved.reduced_form else None,
+        instrumented=_known(Instrumented(_instruments(saved.instruments), form)) if saved.instruments else None,
         saved_predictive=_predictive(saved.predictive, estimates.design),
         stored_products=_products(saved.products, estimates.design),
         study=saved.study and Study(*saved.study[:3], _built(JointTest, saved.study[3]) if saved.study[3] else None),

@@ -16,7 +16,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.execution.reduction import add
-from leastwise.kernels.linear import FULL_LEVERAGE, Linear
+from leastwise.kernels.linear import FULL_LEVERAGE, Indexed, Linear
 from leastwise.variance.covariance import symmetric_power
 from leastwise.variance.scores import Influence, Scores, summable
 
@@ -51,6 +51,8 @@ class Hat:
     loading: Floats | None = None
     reach: float = 1.0  # the largest eigenvalue of Z′Z
     weighted: tuple[Callable[[Block], Linear], Floats, Floats] | None = None  # [Q e], and W's eigenvalues and vectors
+    # Rows [X e] in slots, and the map to [Z e] from those, or from √w times them and then them over √w.
+    in_slots: tuple[Callable[[Block], Linear], Floats] | None = None
 
     def total(self, sample: Sample, summarise: Callable[[Measured], _T]) -> _T:
         return sample.total(lambda block: reduce(add, map(summarise, self._measured(block))))
@@ -98,15 +100,14 @@ def _both_ways(rows: Callable[[Block], Linear], matrix: Floats, block: Block) ->
     return Linear([*(z[:-1] * root), *(z / root)], np.zeros(len(matrix)), matrix, None)
 
 
-def _weighted_grams(rows: Callable[[Block], Linear], block: Block) -> tuple[Floats, Floats]:
+def _weighted_grams(rows: Callable[[Block], Linear], block: Block) -> Floats:
     """P′P and T′T."""
     assert block.sampling is not None
-    grams = []
-    for part, q in _pieces(summable(rows(block), block)):
+    whole, grams = summable(rows(block), block), []
+    for part, q in [(slice(None), whole)] if isinstance(whole.columns, Indexed) else _pieces(whole):
         root, scale = np.sqrt(block.sampling[part]), 1.0 if q.scale is None else q.scale
         grams.append([kernels.gram(q._replace(scale=each)) for each in (scale * root, scale / root)])
-    up, down = np.sum(grams, axis=0)[:, :-1, :-1]
-    return up, down
+    return np.asarray(np.sum(grams, axis=0)[:, :-1, :-1])
 
 
 def hat_of(scores: Scores, sampled: bool = False) -> Hat:
@@ -115,10 +116,17 @@ def hat_of(scores: Scores, sampled: bool = False) -> Hat:
     Let P = √w Q, T = Q / √w and W = P′P. Then I − H = (I − TP′)(I − PT′) = I − Z₁Z₁′ + Z₂Z₂′, with the orthonormal
     Z₁ = P W^(−½), and Z₂ = T W^½ − Z₁.
     """
-    k, rows = scores.k, scores.rows
+    k, rows, sample, in_slots = scores.k, scores.rows, scores.sample, None
+    if scores.unmapped and scores.slotted:
+        plain, mapping = scores.unmapped
+        in_slots = plain, (whole := np.pad(mapping, (0, 1)))
+        whole[-1, -1] = 1.0
     if not sampled:
-        return Hat(rows, k)
-    gram, opposite = scores.sample.total(partial(_weighted_grams, rows))
+        return Hat(rows, k, in_slots=in_slots)
+    if in_slots:
+        gram, opposite = mapping.T @ (sample.in_slots or sample).total(partial(_weighted_grams, plain)) @ mapping
+    else:
+        gram, opposite = sample.total(partial(_weighted_grams, rows))
     root, inverse = symmetric_power(gram, 0.5), symmetric_power(gram, -0.5)
     matrix = np.eye(2 * k + 1)
     matrix[:k, :k], matrix[:k, k:-1], matrix[k:-1, k:-1] = inverse, -inverse, root
@@ -131,6 +139,7 @@ def hat_of(scores: Scores, sampled: bool = False) -> Hat:
         loading=np.vstack([root, 0 * root]),
         reach=max(float(np.linalg.eigvalsh(root @ opposite @ root)[-1]) - 1, 1.0),
         weighted=(rows, values[kept], vectors[:, kept]),
+        in_slots=in_slots and (plain, np.vstack([whole[:, :-1] @ matrix[:k], whole @ matrix[k:]])),
     )
 
 

@@ -65,6 +65,7 @@ class Scores:
     effects: Absorber | None = None  # that were absorbed, and so add to the hat matrix
     # Where it loses no digits: rows [X e] and the T of Q = XT. Sums of products can then be mapped once, at the end.
     unmapped: tuple[Callable[[Block], Linear], Floats] | None = None
+    slotted: bool = False  # whether there are such rows, and their columns are in slots
 
     @property
     def k(self) -> int:
@@ -88,8 +89,8 @@ class Scores:
         rows, mapping, sample = self.rows, None, self.sample
         summed: Callable[..., Sandwich] = kernels.sandwich
         asked: tuple[Any, ...] = (power, contrasts, first)
-        if self.unmapped and sample.in_slots:
-            (rows, mapping), sample, summed = self.unmapped, sample.in_slots, indexed.sandwich
+        if self.unmapped and self.slotted:
+            (rows, mapping), sample, summed = self.unmapped, sample.in_slots or sample, indexed.sandwich
             asked = (power, indexed.Forms.of(self.unmapped[1], contrasts, first))
         elif self.unmapped and not power:
             (rows, mapping), asked = self.unmapped, (0, np.empty((len(self.unmapped[1]), 0)), 0)
@@ -111,7 +112,7 @@ class Scores:
             linear = rows(block)
             return linear._replace(matrix=linear.matrix @ rotation)
 
-        return replace(self, rows=turned, unmapped=None)
+        return replace(self, rows=turned, unmapped=None, slotted=False)
 
 
 def summable(rows: Linear, block: Block, contrasts: Floats | None = None) -> Linear:

@@ -1,6 +1,7 @@
 """A few effects as columns after all, for the methods that need the whole hat matrix."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import scipy
@@ -9,12 +10,13 @@ from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
-from leastwise.kernels.linear import Linear
-from leastwise.variance.absorbed.hat_factors import partialling, raw_rows
+from leastwise.kernels.linear import Indexed, Linear
+from leastwise.variance.absorbed.hat_factors import effect_entries, partialling, raw_rows
 from leastwise.variance.covariance import Degrees, Freedom
 from leastwise.variance.scores import Scores
 
 MOST_COLUMNS = 500
+_GROWTH = 1e3  # of the rounding in the dummies' cross-products, up to which those may be taken as they stand
 
 
 def expanded(scores: Scores, purpose: str, advice: str, cluster: str | None = None) -> Scores:
@@ -44,7 +46,22 @@ def expanded(scores: Scores, purpose: str, advice: str, cluster: str | None = No
         return Linear.of([*z[:-1], *(dummies / np.sqrt(block.times)), z[-1]])
 
     sample = scores.sample.derive(lambda block: block, k + width)
-    return Scores(sample, with_dummies, scores.classical[0, 0] * np.eye(k + width), scores.df_residual)
+    wide = Scores(sample, with_dummies, scores.classical[0, 0] * np.eye(k + width), scores.df_residual)
+    size, slots = k + matrix.shape[0] + 1, k + len(whitening) + len(layout.parts) + 1
+    if slots > kernels.fused_width or (equations and (equations.lengths @ equations.root**2).max(initial=0) > _GROWTH):
+        return wide
+
+    def in_slots(block: Block) -> Linear:
+        z, (places, values) = (
+            kernels.transform(rows(block)),
+            effect_entries(whitening, *layout.entries(whitening, block)),
+        )
+        dummies = (part if block.counts is None else part / np.sqrt(block.counts) for part in chain(*values))
+        lone = np.append(np.arange(k), size - 1).astype(np.int32)[:, None]
+        columns = [*z[:-1], *dummies, z[-1]], [*lone[:-1], *(np.vstack(places) + np.int32(k)), lone[-1]]
+        return Linear(Indexed(*columns, np.zeros(size, np.intp)), np.zeros(size), np.eye(size), None)
+
+    return replace(wide, unmapped=(in_slots, scipy.linalg.block_diag(np.eye(k), matrix.toarray())), slotted=True)
 
 
 def padded(contrasts: Floats, k: int) -> Floats:

@@ -23,7 +23,7 @@ from leastwise.variance.absorbed.pieces import Piece
 _NARROW = 256  # features, for which one product with K is quicker than its steps
 
 
-def _entries(
+def effect_entries(
     whitening: Floats, levels: Integers, basis: Floats | None, columns: Integers, values: Floats | None
 ) -> tuple[list[Integers], list[Floats]]:
     """For Φ and then for B: each row's columns in Z, and its values there."""
@@ -45,7 +45,7 @@ def raw_rows(
     q: Floats,
 ) -> Any:
     """Z."""
-    places, entries = _entries(whitening, levels, basis, columns, values)
+    places, entries = effect_entries(whitening, levels, basis, columns, values)
     start = whitening[0].size + layout.starts[-1]
     places.append(np.broadcast_to(start + np.arange(len(q), dtype=np.int32)[:, None], q.shape))
     return by_rows(np.vstack(places), np.vstack([*entries, q]), start + len(q))
@@ -167,7 +167,7 @@ class Factors:
         """[Φ B] as the B of a table whose runs are the clusters, and whose A is 0."""
         assert piece.bounds is not None
         effects, (_, basis, columns, values, *_) = self.effects, piece.fields
-        places, entries = _entries(effects.whitening, piece.levels(), basis, columns, values)
+        places, entries = effect_entries(effects.whitening, piece.levels(), basis, columns, values)
         width = effects.whitening[0].size + effects.layout.starts[-1]
         return Cells(piece.bounds, np.zeros((1, basis.shape[1])), np.vstack(places), np.vstack(entries), width)
 

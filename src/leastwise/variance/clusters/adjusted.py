@@ -12,9 +12,11 @@ from leastwise.design.block import Block, ones
 from leastwise.execution.reduction import add
 from leastwise.execution.threads import ordered_map
 from leastwise.kernels.linear import Linear
+from leastwise.notes import Note
 from leastwise.variance.absorbed.corrections import adjusted_groups
+from leastwise.variance.absorbed.expanded import MOST_COLUMNS, Padded, expanded, padded
 from leastwise.variance.clustering import Clusters, group_sums
-from leastwise.variance.clusters.leverage import SERIES_LIMIT, Batch, ClusterLeverage, Held
+from leastwise.variance.clusters.leverage import SERIES_LIMIT, Batch, ClusterLeverage, Held, suits_slots
 from leastwise.variance.clusters.liang_zeger import one_way
 from leastwise.variance.covariance import (
     Contrasts,
@@ -198,6 +200,27 @@ def influence_meat(source: ClusterLeverage, influence: Influence, power: float, 
     return total(held) if held else source.run(total)
 
 
+def _as_dummies(
+    scores: Scores, asked: Contrasts, vcov: Vcov, clusters: Clusters, power: float, with_df: bool
+) -> tuple[Covariance, Floats | None] | None:
+    """Few effects in large clusters are quickest as dummies in slots. None for others, or if a slope is blind."""
+    effects, k = scores.effects, scores.k
+    assert effects
+    width = k + effects.whitening[0].size + effects.layout.starts[-1]
+    few = effects.exact and width <= MOST_COLUMNS and suits_slots(scores.sample, clusters, 2 * width)
+    if scores.influence or not few or not (wide := expanded(scores, "", "")).slotted:
+        return None
+    whole = Contrasts(padded(asked.singles, wide.k), padded(asked.joint, wide.k))
+    found, expected = adjusted_clusters(
+        replace(wide, sample=scores.sample), whole, vcov, clusters, power, with_df=with_df
+    )
+    if found.blind is not None and leans_on(found.blind, np.eye(wide.k, k)).any():
+        return None
+    result = replace(found, matrix=found.matrix[:k, :k], blind=None, cause=Note())
+    result = answered(Padded(found.degrees, wide.k), asked, result) if found.degrees else result
+    return result, None if expected is None else expected[:k, :k]
+
+
 def adjusted_clusters(
     scores: Scores, asked: Contrasts, vcov: Vcov, clusters: Clusters, power: float, *, with_df: bool
 ) -> tuple[Covariance, Floats | None]:
@@ -206,6 +229,9 @@ def adjusted_clusters(
     if (effects := scores.effects) and (
         effects.equations or vcov.sampled or scores.influence or clusters.owners(effects) is None
     ):
+        large = vcov.sampled and scores.sample.census.rows > EXACT_ROWS
+        if large and (quick := _as_dummies(scores, asked, vcov, clusters, power, with_df)):
+            return quick
         result, expected = adjusted_groups(scores, asked, vcov, clusters, power, with_df)
         if power > 0.5 and asked.singles.size:  # Its sums then give each cluster more than its share.
             effective = one_way(scores.least_squares, clusters, asked.singles)[2]

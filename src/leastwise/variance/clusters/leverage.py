@@ -5,7 +5,7 @@ f(H_g) Q_g′. So a large cluster is held as its cross-products, and a small one
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +15,9 @@ from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
-from leastwise.execution.reduction import R
+from leastwise.execution.reduction import R, Reduction, add
 from leastwise.execution.sums import GroupSums
+from leastwise.kernels import indexed
 from leastwise.kernels.absorbing import gather
 from leastwise.kernels.linear import FULL_LEVERAGE, Linear
 from leastwise.notes import Note
@@ -39,6 +40,7 @@ class Batch:
     inner: Floats  # Z_g, or H_g
     residual: Floats  # e_g, or Z_g′e_g, as a column
     signs: Floats | None = None
+    _adjustments: dict[tuple[float, bool], tuple[Floats, Floats]] = field(default_factory=dict)
 
     @staticmethod
     def of_rows(codes: Integers, rows: Floats, signs: Floats | None) -> "Batch":
@@ -65,6 +67,11 @@ class Batch:
 
         `divided` takes I off the former, and divides it by the hat.
         """
+        if (power, divided) not in self._adjustments:
+            self._adjustments[power, divided] = self._adjustment(power, divided)
+        return self._adjustments[power, divided]
+
+    def _adjustment(self, power: float, divided: bool) -> tuple[Floats, Floats]:
         hat = self.hat
         size = np.sqrt(np.einsum("gij,gij->g", hat, hat))
         if 0 < (largest := size.max()) < SERIES_LIMIT:
@@ -91,10 +98,14 @@ class Batch:
 
 def _stand_ins(products: Floats) -> Floats:
     """For each cluster, a few rows with the same cross-products as its own."""
-    sizes = np.sqrt(np.maximum(np.einsum("gii->gi", products), 1e-300))[:, None, :]
-    values, vectors = np.linalg.eigh(products / sizes / sizes.swapaxes(1, 2))
-    rows: Floats = (vectors * np.sqrt(np.maximum(values, 0))[:, None, :]).swapaxes(1, 2) * sizes
-    return rows
+    sizes = np.sqrt(np.einsum("gii->gi", products))[:, None, :]
+    scaled = products / (units := np.where(sizes > 0, sizes, 1.0)) / units.mT
+    try:  # They are often singular, and a ridge of about their rounding gets past that as a rule.
+        root = np.linalg.cholesky(scaled + 1e-14 * np.eye(scaled.shape[1]))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        root = vectors * np.sqrt(np.maximum(values, 0))[:, None, :]
+    return np.asarray(root.swapaxes(1, 2) * sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +119,18 @@ class Held:
     rows: Floats
     count: int
     signs: Floats | None = None
+
+    @staticmethod
+    def of_grams(hat: Hat, halves: Floats, codes: Integers) -> "Held":
+        """From cross-products of [X e]. A cluster needs a row only for each column that is not 0 all over it."""
+        assert hat.in_slots
+        unused, copies = np.einsum("gii->gi", halves[0])[codes] == 0, range((len(halves) + 1) // 2)
+        used = np.argsort(unused, axis=1, kind="stable")[:, : unused.shape[1] - unused.sum(axis=1).min()]
+        own = indexed.completed(halves[:, codes[:, None, None], used[:, :, None], used[:, None, :]])
+        rows = _stand_ins(np.block([[own[a + b] for a in copies] for b in copies]))
+        rows = rows @ hat.in_slots[1][np.hstack([used + copy * unused.shape[1] for copy in copies])]
+        table, owners = np.empty((0, len(upper_pairs(hat.width + 1)[0]))), codes.repeat(rows.shape[1])
+        return Held(hat.width, codes[:0], table, owners, rows.reshape(len(owners), -1), len(codes), hat.signs)
 
     def batches(self, work: int = 0, room: int = 0) -> Iterator[Batch]:
         """As many clusters as fit in the cache, or in `room`, with `work` more values for each."""
@@ -179,6 +202,11 @@ class Held:
         return span_of(np.concatenate(directions).T), sorted(owners)
 
 
+def suits_slots(sample: Sample, clusters: Clusters, width: int) -> bool:
+    """Whether the clusters are so few and large that each is best held as the cross-products of these columns."""
+    return clusters.count * width**2 <= 3 * _SMALL and clusters.count * width < 2 * sample.census.rows
+
+
 @dataclass(frozen=True, eq=False)
 class ClusterLeverage:
     sample: Sample
@@ -191,6 +219,16 @@ class ClusterLeverage:
         clusters, sample = self.clusters, self.sample
         sizes = clusters.sizes(sample)
         count = clusters.require_two(int(np.count_nonzero(sizes)))
+        if self.hat.in_slots and suits_slots(sample, clusters, len(self.hat.in_slots[1])):
+            plain, hat, present = self.hat.in_slots[0], self.hat, np.flatnonzero(sizes)
+
+            def grams(block: Block) -> Floats:
+                w, own = block.sampling, summable(plain(block), block)
+                weights = [None] if signs is None or w is None else [w, None, 1 / w]
+                return np.array([indexed.group_grams(own, each, clusters(block), clusters.count) for each in weights])
+
+            gathering = Reduction(grams, add, lambda found: finish(Held.of_grams(hat, found, present)))
+            return (sample.in_slots or sample).run(gathering)
         is_large = sizes > (k if k > 6 and sample.census.rows * k <= _SMALL else (k + 1) // 2)  # for time, or memory
         large, slots = np.flatnonzero(is_large), np.where(is_large, is_large.cumsum() - 1, -1).astype(np.int32)
 
