@@ -224,8 +224,12 @@ class RowDegrees:
         squares, rows = self._squares, self.scores.sample.census.rows
         mapping = 0 if squares.change is None else squares.size**2 * (2 * (features or squares.size) + 200)
         if features is None:
-            return mapping + 2 * squares.size**3 + rows * (2 * squares.size**2 if squares.lookup is None else 10_000)
-        return mapping + rows * squares.size * (2 * features + 80)
+            return (
+                mapping
+                + 2 * squares.size**3
+                + rows * (squares.size * (2 * squares.size + 200) if squares.lookup is None else 10_000)
+            )
+        return mapping + rows * squares.size * (2 * features + 200)
 
     def _pairs_are_quicker(self, features: int, otherwise: float) -> bool:
         pairs = flops(self.scores.sample.census.rows, self.hat.width, features) + _SETTING_UP

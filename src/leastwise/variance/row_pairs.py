@@ -11,6 +11,7 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.sample import Sample
+from leastwise.execution.threads import ordered_map
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.variance.hat import Hat
 
@@ -27,6 +28,7 @@ class RowPairs:
     signed: Floats
     weights: Floats  # 1 / (1 − h)^power, for all the copies of a row
     itself: Floats  # Σ M² over the pairs among those copies, as a mean
+    threads: int
 
     @staticmethod
     def of(sample: Sample, hat: Hat, power: int) -> "RowPairs":
@@ -34,18 +36,21 @@ class RowPairs:
         seen = (leverage := hat.leverage(rows[:-1])) < FULL_LEVERAGE
         rows, h = rows.compress(seen, axis=1), leverage[seen]
         z, counts = rows[:-1], rows[-1]
-        return RowPairs(z, hat.signed(z), counts / (1 - h) ** power, ((1 - h) ** 2 + (counts - 1) * h**2) / counts)
+        itself = ((1 - h) ** 2 + (counts - 1) * h**2) / counts
+        return RowPairs(z, hat.signed(z), counts / (1 - h) ** power, itself, sample.executor.threads)
 
     def _apart(self, total: Callable[[slice, slice, Floats], Floats]) -> Floats:
         """Over distinct rows. `total` takes a band, the rows from there on, and their entries of H, which are 0 unless
         the second row is the later."""
-        found, later = np.zeros(1), np.triu(np.ones((_BAND, _BAND)), 1)
-        for start in range(0, self.z.shape[1], _BAND):
+        later = np.triu(np.ones((_BAND, _BAND)), 1)
+
+        def summed(start: int) -> Floats:
             band, rest = slice(start, start + _BAND), slice(start, None)
             hat = self.signed[:, band].T @ self.z[:, rest]
             hat[:, : len(hat)] *= later[: len(hat), : len(hat)]
-            found = found + 2 * total(band, rest, hat)
-        return found
+            return 2 * total(band, rest, hat)
+
+        return sum(ordered_map(summed, range(0, self.z.shape[1], _BAND), self.threads), np.zeros(1))
 
     def single(self, contrasts: Floats) -> Floats:
         w = np.square(contrasts.T @ self.z) * self.weights

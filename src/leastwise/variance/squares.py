@@ -19,6 +19,7 @@ from leastwise.kernels.linear import Indexed, Linear
 from leastwise.variance.hat import Hat
 
 _NARROW = 10
+_WIDE = 100  # products, from which a list of them costs more than it saves
 _PIECE = 1 << 17
 _CONDITION = 50  # of Y, whose fourth power is lost to rounding
 
@@ -98,9 +99,9 @@ class Squares:
             return first, second
         totals, step = np.zeros((2, self.size, self.size)), max(_PIECE // self.size, 256)
         for piece in (slice(start, start + step) for start in range(0, z.shape[1], step)):
-            own = Linear.of(self.products(z[:, piece]))
-            for total, weight in zip(totals, weights, strict=True):
-                total += kernels.gram(own._replace(scale=np.sqrt(weight[piece])))
+            own = self.products(z[:, piece])
+            for total, root in zip(totals, (np.sqrt(weight[piece]) for weight in weights), strict=True):
+                total += kernels.gram(Linear.of(own, root)) if self.size < _WIDE else (scaled := own * root) @ scaled.T
         return totals[0], totals[1]
 
     def _in_slots(self, columns: Indexed, scale: Floats | None, z: Floats) -> Indexed | None:

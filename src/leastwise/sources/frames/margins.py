@@ -51,7 +51,8 @@ def _words(column: Any, spans: Sequence[slice]) -> Words | None:
         if all(outer) and len(joined) < 100 * SHORT and text.type == "large_string":
             return Words(outer, str(joined, "latin-1"))
     if type(column) is np.ndarray and column.ndim == 1:
-        return Words.of(map(str, filter(None, chain.from_iterable(column[span].tolist() for span in spans))))
+        cells = list(filter(None, chain.from_iterable(column[span].tolist() for span in spans)))
+        return Words(list(map(str, cells[:1] + cells[-3:])), "".join(map(str, set(cells))))
     parts = (_cells(column if span == slice(None) else column[span]) for span in spans)
     return Words.of(chain.from_iterable(cells.to_list() for cells in parts))
 

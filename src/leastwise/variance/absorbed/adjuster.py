@@ -13,12 +13,13 @@ from leastwise.errors import LeastwiseError
 from leastwise.kernels import absorbing as kernels
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.variance.absorbed import lanczos
-from leastwise.variance.absorbed.hat_factors import Factors
+from leastwise.variance.absorbed.hat_factors import Factors, renumbered
 from leastwise.variance.absorbed.pieces import Piece
 from leastwise.variance.row_degrees import EXACT_ROWS
 
 _STEPS = (3, 9, 27, 81, 243)
 _MANY = 500  # clusters in a piece
+_PAIRS_PER_ROW = 200
 _ROOM = 1 << 22  # values
 _NONE = np.empty((0, 0))
 
@@ -64,9 +65,12 @@ class Adjuster:
     def is_quick(self, piece: Piece) -> bool:
         """Whether a kernel does the work, and not the sparse factors."""
         plain = self.factors.weighted is None and not self.factors.solves
-        return plain and (
-            piece.bounds is None or (kernels.compiled and (bool(piece.runs) or self.factors.whole_inverse is not None))
-        )
+        if not plain or piece.bounds is None or piece.runs:
+            return plain and (piece.bounds is None or kernels.compiled)
+        # The kernel joins every two levels that a cluster touches.
+        touched = np.minimum(piece.sizes, self.factors.effects.whitening[0].size).astype(np.float64)
+        few = touched @ touched <= _PAIRS_PER_ROW * piece.bounds[-1]
+        return bool(few and kernels.compiled and self.factors.whole_inverse is not None)
 
     def __call__(self, piece: Piece) -> Adjusted:
         plain, q = self.is_quick(piece), self.loading(piece)
@@ -130,9 +134,8 @@ class Adjuster:
         fields, sizes = piece.fields, self.factors.effects.layout.groupings[0].sizes
         if self.factors.weighted is None or fields.sampling is None or sizes is None:
             return q
-        keys, cells, counts = np.unique(
-            piece.groups * np.int64(len(sizes)) + piece.levels(), return_inverse=True, return_counts=True
-        )
+        keys, cells = renumbered(piece.groups * np.int64(len(sizes)) + piece.levels())
+        counts = np.bincount(cells)
         rest = np.vstack([fields.basis * np.sqrt(fields.sampling) * (counts == sizes[keys % len(sizes)])[cells], q])
         for index, axis in enumerate(rest[: len(fields.basis)]):
             squares = np.maximum(np.bincount(cells, axis * axis), 1e-300)

@@ -67,11 +67,20 @@ def partialling(effects: Absorber, k: int) -> Any:
     return identity - scipy.sparse.csr_array((cross.data, (cross.row, own + cross.col)), identity.shape)
 
 
+def renumbered(keys: Integers) -> tuple[Integers, Integers]:
+    """The distinct keys in order, and each one's place among them. In a narrow range that needs no sorting."""
+    if (most := int(keys.max(initial=0))) > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    occurs = np.zeros(most + 1, np.bool_)
+    occurs[keys] = True
+    return np.flatnonzero(occurs), (occurs.cumsum(dtype=np.int32) - np.int32(1)).take(keys)
+
+
 def _localised(matrix: Any, groups: Integers) -> tuple[Any, Integers, Integers]:
     """The matrix with separate columns for each group of rows; and those columns' groups and origins."""
     width = max(matrix.shape[1], 1)
     keys = np.repeat(groups, np.diff(matrix.indptr)) * np.int64(width) + matrix.indices
-    keys, places = np.unique(keys, return_inverse=True)
+    keys, places = renumbered(keys)
     local = scipy.sparse.csr_array((matrix.data, places, matrix.indptr), (len(groups), len(keys)))
     return local, *np.divmod(keys, width)
 
