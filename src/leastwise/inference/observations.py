@@ -91,10 +91,11 @@ def beside_data(table: Table, pieces: Iterable[Piece]) -> Iterator[tuple[Integer
             while positions[done] >= offset + frame.height:
                 offset, frame = offset + frame.height, next(frames)
             stop = int(np.searchsorted(positions, offset + frame.height))
-            parts.append(frame[positions[done:stop] - offset])
+            parts.append(frame if stop - done == frame.height else frame[positions[done:stop] - offset])
             done = stop
-        result = pl.DataFrame(columns)
+        result = pl.DataFrame([pl.Series(name, values) for name, values in columns.items()])
         if parts:
             data = pl.concat(parts, how="vertical_relaxed")
-            result = data.rename({name: f"{name}_data" for name in data.columns if name in columns}).hstack(result)
+            clashes = {name: f"{name}_data" for name in data.columns if name in columns}
+            result = (data.rename(clashes) if clashes else data).hstack(result)
         yield positions, result

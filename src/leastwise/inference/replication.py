@@ -6,7 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from leastwise.model.model import Model
@@ -47,7 +47,7 @@ class Replication:
         )
         values = {
             **estimates.parameters,
-            **asdict(estimates.sampling),
+            **vars(estimates.sampling),
             **(model.origin.options if model.origin else {}),
             "vcov": None if vcov.variance is default else vcov.name,
             "cluster": None

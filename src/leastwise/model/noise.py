@@ -85,9 +85,10 @@ def _candidates(variables: Floats, rows: float) -> list[tuple[Feature, ...]]:
 def _gamma(x: Floats, ratios: Floats, times: Floats, enough: float) -> tuple[Floats, float, float]:
     """Newton's method. Gives the coefficients, the deviance and Pearson's dispersion."""
     coefficients, index, length = np.zeros(len(x)), np.zeros(len(ratios)), 1.0
-    ridge, totals = 1e-10 * times.sum() * np.eye(len(x)), x @ times
+    totals = x @ times
     weighted = shares = times * ratios
     loss, rows = float(weighted.sum()), Linear.of(x)
+    ridge = 1e-10 * totals[0] * rows.matrix
     for _ in range(50):
         if length == 1:
             hessian = kernels.gram(rows._replace(scale=np.sqrt(shares)))
@@ -102,7 +103,8 @@ def _gamma(x: Floats, ratios: Floats, times: Floats, enough: float) -> tuple[Flo
             index, shares, loss, length = trial, trial_shares, trial_loss, 1.0
         else:
             length /= 2
-    return coefficients, 2 * loss, float(times @ (shares / times - 1) ** 2 / times.sum())
+    excess = shares - times
+    return coefficients, 2 * loss, float(excess @ (excess / times) / totals[0])
 
 
 def fit_noise(variables: Floats, squares: Floats, times: Floats, variance: float) -> NoiseModel:

@@ -21,7 +21,7 @@ from leastwise.variance.series import Piece
 _BINS = 2048  # of a long series, within which the calibration, but not the scores, takes the cosines as straight
 _ORDERS = 9  # of the cosines' Taylor series within a bin, which reach full precision
 _CHUNK = 16
-_IN_CACHE = 1 << 16  # values
+_IN_CACHE = 1 << 17  # values
 _WIDEST_TENSOR = 48
 
 

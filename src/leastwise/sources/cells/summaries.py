@@ -84,7 +84,10 @@ def near_sums(parts: Floats) -> Integers:
     # Such a row is about half the sum up to it, or from it on. That is rare, and cheap to see.
     reach = parts * (2 + _CLOSE)
     votes: dict[int, int] = {}
-    for at in np.flatnonzero((so_far < reach) | (so_far[:, -1:] - so_far + parts < reach)).tolist():
+    large = np.flatnonzero((so_far < reach) | (so_far[:, -1:] - so_far + parts < reach))
+    twice, upto, whole = 2 * parts.take(large), so_far.take(large), so_far[:, -1].take(large // (last + 1))
+    gaps = np.abs(np.array([whole, upto, whole - upto + twice / 2]) - twice).min(axis=0)
+    for at in large[gaps <= _CLOSE * twice].tolist():
         column, row = divmod(at, last + 1)
         if (own := parts.item(at)) in (0, 2, 3):  # as in any column that counts the rows or the periods
             continue

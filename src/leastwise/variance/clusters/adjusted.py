@@ -1,7 +1,7 @@
 """Cluster-robust variances that allow for leverage, and CR2 (Bell and McCaffrey 2002)."""
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,6 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block, ones
-from leastwise.execution.reduction import add
-from leastwise.execution.threads import ordered_map
 from leastwise.kernels.linear import Linear
 from leastwise.notes import Note
 from leastwise.variance.absorbed.corrections import adjusted_groups
@@ -72,7 +70,7 @@ def _slight_sweep(held: Held, asked: Contrasts, power: float, threads: int) -> t
             concentration, gamma = _concentration(batch, asked.singles), (along @ along.swapaxes(1, 2)).T
         return scores @ scores.T, concentration, np.square(gamma).sum() + np.square(np.einsum("ssg->g", gamma)).sum()
 
-    meat, concentration, own = reduce(add, ordered_map(summarise, held.batches(4 * held.k**2), threads))
+    meat, concentration, own = held.total(summarise, threads, 4 * held.k**2)
     q = joint.shape[1]
     found = ((asked.singles, 1, 1 / concentration), (joint, q, np.array([q * (q + 1) / (own or 1.0)])))
     answers = [(c, size, Freedom(df * (1 - largest), np.zeros(len(df), dtype=bool))) for c, size, df in found]
@@ -102,7 +100,7 @@ def _sweep(held: Held, power: float, threads: int, families: list[Tests], single
     each = held.k * max([1, singles.shape[1], *(family.contrasts.shape[1] for family in families)])
     # A batch's work must outweigh adding up its sums, so it may hold as many values as they do.
     sums = max([held.k**2, *(f.count * (held.k * f.q) ** 2 for f in families if f.method == "moments")])
-    return _Sweep(*reduce(add, ordered_map(summarise, held.batches(each, sums), threads)))
+    return _Sweep(*held.total(summarise, threads, each, sums))
 
 
 def _freedom(contrasts: Floats, q: int, power: float, general: bool, threads: int, held: Held) -> Freedom:
@@ -195,7 +193,7 @@ def influence_meat(source: ClusterLeverage, influence: Influence, power: float, 
         return errors @ errors.T
 
     def total(held: Held) -> Floats:
-        return reduce(add, map(meat, held.batches(width)))
+        return held.total(meat, 1, width)
 
     return total(held) if held else source.run(total)
 

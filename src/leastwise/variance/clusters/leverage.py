@@ -6,7 +6,7 @@ f(H_g) Q_g′. So a large cluster is held as its cross-products, and a small one
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.execution.reduction import R, Reduction, add
 from leastwise.execution.sums import GroupSums
+from leastwise.execution.threads import ordered_map
 from leastwise.kernels import indexed
 from leastwise.kernels.absorbing import gather
 from leastwise.kernels.linear import FULL_LEVERAGE, Linear
@@ -135,6 +136,11 @@ class Held:
     def batches(self, work: int = 0, room: int = 0) -> Iterator[Batch]:
         """As many clusters as fit in the cache, or in `room`, with `work` more values for each."""
         return iter(self._all) if self.is_small and self.count * work <= _SMALL else self._batches(work, room)
+
+    def total(self, summarise: Callable[[Batch], R], threads: int, work: int, room: int = 0) -> R:
+        """Waking a thread takes longer than a few thousand small rows do."""
+        threads = threads if self.table.size + self.rows.size > _SMALL // 32 else 1
+        return reduce(add, ordered_map(summarise, self.batches(work, room), threads))
 
     @property
     def is_small(self) -> bool:
