@@ -94,3 +94,22 @@ def test_the_summary_is_the_same_once_the_data_are_gone(formula, options, source
     if given is not data:
         given.unlink()
     assert str(fit) == expected
+
+
+SHARING = {
+    "lazy": lambda data: pl.DataFrame(data).lazy(),
+    "series": lambda data: {name: pd.Series(values, copy=False) for name, values in data.items()},
+    "uncopied": lambda data: pd.DataFrame(data, copy=False),
+    "chunks": lambda data: pl.concat(pl.DataFrame(data).iter_slices(len(data["y"]) // 2), rechunk=False),
+}
+
+
+@pytest.mark.parametrize("n", [200, 50_000])
+@pytest.mark.parametrize("table", SHARING)
+def test_a_table_that_shares_memory_unawares_cannot_change_the_summary(table, n):
+    z, u, e = np.random.default_rng(0).normal(size=(3, n))
+    data = {"y": z + u + e, "x": z + u, "z": z}
+    expected, fit = (lw.iv("y ~ [x ~ z]", SHARING[table](data)) for _ in range(2))
+    expected = expected.summary().to_dict()
+    data["x"][:5] = data["z"][:5] = 50
+    assert fit.summary().to_dict() == expected

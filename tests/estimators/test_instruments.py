@@ -186,3 +186,9 @@ def test_a_series_whose_residuals_cannot_see_the_slope_has_no_test():
     data = {"y": [0.5, -0.6, 1.7, -1.6], "x": [-0.7, -0.5, -0.8, -0.4], "z": [0.6, 1.5, 0.8, 0.4], "g": [2, 0, 0, 2]}
     fit = lw.iv("y ~ [x ~ z] | g", data | {"t": range(4)}, time="t")
     assert np.isnan([fit.p_value["x"], fit.f_test.p_value]).all()
+
+
+def test_clusters_that_leave_next_to_no_degrees_of_freedom_rule_out_no_value():
+    z, v, u, e = np.random.default_rng(5).normal(size=(4, 50))
+    data = {"y": z + 2 * u + e, "x": z + u, "z": z, "v": v, "c": np.repeat([0, 1, 2], [40, 8, 2])}
+    assert lw.iv("y ~ [x ~ z + v] | c", data, cluster="c").instruments.anderson_rubin == ((-np.inf, np.inf),)

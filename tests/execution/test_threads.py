@@ -61,3 +61,16 @@ def test_threads_change_no_prediction_and_no_note(data):
     assert found[0][0].equals(found[1][0])
     assert found[0][1] == found[1][1]
     assert f"{data.filter(pl.col('t') == 8, pl.col('x').is_not_nan()).height:,} rows" in " ".join(found[1][1])
+
+
+def test_blas_is_held_to_one_thread_whichever_thread_asks():
+    from concurrent.futures import ThreadPoolExecutor
+
+    from leastwise.execution.threads import _blas_libraries, serial_blas
+
+    def counts():
+        with serial_blas():
+            return {library.get_num_threads() for library in _blas_libraries()}
+
+    with ThreadPoolExecutor(1) as pool:
+        assert counts() == pool.submit(counts).result() <= {1}

@@ -50,8 +50,9 @@ def test_every_number_is_that_of_dense_columns(seed, n, terms, vcov, cluster, we
 @pytest.mark.parametrize("terms", ["x + f | g", "x + f | g + h", "x | h[f] + g", "x + I((g == 3) * f) | g + town"])
 def test_few_effects_under_sampling_weights_give_what_many_would(terms, cluster, counts, monkeypatch):
     data, options = survey(3, 12_000), {"cluster": cluster, "sampling_weights": "w", "freq_weights": counts}
+    monkeypatch.setattr(adjusted, "_CUBED_PER_ROW", 10**6)
     quick = lw.ols(f"y ~ {terms}", data, **options)
-    monkeypatch.setattr(adjusted, "MOST_COLUMNS", 0)
+    monkeypatch.setattr(adjusted, "_CUBED_PER_ROW", 0)
     general = lw.ols(f"y ~ {terms}", data, **options)
     np.testing.assert_allclose(numbers(quick), numbers(general), 1e-7)
     np.testing.assert_allclose(quick.test("x = 1").df, general.test("x = 1").df, 1e-7)

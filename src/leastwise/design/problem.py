@@ -283,7 +283,7 @@ class Plan:
         sample = Sample(table, executor, builder, len(columns) + BLOCK_ROOM * bool(groupings))
         if self.sampling.sampling_weights:
             mean = (sample.in_slots or sample).total(lambda block: block.masses.sum()) / sample.census.n
-            sample = replace(sample.derive(partial(_sampled, mean)), only_reweights=True)
+            sample = sample.reweighted(partial(_sampled, mean))
         for name in (term.name for term in formula.terms if len(design.levels.get(term.name, ())) > _MANY_LEVELS):
             template = "{name} has {levels:,} levels. Absorbing them is much faster: write it as y ~ x | {column}."
             notes.append(note("many levels", template, name=quoted(name), levels=len(design.levels[name]), column=name))

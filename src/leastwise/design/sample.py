@@ -13,7 +13,6 @@ from leastwise.design.block import Block, Builder
 from leastwise.design.selection import Census
 from leastwise.errors import listed
 from leastwise.execution.reduction import B, Executor, R, Reduction, S, Span, unchanged
-from leastwise.sources.frames.memory import MemoryTable
 from leastwise.sources.table import Table
 
 # A block of about 16 MB stays in the cache, and is long enough that the interpreter's share of the work is small.
@@ -21,6 +20,7 @@ BLOCK_VALUES = 1 << 21
 FEWEST_ROWS, MOST_ROWS = 1 << 10, 1 << 18
 PILOT_ROWS = 1 << 12
 KEPT_VALUES = 1 << 23
+_COPIED_ROWS = 1 << 15
 _KEPT_WIDTH = 32  # so that most auxiliary regressions take blocks of the same length
 
 # Until glibc has seen a large array freed, it hands back every temporary's pages and has them faulted in again, which
@@ -72,7 +72,8 @@ class Passes(Generic[B]):
             partitions = list(self.table.partitions())
             if len(partitions) > 1:
                 return None
-            census, whole = self.build(Span(partitions[0], 0, 0, self.table.size), self.memory.census)
+            partition = partitions[0].copied() if self._is_copied else partitions[0]
+            census, whole = self.build(Span(partition, 0, 0, self.table.size), self.memory.census)
             self._record(census)
             self.memory.whole = whole
         block: B = self.change(self.memory.whole) if self.change else self.memory.whole
@@ -80,9 +81,13 @@ class Passes(Generic[B]):
 
     @property
     def is_at_hand(self) -> bool:
-        """Whether the rows are in our memory, where nothing can change them or take them away."""
-        held = isinstance(self.table, MemoryTable) or (self._fits_a_block and self.memory.whole is not None)
-        return held and not self.table.borrowed
+        """Whether we hold the rows in one block of our own, which nothing can change or take away."""
+        return self._fits_a_block and self.memory.whole is not None and self._is_copied
+
+    @property
+    def _is_copied(self) -> bool:
+        """Many kinds of table share memory with their owner. A borrowed one must show a change, and not hide it."""
+        return (self.table.size or 0) <= _COPIED_ROWS and not self.table.borrowed
 
     def _record(self, census: Census) -> None:
         if self.memory.census is None:
@@ -136,6 +141,10 @@ class Sample(Passes[Block]):
         before = self.change
         both = (lambda block: change(before(block))) if before else change
         return Sample(self.table, self.executor, self.build, max(width, self.width), both, self.memory)
+
+    def reweighted(self, change: Callable[[Block], Block]) -> "Sample":
+        """For a change that leaves the columns as they are."""
+        return replace(self.derive(change), only_reweights=self.only_reweights or not self.change)
 
     @property
     def in_cache(self) -> "Sample":

@@ -1,7 +1,6 @@
 """Results that wait until they are wanted, since most fits are never asked for all that they could say."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Generic
 
 from leastwise.execution.reduction import R
@@ -9,10 +8,14 @@ from leastwise.execution.threads import serial_blas
 
 
 class Later(Generic[R]):
-    def __init__(self, find: Callable[[], R]) -> None:
-        self._find = find
+    _value: R
 
-    @cached_property
+    def __init__(self, find: Callable[[], R]) -> None:
+        self._find: Callable[[], R] | None = find
+
+    @property
     def value(self) -> R:
-        with serial_blas():
-            return self._find()
+        if find := self._find:  # Two threads may both find it, which does no harm.
+            with serial_blas():
+                self._value, self._find = find(), None
+        return self._value

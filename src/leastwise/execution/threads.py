@@ -37,6 +37,12 @@ def _blas_libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _limit(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    if hasattr(library, "clear_controlling_thread"):  # From threadpoolctl 3.8, no other thread could set it after us.
+        library.clear_controlling_thread()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread, whose own threads would fight ours and would make results depend on their number."""
@@ -45,7 +51,7 @@ def serial_blas() -> Iterator[None]:
         if not _holders:
             _restore[:] = [(library, library.get_num_threads()) for library in _blas_libraries()]
             for library, _ in _restore:
-                library.set_num_threads(1)
+                _limit(library, 1)
         _holders += 1
     try:
         yield
@@ -54,7 +60,7 @@ def serial_blas() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 for library, threads in _restore:
-                    library.set_num_threads(threads)
+                    _limit(library, threads)
 
 
 def ordered_map(task: Callable[[S], R], items: Iterable[S], threads: int) -> Iterator[R]:

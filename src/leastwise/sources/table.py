@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,15 @@ class Partition:
     numbers: Mapping[str, Callable[[int, int], Floats]]  # float64, NaN where missing
     codes: Mapping[str, Callable[[int, int], Integers]]  # positions in Table.labels, -1 where missing
     memo: dict[Hashable, Any] | None = None  # if it stays in memory: what one pass leaves for the next
+
+    def copied(self) -> "Partition":
+        """The same, with readers that give no view of other memory."""
+        numbers, codes = ({n: partial(_owned, read) for n, read in kind.items()} for kind in (self.numbers, self.codes))
+        return Partition(self.size, numbers, codes, self.memo)
+
+
+def _owned(read: Callable[[int, int], Any], start: int, stop: int) -> Any:
+    return values if (values := read(start, stop)).base is None else values.copy()
 
 
 @dataclass(frozen=True)

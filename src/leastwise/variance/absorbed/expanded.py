@@ -21,24 +21,28 @@ _GROWTH = 1e3  # of the rounding in the dummies' cross-products, up to which tho
 
 def expanded(scores: Scores, purpose: str, advice: str, cluster: str | None = None) -> Scores:
     """The scores of the regression with dummies, which follow the slopes. A needs none if it is nested."""
-    effects, rows, k = scores.effects, scores.rows, scores.k
-    if effects is None:
+    if (effects := scores.effects) is None:
         return scores
-    layout, whitening, equations = effects.layout, effects.whitening, effects.equations
-    own = np.flatnonzero(np.einsum("jjl->lj", whitening))
-    width = effects.rank
-    if cluster and effects.owners(layout.groupings[0], cluster) is not None:
-        own, width = own[:0], width - len(own)
+    nested = bool(cluster and effects.owners(effects.layout.groupings[0], cluster) is not None)
+    width = effects.rank - nested * np.count_nonzero(np.einsum("jjl->lj", effects.whitening))
     if width > MOST_COLUMNS or not effects.exact:
         which = "that are not nested in the clusters" if cluster else "in all"
         raise LeastwiseError(
             f"{purpose} takes up to {MOST_COLUMNS} absorbed effects {which}, and here are {width:,}. {advice}"
         )
-    if not width:
-        return replace(scores, effects=None)
+    return as_columns(scores, nested) if width else replace(scores, effects=None)
+
+
+def as_columns(scores: Scores, without_a: bool = False) -> Scores:
+    """The same, for effects that are known to be few and exact."""
+    effects, rows, k = scores.effects, scores.rows, scores.k
+    assert effects
+    layout, whitening, equations = effects.layout, effects.whitening, effects.equations
+    own = np.flatnonzero(np.einsum("jjl->lj", whitening) * (not without_a))
     whole, start = partialling(effects, 0), whitening[0].size
     others = [scipy.sparse.csr_array(whole[:, start:] @ equations.root)] if equations else []
     matrix = scipy.sparse.hstack([whole[:, own], *others], "csr")
+    width = matrix.shape[1]
 
     def with_dummies(block: Block) -> Linear:
         z, entries = kernels.transform(rows(block)), layout.entries(whitening, block)

@@ -12,7 +12,7 @@ from leastwise.design.block import Block, ones
 from leastwise.kernels.linear import Linear
 from leastwise.notes import Note
 from leastwise.variance.absorbed.corrections import adjusted_groups
-from leastwise.variance.absorbed.expanded import MOST_COLUMNS, Padded, expanded, padded
+from leastwise.variance.absorbed.expanded import Padded, as_columns, padded
 from leastwise.variance.clustering import Clusters, group_sums
 from leastwise.variance.clusters.leverage import SERIES_LIMIT, Batch, ClusterLeverage, Held, suits_slots
 from leastwise.variance.clusters.liang_zeger import one_way
@@ -33,6 +33,7 @@ from leastwise.variance.pair_sums import AFFORDABLE_FLOPS, AFFORDABLE_VALUES, Te
 from leastwise.variance.row_degrees import EXACT_ROWS
 from leastwise.variance.scores import Influence, Scores, summable
 
+_CUBED_PER_ROW = 150
 _Answer = tuple[Floats, int, Freedom]  # contrasts, how many are tested at once, and their degrees of freedom
 
 
@@ -204,9 +205,13 @@ def _as_dummies(
     """Few effects in large clusters are quickest as dummies in slots. None for others, or if a slope is blind."""
     effects, k = scores.effects, scores.k
     assert effects
-    width = k + effects.whitening[0].size + effects.layout.starts[-1]
-    few = effects.exact and width <= MOST_COLUMNS and suits_slots(scores.sample, clusters, 2 * width)
-    if scores.influence or not few or not (wide := expanded(scores, "", "")).slotted:
+    own, others, owners = effects.whitening[0].size, k + effects.layout.starts[-1], clusters.owners(effects)
+    used = others + (own if owners is None else len(effects.whitening) * int(np.bincount(owners).max()))
+    # Each cluster takes the eigenvectors of a matrix with two rows for each column that it uses.
+    quicker = clusters.count * (2 * used) ** 3 <= _CUBED_PER_ROW * scores.sample.census.rows
+    if scores.influence or not (effects.exact and quicker and suits_slots(scores.sample, clusters, 2 * (own + others))):
+        return None
+    if not (wide := as_columns(scores)).slotted:
         return None
     whole = Contrasts(padded(asked.singles, wide.k), padded(asked.joint, wide.k))
     found, expected = adjusted_clusters(
@@ -227,8 +232,7 @@ def adjusted_clusters(
     if (effects := scores.effects) and (
         effects.equations or vcov.sampled or scores.influence or clusters.owners(effects) is None
     ):
-        large = vcov.sampled and scores.sample.census.rows > EXACT_ROWS
-        if large and (quick := _as_dummies(scores, asked, vcov, clusters, power, with_df)):
+        if vcov.sampled and (quick := _as_dummies(scores, asked, vcov, clusters, power, with_df)):
             return quick
         result, expected = adjusted_groups(scores, asked, vcov, clusters, power, with_df)
         if power > 0.5 and asked.singles.size:  # Its sums then give each cluster more than its share.

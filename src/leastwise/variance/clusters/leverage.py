@@ -210,7 +210,8 @@ class Held:
 
 def suits_slots(sample: Sample, clusters: Clusters, width: int) -> bool:
     """Whether the clusters are so few and large that each is best held as the cross-products of these columns."""
-    return clusters.count * width**2 <= 3 * _SMALL and clusters.count * width < 2 * sample.census.rows
+    values, size = clusters.count * width**2, sample.census.rows / clusters.count
+    return values <= 3 * _SMALL and size > width * (0.5 if values < _SMALL // 3 else 4)
 
 
 @dataclass(frozen=True, eq=False)
