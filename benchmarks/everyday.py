@@ -18,7 +18,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 from common import duration, markdown
-from jobs import JOBS, SMALL, STATES, survey
+from jobs import FITS, JOBS, SMALL, STATES, survey
 
 import leastwise as lw
 
@@ -72,6 +72,8 @@ def calls(frame, source, path):
         data, read = path, partial(READERS[source], path)
     for name, (ours, others) in JOBS.items():
         yield name, partial(ours, data), [lambda peer=peer: peer(read()) for peer in others]
+    for name, (ours, others) in FITS.items():
+        yield f"{name}, printed", partial(ours, data, True), [lambda peer=peer: peer(read(), True) for peer in others]
 
 
 def measure(sizes=(2000, 500_000), sources=("pandas",), words=()):

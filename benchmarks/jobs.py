@@ -1,5 +1,6 @@
 """Everyday jobs: for each, our call under its defaults, and the peers' calls under their usual robust variance."""
 
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -55,12 +56,20 @@ def pyfixest(formula, data, cluster=None, weights=None):
 
 
 def fitting(formula, theirs=None, **options):
-    """A fit and its errors."""
+    """A fit and its errors. If a call is told `printed`, a fit and its printed summary."""
     verb, theirs = "iv" if "[" in formula else "ols", theirs or formula
     peers = [statsmodels] * (not set("|[") & set(formula)) + [pyfixest] * bool(find_spec("pyfixest"))
     same = {name.removeprefix("sampling_"): value for name, value in options.items()}
-    others = [lambda data, peer=peer: peer(theirs, data, **same) for peer in peers[: 1 if "time" in options else 2]]
-    return lambda data: getattr(lw, verb)(formula, data, **options).se, others
+
+    def ours(data, printed=False):
+        fit = getattr(lw, verb)(formula, data, **options)
+        return str(fit) if printed else fit.se
+
+    def other(peer, data, printed=False):
+        fit = peer(theirs, data, **same)
+        return printed and str(fit.summary() if peer is statsmodels else fit.tidy())
+
+    return ours, [partial(other, peer) for peer in peers[: 1 if "time" in options else 2]]
 
 
 def after(formula, ours, theirs):
@@ -123,9 +132,8 @@ def band(fit, data):
 STATES, SMALL = "y ~ x + educ + C(state)", "y ~ x + educ + sex"
 NUMBERS = ["y", "x", "gappy", "educ", "age"]
 THREE = ["y ~ x", "y ~ x + educ", SMALL]
-JOBS = {
+FITS = {
     "two regressors": fitting("y ~ x + educ"),
-    "a printed summary": after(SMALL, lambda f, d: str(f), lambda f, d: str(f.summary())),
     "a wage equation": fitting(
         "log(wage) ~ educ + age + age^2 + sex + job + gappy",
         "np.log(wage) ~ educ + age + I(age * 1.0 * age) + sex + job + gappy",
@@ -142,8 +150,13 @@ JOBS = {
     "state and year dummies, clustered": fitting("y ~ x + C(state) + C(year)", cluster="state"),
     "state and year absorbed, clustered": fitting("y ~ x + educ | state + year", cluster="state"),
     "units absorbed, clustered": fitting("y ~ x + z | unit + wave", cluster="unit"),
-    "two lags in a panel": (lambda data: lw.ols("y ~ lag(x, 0:2)", data, panel="unit", time="wave").se, [lagged]),
+    "absorbed, under sampling weights": fitting("y ~ x + educ | state + year", cluster="state", sampling_weights="w"),
+    "absorbed, with two-way clusters": fitting("y ~ x + z | unit + wave", cluster=["unit", "wave"]),
     "iv, clustered": fitting("y ~ [x ~ z] + educ", cluster="state"),
+}
+JOBS = {
+    **FITS,
+    "two lags in a panel": (lambda data: lw.ols("y ~ lag(x, 0:2)", data, panel="unit", time="wave").se, [lagged]),
     "fgls": (lambda data: lw.fgls(SMALL, data).se, [feasible]),
     "a joint test of the states": after(STATES, lambda f, d: f.test("state"), lambda f, d: f.f_test(np.eye(52)[1:50])),
     "predict": after(SMALL, lambda f, d: f.predict(d), lambda f, d: f.predict(d)),
