@@ -17,13 +17,13 @@ from leastwise.model import wald
 from leastwise.model.effects import Effects, effects_of
 from leastwise.model.predictive import Predictive, predictive_of, ranges_of
 from leastwise.model.products import Product, products_of
-from leastwise.model.reduced_form import Pieces, ReducedForm
+from leastwise.model.reduced_form import ReducedForm
 from leastwise.model.results import Contrast, Instruments, JointTest, Summary
+from leastwise.model.spread import Spread, design_notes, set_notes
 from leastwise.notes import Note, note
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.covariance import Covariance, Freedom, Vcov, leans_on, visible_part
 
-FEW_CLUSTERS = 15
 _BORROWED_DF = note(
     "borrowed df",
     "A saved model has no rows, so the degrees of freedom are the smallest among the coefficients involved.",
@@ -31,17 +31,6 @@ _BORROWED_DF = note(
 _BOUNDED_DF = note(
     "bounded df", "Some degrees of freedom are lower bounds, as the exact ones would take too long here."
 )
-
-
-class Spread(NamedTuple):
-    """The uncertainty of some contrasts."""
-
-    std_error: Floats
-    df: Floats
-    blind: Flags
-    negative: Flags
-    skew: Floats | None  # each one's covariance with the relative error in 1 / σ²
-    notes: tuple[Note, ...]
 
 
 class Origin(NamedTuple):
@@ -64,24 +53,6 @@ class Study(NamedTuple):
 class Instrumented(NamedTuple):
     tests: Instruments
     reduced_form: ReducedForm | None  # where endogenous terms are tested in a way that allows for weakness
-
-
-def _set_notes(name: str, pieces: Pieces | None, disagree: bool) -> list[Note]:
-    if pieces is None:
-        template = (
-            "The test of {term} that allows for weak instruments is not estimable: too few rows or clusters bear on "
-            "so many instruments. Use fewer, or if they are strong, method='wald'."
-        )
-    elif not pieces:
-        template = "The confidence set for {term} is empty: at no value do the instruments agree with one another."
-    elif np.isinf([pieces[0][0], pieces[-1][1]]).any():
-        template = "The confidence set for {term} is unbounded: the instruments {why} to rule out huge values."
-    elif len(pieces) > 1:
-        template = "The confidence set for {term} is in pieces: the values between them are rejected."
-    else:
-        return []
-    why = "disagree too much" if disagree else "are too weak"
-    return [note("confidence set", template, term=quoted(name), why=why)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -237,7 +208,7 @@ class Model:
             conf_set=pieces,
             wald=(row.conf_low, row.conf_high),
             method="robust to weak instruments",
-            notes=(*row.notes, *_set_notes(row.name, pieces, bool(self.instruments and self.instruments.disagree))),
+            notes=(*row.notes, *set_notes(row.name, pieces, bool(self.instruments and self.instruments.disagree))),
         )
 
     def contrasts(
@@ -308,39 +279,6 @@ class Model:
         classical = Covariance(CLASSICAL.name, "", estimates.classical, estimates.df_residual, "")
         return wald.f_test(test.name, classical, estimates.overall, estimates.overall_values, None)
 
-    def _design_notes(self, spread: Spread) -> list[Note]:
-        estimates, covariance = self.estimates, self.covariance
-        notes: list[Note] = []
-        if covariance.blind is not None:
-            notes += estimates.lone_bases
-        if covariance.effective_clusters is not None:
-            slopes = np.arange(estimates.k) >= (estimates.design.formula.intercept and estimates.k > 1)
-            effective = np.where(slopes & (spread.std_error > 0) & ~spread.blind, covariance.effective_clusters, np.inf)
-            if effective.min() < FEW_CLUSTERS - 1e-6:
-                name = covariance.name
-                advice = f"{name[0].upper()}{name[1:]} allows for that, at the price of wide intervals."
-                if covariance.answers is None and not covariance.floors:
-                    advice = "Intervals may be too short; prefer one-way CR2"
-                    advice += ", or the wild bootstrap." if estimates.least_squares else "."
-                template, worst = "Few effective clusters: {term} rests on about {effective:.1f}", effective.argmin()
-                fields: dict[str, str | float] = {"term": quoted(estimates.terms[worst])}
-                if covariance.scarcer_ways:
-                    way = covariance.scarcer_ways[worst]
-                    fields |= {"clusters": covariance.clusters[way], "column": quoted(self.vcov.cluster[way])}
-                    template += " of the {clusters:,} in {column}. "
-                else:
-                    fields["clusters"] = min(covariance.clusters)
-                    template += " of the {clusters:,}. "
-                notes.append(note("few clusters", template + advice, effective=float(effective[worst]), **fields))
-        if np.isnan(spread.std_error).all() and spread.blind.any():
-            template = "For standard errors, merge or drop the terms that rest on one {unit}"
-            if covariance.clusters:
-                template += ", absorb any dummies for the clusters (y ~ x | group), or cluster at a finer level."
-            else:
-                template += ", or assume equal variances with vcov='classical'."
-            notes.append(note("no errors", template, unit="cluster" if covariance.clusters else "row"))
-        return notes
-
     @cached_property
     def _spread(self) -> Spread:
         return self.spread(self.estimates.coefficients.each()[1])
@@ -365,7 +303,12 @@ class Model:
     def summary_at(self, level: float) -> Summary:
         estimates, covariance, terms = self.estimates, self.covariance, self.estimates.terms
         spread, classical = self._spread, None if self.study else self._classical_overall()
-        notes = [*estimates.notes, *covariance.notes, *self.explain_spread(terms, spread), *self._design_notes(spread)]
+        notes = [
+            *estimates.notes,
+            *covariance.notes,
+            *self.explain_spread(terms, spread),
+            *design_notes(estimates, covariance, self.vcov, spread),
+        ]
         notes += self._overall.notes if estimates.overall.shape[1] > 1 and not self.study else ()
         if classical:
             dependent = covariance.clusters or self.vcov.variance.serial

@@ -139,7 +139,8 @@ def from_arrow(array: Any) -> Cells:
 
 def labels_of(index: Any) -> list[Any]:
     """Of a pandas index, whose own way to list text takes three times as long."""
-    return list(index.array.__arrow_array__().to_pylist() if is_arrow_text(index) else index.tolist())
+    text = index.array.__arrow_array__() if is_arrow_text(index) else None
+    return list(index.tolist() if text is None or text.null_count else text.to_pylist())
 
 
 @lru_cache(32)
