@@ -207,7 +207,7 @@ def test_results_go_back_in_the_library_that_came():
     assert table.export(result).index.tolist() == [0, 1]
     assert table.locate(1) == "row 'CA'"
     assert isinstance(opened(pa.table({"x": [1]}), "x").export(result), pa.Table)
-    assert opened({"x": [1]}, "x").export(result).equals(result)
+    assert opened({"x": [1]}, "x").export(result) is result
 
 
 def test_a_named_index_serves_as_columns():

@@ -23,7 +23,7 @@ def breusch_godfrey_within(fitted: Estimation, panel: str, time: str, order: int
     if any(effect.slopes or len(effect.columns) > 1 for effect in own):
         raise LeastwiseError("Trends or several effects for each unit correlate the residuals by themselves.")
     units, (periods, count) = Clusters.of(sample, panel), periods_in(sample, time)
-    sizes = sample.total(lambda block: np.bincount(units(block), minlength=units.count))
+    sizes = units.sizes(sample)
     built_in = float(bool(own) or panel in design.levels) / np.maximum(sizes - 1, 1)
 
     def clock(block: Block) -> Floats:

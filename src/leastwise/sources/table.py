@@ -111,17 +111,19 @@ class Table(ABC):
 
     def export(self, frame: Result, rows: Integers | None = None) -> Any:
         """A result in the library that the data came in. `rows` are the positions that its rows stand for."""
-        return pl.DataFrame(frame)
+        return as_polars(frame)
+
+
+def as_polars(result: Result) -> pl.DataFrame:
+    return result if isinstance(result, pl.DataFrame) else pl.DataFrame(result)
 
 
 def level_names(labels: pl.Series, codes: list[int] | Integers | None = None) -> list[str]:
     """Labels as they are printed and saved: 1990, not 1990.0, and dates without a time of 00:00:00."""
-    if codes is not None:  # A query of Polars costs as much as naming a few hundred.
-        return (
-            list(map(level_names(labels).__getitem__, codes))
-            if len(labels) < 300
-            else level_names(labels.gather(codes))
-        )
+    if codes is not None:
+        if len(labels) < 300:  # A query of Polars costs as much as naming a few hundred.
+            return list(map(level_names(labels).__getitem__, codes))
+        labels = labels.gather(codes)
     if labels.dtype == pl.String and not labels.has_nulls():
         return labels.to_list()
     if labels.dtype in (pl.Date, pl.Datetime):

@@ -23,7 +23,7 @@ from leastwise.sources.frames.series import (
     labels_of,
     pandas_array,
 )
-from leastwise.sources.table import Request, Result
+from leastwise.sources.table import Request, Result, as_polars
 
 _COPIED_CELLS = 1 << 17
 
@@ -35,12 +35,12 @@ class Library:
         return f"row {row}"
 
     def export(self, frame: Result, rows: Integers | None) -> Any:
-        return pl.DataFrame(frame)
+        return as_polars(frame)
 
 
 class _ArrowLibrary(Library):
     def export(self, frame: Result, rows: Integers | None) -> Any:
-        return pl.DataFrame(frame).to_arrow()
+        return as_polars(frame).to_arrow()
 
 
 @dataclass

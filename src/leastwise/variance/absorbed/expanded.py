@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from leastwise import kernels
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.kernels.linear import Indexed, Linear
@@ -24,7 +24,7 @@ def expanded(scores: Scores, purpose: str, advice: str, cluster: str | None = No
     if (effects := scores.effects) is None:
         return scores
     nested = bool(cluster and effects.owners(effects.layout.groupings[0], cluster) is not None)
-    width = effects.rank - nested * np.count_nonzero(np.einsum("jjl->lj", effects.whitening))
+    width = effects.rank - nested * len(_free(effects.whitening))
     if width > MOST_COLUMNS or not effects.exact:
         which = "that are not nested in the clusters" if cluster else "in all"
         raise LeastwiseError(
@@ -38,7 +38,7 @@ def as_columns(scores: Scores, without_a: bool = False) -> Scores:
     effects, rows, k = scores.effects, scores.rows, scores.k
     assert effects
     layout, whitening, equations = effects.layout, effects.whitening, effects.equations
-    own = np.flatnonzero(np.einsum("jjl->lj", whitening) * (not without_a))
+    own = np.empty(0, np.intp) if without_a else _free(whitening)
     whole, start = partialling(effects, 0), whitening[0].size
     others = [scipy.sparse.csr_array(whole[:, start:] @ equations.root)] if equations else []
     matrix = scipy.sparse.hstack([whole[:, own], *others], "csr")
@@ -66,6 +66,11 @@ def as_columns(scores: Scores, without_a: bool = False) -> Scores:
         return Linear(Indexed(*columns, np.zeros(size, np.intp)), np.zeros(size), np.eye(size), None)
 
     return replace(wide, unmapped=(in_slots, scipy.linalg.block_diag(np.eye(k), matrix.toarray())), slotted=True)
+
+
+def _free(whitening: Floats) -> Integers:
+    """The columns of A that are not collinear within their level."""
+    return np.flatnonzero(np.einsum("jjl->lj", whitening))
 
 
 def padded(contrasts: Floats, k: int) -> Floats:
