@@ -20,6 +20,7 @@ from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.estimators.aliasing import choose_columns
 from leastwise.estimators.basis import Coefficients
 from leastwise.estimators.estimates import Absorbed, Estimates, Estimation, Estimator, Group, is_binary
+from leastwise.estimators.lagged_outcome import lagged_outcome_notes
 from leastwise.estimators.solver import NothingLeft, Solution, solve, too_few
 from leastwise.notes import Note, note
 
@@ -130,33 +131,6 @@ def _rank_notes(design: Design, coefficients: Coefficients) -> Iterator[Note]:
         )
 
 
-def _nickell(problem: Problem, solution: Solution) -> Iterator[Note]:
-    """Nickell (1981, equation 17), at the ρ for which the estimate is what would be expected."""
-    design, panel = problem.design, problem.sampling.panel
-    units = [g.count for g in problem.groupings if g.effect.columns == (panel,)] or [
-        len(design.levels.get(panel or "", ()))
-    ]
-    own, outcome = design.formula.outcome.shifts, design.formula.outcome.name
-    spellings = (
-        f"lag({outcome}, 1)",
-        *(outcome.replace(f"({n})", f"(lag({n}, 1))") for n in design.formula.outcome.numbers if not own),
-    )
-    kept = compress(design.regressors, solution.coefficients.kept)
-    for column, value in zip(kept, solution.coefficients.each()[0], strict=True) if units[0] else ():
-        if column.name in spellings and column.role == "exogenous":
-            periods = solution.sample.census.rows / units[0]
-            template = (
-                "Beside unit effects, the coefficient of {term} is biased by about {bias:.2g} with {periods:.3g} "
-                "periods for each unit (Nickell 1981), and more units do not help. Difference the model, and "
-                "instrument the lag."
-            )
-            rho, count = np.linspace(-0.95, 0.99, 98), max(round(periods), 2)
-            share = (1 - (1 - rho**count) / (count * (1 - rho))) / (count - 1)
-            biases = -(1 + rho) * share / (1 - 2 * rho * share / (1 - rho))
-            bias = float(np.interp(value, rho + biases, biases))
-            yield note("Nickell", template, term=quoted(column.name), bias=bias, periods=periods)
-
-
 def mean_outcome(problem: Problem, solution: Solution) -> float:
     if problem.design.formula.intercept:
         return float(solution.basis.shift[-1] + solution.root[0, -1] / solution.root[0, 0])
@@ -174,7 +148,7 @@ def _log_likelihood(problem: Problem, solution: Solution) -> float:
 
 def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, within: Within | None = None) -> Estimates:
     design = problem.design
-    notes = [*problem.notes, *_rank_notes(design, solution.coefficients), *_nickell(problem, solution)]
+    notes = [*problem.notes, *_rank_notes(design, solution.coefficients), *lagged_outcome_notes(problem, solution)]
     if solution.sample.census.dropped["where"]:
         notes += cut_notes(design.formula, problem.selection.where)
     if not solution.ss_residual:
