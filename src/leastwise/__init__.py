@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.errors import LeastwiseError, LeastwiseNote
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 __all__ = [
     "Fit",
     "Latex",
