@@ -22,8 +22,10 @@ def assert_holds(result, saved):
     elif isinstance(saved, list):
         for result_item, saved_item in zip(result, saved, strict=True):
             assert_holds(result_item, saved_item)
-    else:
+    elif isinstance(saved, float):
         assert result == pytest.approx(saved, rel=1e-9)
+    else:
+        assert result == saved
 
 
 @pytest.fixture(params=["as saved", "saved again"])
