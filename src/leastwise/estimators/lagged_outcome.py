@@ -1,38 +1,50 @@
-"""The note on a lagged outcome beside unit effects."""
+"""Regressors that hold the outcome's own past, and the note on their bias beside unit effects."""
 
 from collections.abc import Iterator
 from itertools import compress
 
-import numpy as np
-
+from leastwise.arrays import Flags
+from leastwise.design.design import Design
 from leastwise.design.problem import Problem
 from leastwise.errors import quoted
-from leastwise.estimators.solver import Solution
 from leastwise.notes import Note, note
 
 
-def lagged_outcome_notes(problem: Problem, solution: Solution) -> Iterator[Note]:
-    """Nickell (1981, equation 17), at the ρ for which the estimate is what would be expected."""
-    design, panel = problem.design, problem.sampling.panel
-    units = [g.count for g in problem.groupings if g.effect.columns == (panel,)] or [
-        len(design.levels.get(panel or "", ()))
-    ]
-    own, outcome = design.formula.outcome.shifts, design.formula.outcome.name
-    spellings = (
-        f"lag({outcome}, 1)",
-        *(outcome.replace(f"({n})", f"(lag({n}, 1))") for n in design.formula.outcome.numbers if not own),
-    )
-    kept = compress(design.regressors, solution.coefficients.kept)
-    for column, value in zip(kept, solution.coefficients.each()[0], strict=True) if units[0] else ():
-        if column.name in spellings and column.role == "exogenous":
-            periods = solution.sample.census.rows / units[0]
-            template = (
-                "Beside unit effects, the coefficient of {term} is biased by about {bias:.2g} with {periods:.3g} "
-                "periods for each unit (Nickell 1981), and more units do not help. Difference the model, and "
-                "instrument the lag."
-            )
-            rho, count = np.linspace(-0.95, 0.99, 98), max(round(periods), 2)
-            share = (1 - (1 - rho**count) / (count * (1 - rho))) / (count - 1)
-            biases = -(1 + rho) * share / (1 - 2 * rho * share / (1 - rho))
-            bias = float(np.interp(value, rho + biases, biases))
-            yield note("Nickell", template, term=quoted(column.name), bias=bias, periods=periods)
+def lagged_outcomes(design: Design, kept: Flags) -> list[str]:
+    """The regressors that read every column of the outcome at an earlier period, and are not instrumented."""
+    if not any(value.shifts for value in (design.formula.outcome, *(v.value for v in design.formula.variables))):
+        return []
+    latest: dict[str, int] = {}
+    for name, periods in design.formula.outcome.readings:
+        latest[name] = min(periods, latest.get(name, periods))
+    names = []
+    for column in compress(design.regressors, kept):
+        if column.term and column.role == "exogenous":
+            readings = [reading for variable in column.term.variables for reading in variable.value.readings]
+            earlier = {name for name, periods in readings if name in latest and periods > latest[name]}
+            if earlier == latest.keys():
+                names.append(column.name)
+    return names
+
+
+def _has_unit_effects(design: Design, panel: str) -> bool:
+    """Whether each unit has an intercept of its own, absorbed or as a dummy."""
+    if any(panel in effect.columns for effect in design.formula.absorbed):
+        return True
+    return any(panel in dict(column.dummies) and not column.numbers for column in design.regressors)
+
+
+def lagged_outcome_notes(problem: Problem, kept: Flags) -> Iterator[Note]:
+    """The note on Nickell's (1981) bias.
+
+    It gives no size. That depends on the other regressors, on any trends and on the errors' own correlation, so that
+    Nickell's formula can be out by a factor of 50.
+    """
+    panel = problem.sampling.panel
+    if panel and (terms := lagged_outcomes(problem.design, kept)) and _has_unit_effects(problem.design, panel):
+        template = (
+            "Beside unit effects, a lagged outcome such as {term} has a biased coefficient (Nickell 1981). More "
+            "periods shrink the bias, and more units do not. To avoid it, difference the effects away and instrument "
+            "the lag."
+        )
+        yield note("Nickell", template, term=quoted(terms[0]))

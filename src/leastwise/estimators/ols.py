@@ -148,7 +148,11 @@ def _log_likelihood(problem: Problem, solution: Solution) -> float:
 
 def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, within: Within | None = None) -> Estimates:
     design = problem.design
-    notes = [*problem.notes, *_rank_notes(design, solution.coefficients), *lagged_outcome_notes(problem, solution)]
+    notes = [
+        *problem.notes,
+        *_rank_notes(design, solution.coefficients),
+        *lagged_outcome_notes(problem, solution.coefficients.kept),
+    ]
     if solution.sample.census.dropped["where"]:
         notes += cut_notes(design.formula, problem.selection.where)
     if not solution.ss_residual:

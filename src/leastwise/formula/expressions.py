@@ -38,6 +38,13 @@ class Expression:
     def name(self) -> str:
         return spell(self.written or self.node)
 
+    @property
+    def readings(self) -> list[Shift]:
+        """The data's columns that it reads, each with how many periods back: 0 for the row's own."""
+        shifts = {shift.name: shift for shift in self.shifts}
+        names = dict.fromkeys([*self.numbers, *(name for name, _ in self.compared)])
+        return [shifts.get(name, Shift(name, 0)) for name in names]
+
 
 def moment(text: str) -> datetime | None:
     """The date or time that the text spells in ISO's way."""
