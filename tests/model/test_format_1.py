@@ -12,12 +12,18 @@ import leastwise as lw
 ANSWERS = reference("format_1/answers.json")
 DATA = pl.read_csv(REFERENCES / "grid.csv").with_columns(first=pl.int_range(pl.len()) == 0, t=pl.int_range(pl.len()))
 NEW = DATA.with_columns(lone=pl.col("firm") == pl.col("firm").first()).head(6)
+# Sentences that a loaded model makes anew, as they read then and as they read now.
+REWORDED = {"two_way": {"prefer one-way CR2, or the wild bootstrap.": "prefer the default, two-way CR3."}}
 
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_prints_the_same(name):
     fit = lw.load(REFERENCES / "format_1" / f"{name}.json")
-    assert str(fit) == ANSWERS[name]["printed"]
+    printed = ANSWERS[name]["printed"]
+    for old, new in REWORDED.get(name, {}).items():
+        assert old in printed
+        printed = printed.replace(old, new)
+    assert str(fit) == printed
     for term, row in reference(f"format_1/{name}.json")["summary"]["coefficients"].items():
         found = fit.summary().to_dict()["coefficients"][term]
         close(*(np.array([table[key] for key in row], dtype=float) for table in (found, row)), 1e-11)

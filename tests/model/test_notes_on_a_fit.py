@@ -52,5 +52,42 @@ def test_a_fit_with_no_standard_errors_names_a_way_back_that_works():
     lone = lw.ols("y4 ~ x4", "example:anscombe")
     assert "vcov='classical'" in notes(lone, "no errors")[0]
     assert not notes(lone.with_vcov("classical"), "no errors")
-    assert "finer level" in notes(lw.ols("y ~ C(year)", DATA, cluster="year"), "no errors")[0]
+    assert "merge or drop" in notes(lw.ols("y ~ C(year)", DATA, cluster="year"), "no errors")[0]
+    assert not notes(lw.ols("y ~ I(year < 4)", DATA, cluster="year"), "no errors")
     assert not notes(lw.ols("y ~ C(year)", DATA, cluster="firm"), "no errors")
+
+
+def test_one_treated_unit_is_sent_to_an_event_study_which_gives_an_error():
+    data = DATA | {"first": np.where(DATA["firm"] == 0, 4, np.nan), "law": (DATA["firm"] == 0) * (DATA["year"] >= 4)}
+    (advice,) = notes(lw.ols("y ~ law | firm + year", data, panel="firm", time="year"), "no errors")
+    assert "event_study" in advice
+    assert "finer" not in advice
+    assert lw.event_study("y ~ 1", data, panel="firm", time="year", first_treated="first").average.std_error > 0
+
+
+def test_two_way_clusters_are_not_told_to_drop_a_way():
+    (advice,) = notes(lw.ols("y ~ x", DATA, cluster=["firm", "year"], vcov="CR1"), "few clusters")
+    assert f"the default, two-way {lw.ols('y ~ x', DATA, cluster=['firm', 'year']).summary().vcov}." in advice
+
+
+@pytest.mark.parametrize(
+    ("formula", "term"),
+    [
+        ("y ~ lag(y) + x | firm", "lag(y, 1)"),
+        ("y ~ lag(y) | firm[year]", "lag(y, 1)"),
+        ("diff(y) ~ lag(y) | firm", "lag(y, 1)"),
+        ("diff(y) ~ lag(diff(y)) | firm", "lag(diff(y), 1)"),
+        ("y ~ x + lag(y, 2:3) + C(firm)", "lag(y, 2)"),
+        ("log(pop) ~ lag(log(pop)) | firm + year", "lag(log(pop), 1)"),
+        ("diff(log(pop)) ~ log(lag(pop)) | firm", "log(lag(pop, 1))"),
+        ("lead(y) ~ y | firm", "y"),
+        ("y ~ lag(y):x | firm", "lag(y, 1):x"),
+        ("y ~ lag(y) | year", None),
+        ("y ~ lag(y) + x:C(firm)", None),
+        ("y ~ lag(x) | firm", None),
+        ("I(y / pop) ~ lag(pop) | firm", None),
+    ],
+)
+def test_a_lagged_outcome_beside_unit_effects_gets_a_note_that_states_no_size(formula, term):
+    fit = lw.ols(formula, DATA, panel="firm", time="year")
+    assert [note.fields for note in notes(fit, "Nickell")] == ([{"term": f"'{term}'"}] if term else [])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Flags, Floats
-from leastwise.errors import quoted
+from leastwise.errors import listed, quoted
 from leastwise.estimators.estimates import Estimates
 from leastwise.model.reduced_form import Pieces
 from leastwise.notes import Note, note
@@ -23,6 +23,13 @@ class Spread(NamedTuple):
     negative: Flags
     skew: Floats | None  # each one's covariance with the relative error in 1 / σ²
     notes: tuple[Note, ...]
+
+    def of(self, chosen: Flags) -> "Spread":
+        """That of the chosen contrasts alone."""
+        skew = None if self.skew is None else self.skew[chosen]
+        return Spread(
+            self.std_error[chosen], self.df[chosen], self.blind[chosen], self.negative[chosen], skew, self.notes
+        )
 
 
 def set_notes(name: str, pieces: Pieces | None, disagree: bool) -> list[Note]:
@@ -43,35 +50,67 @@ def set_notes(name: str, pieces: Pieces | None, disagree: bool) -> list[Note]:
     return [note("confidence set", template, term=quoted(name), why=why)]
 
 
+def _few_clusters_advice(estimates: Estimates, covariance: Covariance) -> str:
+    if covariance.answers is not None or covariance.floors:
+        return f"{covariance.name[0].upper()}{covariance.name[1:]} allows for that, at the price of wide intervals."
+    if len(covariance.clusters) > 1:  # To cluster one way would ignore the dependence along the other.
+        return "Intervals may be too short; prefer the default, two-way CR3."
+    if estimates.least_squares:
+        return "Intervals may be too short; prefer one-way CR2, or the wild bootstrap."
+    return "Intervals may be too short; prefer one-way CR2."
+
+
+def few_clusters_notes(
+    estimates: Estimates, covariance: Covariance, vcov: Vcov, spread: Spread, shown: Flags | None = None
+) -> list[Note]:
+    """The note on the slope that rests on the fewest clusters. Given the terms `shown`, it covers each of those."""
+    if covariance.effective_clusters is None:
+        return []
+    slopes = np.arange(estimates.k) >= (estimates.design.formula.intercept and estimates.k > 1)
+    judged = slopes & (spread.std_error > 0) & ~spread.blind & (True if shown is None else shown)
+    effective = np.where(judged, covariance.effective_clusters, np.inf)
+    few = np.flatnonzero(effective < FEW_CLUSTERS - 1e-6)
+    if not few.size:
+        return []
+    worst = effective.argmin()
+    template = "Few effective clusters: {term} rests on about {effective:.1f} of the {clusters:,}"
+    fields: dict[str, str | float] = {
+        "term": quoted(estimates.terms[worst]),
+        "effective": float(effective[worst]),
+        "clusters": min(covariance.clusters),
+    }
+    if covariance.scarcer_ways:
+        way = covariance.scarcer_ways[worst]
+        fields |= {"clusters": covariance.clusters[way], "column": quoted(vcov.cluster[way])}
+        template += " in {column}"
+    if shown is not None and few.size > 1:
+        fields["others"] = listed(quoted(estimates.terms[term]) for term in few if term != worst)
+        template += f", and {{others}} on under {FEW_CLUSTERS}"
+    return [note("few clusters", f"{template}. {_few_clusters_advice(estimates, covariance)}", **fields)]
+
+
+def _way_to_errors(estimates: Estimates, vcov: Vcov) -> Note:
+    """The advice for a fit in which no term has a standard error."""
+    unit = "cluster" if vcov.cluster else "period" if vcov.variance.serial else "row"
+    template = "For standard errors, merge or drop the terms that rest on one {unit}"
+    if unit == "row":
+        template += ", or assume normal errors of equal variance with vcov='classical'."
+    elif unit == "cluster":
+        template += ". Smaller clusters would ignore the dependence within these, and can give errors far too small."
+    else:
+        template += "."
+    formula = estimates.design.formula
+    if vcov.cluster and (estimates.sampling.panel or formula.absorbed) and not formula.study:
+        template += " If one unit of a panel is treated, event_study borrows the variance of the other units."
+    return note("no errors", template, unit=unit)
+
+
 def design_notes(estimates: Estimates, covariance: Covariance, vcov: Vcov, spread: Spread) -> list[Note]:
-    """On a design that leaves the variance little to go on."""
+    """The notes on a design that leaves the variance little to go on."""
     notes: list[Note] = []
     if covariance.blind is not None:
         notes += estimates.lone_bases
-    if covariance.effective_clusters is not None:
-        slopes = np.arange(estimates.k) >= (estimates.design.formula.intercept and estimates.k > 1)
-        effective = np.where(slopes & (spread.std_error > 0) & ~spread.blind, covariance.effective_clusters, np.inf)
-        if effective.min() < FEW_CLUSTERS - 1e-6:
-            name = covariance.name
-            advice = f"{name[0].upper()}{name[1:]} allows for that, at the price of wide intervals."
-            if covariance.answers is None and not covariance.floors:
-                advice = "Intervals may be too short; prefer one-way CR2"
-                advice += ", or the wild bootstrap." if estimates.least_squares else "."
-            template, worst = "Few effective clusters: {term} rests on about {effective:.1f}", effective.argmin()
-            fields: dict[str, str | float] = {"term": quoted(estimates.terms[worst])}
-            if covariance.scarcer_ways:
-                way = covariance.scarcer_ways[worst]
-                fields |= {"clusters": covariance.clusters[way], "column": quoted(vcov.cluster[way])}
-                template += " of the {clusters:,} in {column}. "
-            else:
-                fields["clusters"] = min(covariance.clusters)
-                template += " of the {clusters:,}. "
-            notes.append(note("few clusters", template + advice, effective=float(effective[worst]), **fields))
+    notes += few_clusters_notes(estimates, covariance, vcov, spread)
     if np.isnan(spread.std_error).all() and spread.blind.any():
-        template = "For standard errors, merge or drop the terms that rest on one {unit}"
-        if covariance.clusters:
-            template += ", absorb any dummies for the clusters (y ~ x | group), or cluster at a finer level."
-        else:
-            template += ", or assume equal variances with vcov='classical'."
-        notes.append(note("no errors", template, unit="cluster" if covariance.clusters else "row"))
+        notes.append(_way_to_errors(estimates, vcov))
     return notes
