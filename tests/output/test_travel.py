@@ -50,8 +50,9 @@ def test_an_unpickled_simulation_keeps_its_numbers_and_says_that_it_has_no_sampl
 
 def test_a_table_holds_only_the_public_form_of_each_note(schools):
     private = note("leverage", "Look at {row}.", row=Private("row 'Zq'", "one row"))
+    on_test = note("blind test", "No F because of {row}.", row=Private("row 'Zq'", "one row"))
     model, summary = replace(schools.model), schools.summary()
-    vars(model)["summary"] = replace(summary, notes=(private,), f_test=replace(summary.f_test, notes=(private,)))
+    vars(model)["summary"] = replace(summary, notes=(private,), f_test=replace(summary.f_test, notes=(on_test,)))
     table = lw.table([lw.Fit(model), schools])
     assert "(1): Look at one row." in repr(table)
     assert "Zq" not in f"{table!r} {table._repr_html_()} {table.to_dict()} {pickle.dumps(table)}"

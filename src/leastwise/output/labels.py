@@ -140,15 +140,14 @@ def _product(parts: Sequence[Part], labels: Labels) -> str | None:
     return joined((part.name if text is None else text for part, text in zip(parts, texts, strict=True)), " × ")
 
 
-def effect_rows(effect: Effect, labels: Labels) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Its intercepts and each of its slopes, under a key that is the same however they are written."""
+def effect_rows(effect: Effect, labels: Labels) -> Iterator[tuple[str | None, str]]:
+    """The labels of its intercepts and of each of its slopes, after the name of what the slope is on."""
     own = (labels[name] for name in (effect.name, *effect.names) if name in labels and "[" not in name)
     name = next(own, None) or joined((labels.get(column, column) for column in effect.columns), " × ")
-    columns = sorted(effect.columns)
-    yield ("", *columns), joined([name, " effects"])
+    yield None, joined([name, " effects"])
     for slope in effect.slopes:
         usual = joined([name, " slopes on ", expression_label(slope, labels)])
-        yield (slope.name, *columns), labels.get(f"{effect.name}[{slope.name}]", usual)
+        yield slope.name, labels.get(f"{effect.name}[{slope.name}]", usual)
 
 
 def _known(model: Model) -> Iterator[str]:

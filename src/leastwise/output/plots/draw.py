@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from datetime import UTC
 from itertools import compress
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 from matplotlib import dates
@@ -40,6 +40,18 @@ _MOST_VECTOR_POINTS = 1_000
 _MOST_TICKS = 50
 _DASHES = ("-", "-.", ":", "--")
 _NAMES: WeakKeyDictionary[Artist, str] = WeakKeyDictionary()  # of the fitted lines, for when another joins them
+_SMALL_PRINT = "small-print"
+
+
+class _Study(NamedTuple):
+    """An event study that is on some axes. Its lines are held weakly, so that the figure can be freed."""
+
+    chart: EventChart
+    dots: ref[Line2D]
+    average: ref[Line2D] | None
+
+
+_STUDIES: WeakKeyDictionary[Axes, list[_Study]] = WeakKeyDictionary()
 
 
 def _inches(ax: Axes) -> tuple[float, float]:
@@ -182,20 +194,24 @@ def _caption(ax: Axes, title: str, note: str, alone: bool, room: float = 1.0) ->
     width = _inches(ax)[0] * room
     note = literal(note, int(width * 17.5), 4)
     if note:
-        ax.annotate(note, (0, 1), (0, 5), "axes fraction", "offset points", va="bottom", size=8, color=GREY)
+        ax.annotate(
+            note, (0, 1), (0, 5), "axes fraction", "offset points", va="bottom", size=8, color=GREY, gid=_SMALL_PRINT
+        )
     ax.set_title(literal(title, int(width * 12)), loc="left", pad=8 + 11 * len(note.splitlines()))
     _legend(ax, alone)
 
 
 def _legend(ax: Axes, alone: bool) -> None:
-    handles, labels = ax.get_legend_handles_labels()
+    studies = [study.dots() for study in _STUDIES.get(ax, [])]
+    handles = sorted(ax.get_legend_handles_labels()[0], key=lambda handle: handle not in studies)
+    labels = [str(handle.get_label()) for handle in handles]
     if handles and alone:
         widths = [0.65 + 0.068 * len(label) for label in labels]
         figure = style.figure_of(ax)
         columns = len(labels) if sum(widths) < figure.get_figwidth() else int(figure.get_figwidth() / max(widths))
         figure.legend(handles, labels, loc="outside lower center", ncols=max(columns, 1), columnspacing=1.2)
     elif handles:
-        ax.legend(fontsize=8, frameon=True, framealpha=0.8, edgecolor="none")
+        ax.legend(handles, labels, fontsize=8, frameon=True, framealpha=0.8, edgecolor="none")
 
 
 def chart_on(ax: Axes, chart: Chart, alone: bool) -> None:
@@ -236,6 +252,10 @@ def _another_fit(ax: Axes, chart: Chart, earlier: Sequence[Artist]) -> None:
     for band in chart.bands:
         _band(ax, band._replace(label=""), bool(chart.groups), colour)
     _curve(ax, chart.curves[0]._replace(label=chart.name), chart, color=colour, linestyle=_DASHES[len(earlier) % 4])
+    _redraw_legend(ax)
+
+
+def _redraw_legend(ax: Axes) -> None:
     if alone := isinstance(figure := style.figure_of(ax), style.Picture) and len(figure.legends) == 1:
         figure.legends[0].remove()
     _legend(ax, alone)
@@ -301,20 +321,53 @@ def _forest(ax: Axes, forest: Forest, alone: bool) -> None:
     _caption(ax, forest.title, forest.note, alone, 1 - longest / 16 / _inches(ax)[0])
 
 
-def _events(ax: Axes, chart: EventChart, alone: bool) -> None:
+def _study(ax: Axes, chart: EventChart, earlier: int) -> _Study:
+    """Draws the estimates. Each further study has a look of its own, and steps aside so as to hide no interval."""
+    colour, marker = (series[earlier % len(series)] for series in (style.PALETTE, style.MARKERS))
+    aside = 0.16 * math.ceil(earlier / 2) * (1 if earlier % 2 else -1)
     times = np.array(list(chart.rows))
     estimates, lows, highs = np.array([(row.estimate, row.conf_low, row.conf_high) for row in chart.rows.values()]).T
     size = float(np.clip(_inches(ax)[0] * 40 / len(times), 2, 5))
-    ax.axhline(0, color=INK, linewidth=0.8)
-    ax.vlines(times, lows, highs, BLUE, linewidth=size / 3.5, zorder=3)
-    ax.plot(times, estimates, "o", color=BLUE, markersize=size, label=chart.interval_label, zorder=4)
+    look: dict[str, Any] = {"color": colour, "markersize": size, "zorder": 4}
+    ax.vlines(times + aside, lows, highs, colour, linewidth=size / 3.5, zorder=3)
+    (dots,) = ax.plot(times + aside, estimates, marker, label=chart.interval_label, **look)
     if chart.reference is not None:
-        ax.plot(chart.reference, 0, "o", color=BLUE, mfc="white", markersize=size, label="reference", zorder=4)
+        ax.plot(chart.reference + aside, 0, marker, mfc="white", label="" if earlier else "reference", **look)
+    average = None
     if times.max() >= 0:
         ends = [max(chart.start, times.min() - 0.5), times.max() - chart.start]
-        ax.plot(ends, [chart.average] * 2, color=VERMILION, linewidth=1.2, label="average after")
-        if times.min() <= 0:
-            ax.axvline(chart.start, **_CURVES["guide"], label="start")
+        label = "" if earlier else "average after"
+        (average,) = ax.plot(ends, [chart.average] * 2, color=VERMILION, linewidth=1.2, label=label)
+    return _Study(chart, ref(dots), ref(average) if average else None)
+
+
+def _tell_apart(ax: Axes, studies: Sequence[_Study]) -> None:
+    """The legend names each study, and each average takes its study's colour."""
+    names = [study.chart.name for study in studies]
+    for place, study in enumerate(studies):
+        if not (dots := study.dots()):
+            continue
+        name = names[place] if names.count(names[place]) == 1 else f"({place + 1}) {names[place]}"
+        dots.set_label(f"{literal(name, 40, 1)}, {study.chart.interval_label}")
+        if study.average and (average := study.average()):
+            average.set_color(dots.get_color())
+    _redraw_legend(ax)
+
+
+def _events(ax: Axes, chart: EventChart, alone: bool) -> None:
+    studies = [study for study in _STUDIES.get(ax, []) if study.dots() in ax.lines]
+    if not studies:
+        ax.axhline(0, color=INK, linewidth=0.8)
+    studies.append(_study(ax, chart, len(studies)))
+    _STUDIES[ax] = studies
+    if len(studies) > 1:
+        for text in ax.texts:  # The small print gives one study's variance and test, and would pass for that of all.
+            if text.get_gid() == _SMALL_PRINT:
+                text.set_visible(False)
+        _tell_apart(ax, studies)
+        return
+    if min(chart.rows) <= 0 <= max(chart.rows):
+        ax.axvline(chart.start, **_CURVES["guide"], label="start")
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     ax.grid(False, axis="x")
     ax.set(xlabel=literal(chart.x_label), ylabel=literal(chart.y_label, int(_inches(ax)[1] * 12)))

@@ -24,9 +24,10 @@ class EventChart:
     average: float
     interval_label: str
     note: str
+    name: str  # for the legend, if another study shares the axes
 
 
-def event_chart(model: Model, *, level: float | None = None) -> EventChart:
+def event_chart(model: Model, *, level: float | None = None, label: str | None = None) -> EventChart:
     summary = model.summary if level is None else model.summary_at(confidence_level(level))
     if not (summary.average and summary.base):
         raise LeastwiseError("The event plot belongs to an event study. Fit one with event_study, or --first-treated.")
@@ -51,4 +52,5 @@ def event_chart(model: Model, *, level: float | None = None) -> EventChart:
         average=summary.average.estimate,
         interval_label=f"{percent(summary.level)} interval",
         note=" ".join(notes),
+        name=str(label or ", where ".join(filter(None, [summary.formula, summary.where]))),
     )

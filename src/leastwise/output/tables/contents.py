@@ -6,19 +6,16 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from leastwise.design.design import INTERCEPT
 from leastwise.design.problem import Sampling
 from leastwise.errors import listed, quoted
 from leastwise.estimators.ols import OLS
 from leastwise.estimators.registry import ESTIMATORS
-from leastwise.model.model import Model
 from leastwise.model.results import Summary
 from leastwise.output.captions import assumed, variance_in_words, variance_kind
-from leastwise.output.labels import Labels, effect_rows
-from leastwise.output.markup import joined
+from leastwise.output.labels import Labels
+from leastwise.output.markup import Latex, escaped, joined
 from leastwise.output.numbers import p_value
 from leastwise.output.sets import guarded_rows, set_sentence
-from leastwise.output.side_by_side import Terms
 from leastwise.output.tables.figures import Entry, Style, decimals, figure, with_powers
 from leastwise.output.tables.layout import Cell, Layout, Row, Span, spanning, stacked
 
@@ -68,40 +65,13 @@ def model_facts(summary: Summary, labels: Labels) -> dict[str, str]:
     return sample_facts(summary, labels) | {"Assumed": assumed(summary)}
 
 
-def included(
-    models: Sequence[Model], terms: Terms, shown: Sequence[str], labels: Labels
-) -> list[tuple[str, list[str]]]:
-    """A reader must learn what else was held fixed: each hidden factor and each effect gets a row of yes or no."""
-    names: dict[object, str] = {}
-    present: list[set[object]] = [set() for _ in models]
-    seen = {INTERCEPT, *shown}
-    for model, own in zip(models, present, strict=True):
-        estimated = model.summary.shown
-        for column in model.estimates.design.regressors:
-            if column.term and terms.spelling[column.name] not in seen and column.name in estimated:
-                name, key = terms.spelling[column.term.name], None
-                if column.dummies:
-                    # A factor's dummies and its absorbed effects are the same control, and so share a key.
-                    other = "" if seen.isdisjoint(terms.members[name]) else "Other "
-                    names[key := (other, name)] = joined([other, labels.get(name, name), " dummies"])
-                own.add(key)
-    if any(None in own for own in present):
-        names[None] = "Other regressors"
-    for model, own in zip(models, present, strict=True):
-        for effect in model.estimates.design.formula.absorbed:
-            for parts, label in effect_rows(effect, labels) if effect.names else ():
-                own.add(parts)
-                names[parts] = label if len(parts) == 2 else names.get(parts, label)
-    return [(label, ["yes" if key in own else "no" for own in present]) for key, label in names.items()]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Contents:
     """What the user asked to see. It holds no row of the data."""
 
     summaries: Mapping[str, Summary]  # by heading
     clusters: Sequence[Sequence[str]]  # each model's columns
-    causes: Sequence[str]  # of each model's missing standard errors
+    causes: Sequence[Mapping[str, str]]  # for each model, why each term that lacks a standard error does
     terms: Sequence[str]
     included: Sequence[tuple[str, Sequence[str]]]
     rows: Mapping[str, Sequence[Entry]]
@@ -138,7 +108,16 @@ def _foot(contents: Contents) -> Iterator[Row]:
             yield Row(label, cells)
 
 
-def _remarks(contents: Contents, summary: Summary, cause: str) -> Iterator[str]:
+def _named(labels: Sequence[str]) -> str:
+    """The labels in quotes, as a list in a sentence. One that is LaTeX stays so."""
+    names = [joined(["'", label, "'"]) if isinstance(label, Latex) else quoted(label) for label in labels]
+    text = listed(names)
+    if not any(isinstance(name, Latex) for name in names):
+        return text
+    return Latex(listed(map(escaped, names)), text)
+
+
+def _remarks(contents: Contents, summary: Summary, causes: Mapping[str, str]) -> Iterator[str]:
     """What must be said about one model, such as why a number is missing."""
     rows = [summary.coefficients[term] for term in contents.terms if term in summary.coefficients]
     guarded = [row for row in guarded_rows(summary) if row.name in contents.terms]
@@ -153,10 +132,11 @@ def _remarks(contents: Contents, summary: Summary, cause: str) -> Iterator[str]:
     if "pre_trend" in contents.stats and summary.pre_trend and math.isnan(summary.pre_trend.p_value):
         yield from summary.pre_trend.notes
     lacking = [row for row in rows if math.isnan(row.std_error)]
-    if unknown := [quoted(contents.label(row.name)) for row in lacking if math.isnan(row.estimate)]:
-        yield f"No estimate for {listed(unknown)}, because terms overlap in part."
-    if missing := [quoted(contents.label(row.name)) for row in lacking if not math.isnan(row.estimate)]:
-        yield f"No standard error for {listed(missing)}, because {cause or 'the two-way variance is negative'}."
+    if unknown := [contents.label(row.name) for row in lacking if math.isnan(row.estimate)]:
+        yield joined(["No estimate for ", _named(unknown), ", because terms overlap in part."])
+    for cause in dict.fromkeys(causes[row.name] for row in lacking if not math.isnan(row.estimate)):
+        missing = [row.name for row in lacking if not math.isnan(row.estimate) and causes[row.name] == cause]
+        yield joined(["No standard error for ", _named([*map(contents.label, missing)]), f", because {cause}."])
     if contents.stats.keys() & {"r_squared", "adj_r_squared"}:
         if math.isnan(summary.ss_total):
             yield f"{ESTIMATORS[summary.estimator].title} has no R²."

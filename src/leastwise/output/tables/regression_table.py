@@ -1,6 +1,5 @@
 """Models side by side: the options of a table, and the table as users hold it."""
 
-import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,12 +17,13 @@ from leastwise.output.side_by_side import Models, Terms, headed, texts
 from leastwise.output.tables.contents import (
     STATISTICS,
     Contents,
-    included,
     lay_out,
     model_facts,
     usual_statistics,
 )
+from leastwise.output.tables.controls import included
 from leastwise.output.tables.figures import Entry, Style, Test, checked_entry
+from leastwise.output.tables.fit_notes import causes_of_missing_errors, notes_on_shown
 from leastwise.output.tables.layout import Layout, Span, spanning
 from leastwise.output.tables.plain import csv, csv_number
 from leastwise.output.tables.printed import PrintedTable
@@ -197,7 +197,7 @@ def table(
     contents = Contents(
         summaries=summaries,
         clusters=[model.vcov.cluster for model in fits],
-        causes=[public(model.covariance.cause) for model in fits],
+        causes=[causes_of_missing_errors(model, terms) for model in fits],
         terms=shown,
         included=included(fits, terms, shown, names),
         rows=_rows(rows, len(fits)),
@@ -208,13 +208,10 @@ def table(
         title="" if title is None else as_text(title),
         notes=texts("notes", notes),
     )
-    trends = [s.pre_trend for s in summaries.values() if s.pre_trend and "pre_trend" in contents.stats]
-    printed = {note for test in trends if math.isnan(test.p_value) for note in test.notes}  # in the table's own notes
     own = [
         f"{heading}: {note}" if len(fits) > 1 else note
         for heading, summary in summaries.items()
-        for note in summary.notes
-        if note not in printed
+        for note in notes_on_shown(columns[heading], summary, terms, shown, contents.stats)
     ]
     for label, entries in contents.rows.items():
         own += (f"{label}: {note}" for entry in entries if isinstance(entry, Test) for note in entry.notes)

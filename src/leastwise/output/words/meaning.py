@@ -10,11 +10,13 @@ import numpy as np
 from leastwise.design.design import Column
 from leastwise.errors import listed
 from leastwise.execution.threads import serial_blas
+from leastwise.formula.expressions import Expression
 from leastwise.formula.terms import EVENT, Term, Variable
 from leastwise.formula.tree import AND, COMPARISON, NOT, OR, Node, spell
 from leastwise.inference.margins import date_text, inputs_of, regressor_variables
 from leastwise.inference.products import understood
 from leastwise.inference.sizes import fitted_curve, moments_of, reach
+from leastwise.inference.variation import standard_deviation
 from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS, logarithm_of
 from leastwise.model.results import Contrast, JointTest, Summary
@@ -81,12 +83,37 @@ def _inside(node: Node) -> str:
     return ("1 + " if node.word == "log1p" else "") + spell(_bare(node.operands[0]))
 
 
+def _written(value: Expression) -> str:
+    """An expression as the formula has it, where a difference is diff(x) and not x less its lag."""
+    return spell(_bare(value.written or value.node))
+
+
+def _spans_periods(variable: Variable) -> bool:
+    """Whether it reads one column at several periods, as a difference or a growth rate does."""
+    columns = [reading.column for reading in variable.value.readings]
+    return len(set(columns)) < len(columns)
+
+
+def _free_differences(variables: Sequence[Variable]) -> set[frozenset[str]]:
+    """The inputs of the differences that can move while all the other variables stay.
+
+    One that reads a period which no other does can make up for any change in the rest, so the rest are judged without
+    it. That frees each of lag(diff(x), 0:3) in turn, and diff(x) beside lag(x).
+    """
+    differences = {frozenset(inputs_of(variable)) for variable in variables if _spans_periods(variable)}
+    tied = {frozenset(inputs_of(variable)) for variable in variables}
+    while freed := {inputs for inputs in differences & tied if inputs.difference(*(tied - {inputs}))}:
+        tied -= freed
+    return differences - tied
+
+
 class _Reader:
     def __init__(self, model: Model) -> None:
         self.model, self.estimates, self.design = model, model.estimates, model.estimates.design
         self.rows, self.ranges = model.summary.coefficients, model.ranges
         self.rate = LOGARITHMS.get(logarithm_of(self.design) or "", 0.0)
         self.variables = regressor_variables(self.design)
+        self.free_differences = _free_differences(self.variables)
         self.terms = [term for term in self.design.formula.terms if term.role != "instrument"]
         self.dates = model.live.sample.table.schema.dates if model.live else frozenset()
         self.notes: list[str] = []
@@ -137,16 +164,31 @@ class _Reader:
             return f"{_inside(node)} is at its mean"
         if node.kind == "call" and node.word in LOGARITHMS:
             return f"{spell(_bare(node.operands[0]))} is {int(node.word != 'log1p')}"
-        return f"{spell(_bare(node))} is {'1970-01-01' if variable.column in self.dates else 0}"
+        return f"{_written(variable.value)} is {'1970-01-01' if variable.column in self.dates else 0}"
 
     def step(self, variable: Variable, name: str) -> tuple[str, float]:
-        """In words and as a number: one unit, or less if no two rows are a unit apart."""
-        span = reach(self.model, variable)[1] if self.is_simple(variable) else np.inf
+        """In words and as a number: one unit, or less if the rows span less than a unit."""
+        span = self.span(variable)
         if name in self.dates:
             unit = next((unit for unit, days in _DAYS.items() if days <= span), "second")
             return f"one {unit}", _DAYS[unit]
         size = float(10 ** np.floor(np.log10(span))) if 0 < span < 1 else 1.0
         return "one unit" if size == 1 else f"{size:g} units", size
+
+    def span(self, variable: Variable) -> float:
+        """How far a variable ranges. For one that is made of several columns, four standard deviations stand in."""
+        if self.is_simple(variable):
+            return reach(self.model, variable)[1]
+        if all(self.ranges.get(name) == (0, 1) for name in variable.value.numbers):  # It may be a rare switch.
+            return 1.0
+        return 4 * standard_deviation(self.model, variable.name)
+
+    def moves_with(self, variable: Variable, other: Variable) -> bool:
+        """Whether the columns that two variables share keep one from moving while the other stays."""
+        first, second = (frozenset(inputs_of(v)) for v in (variable, other))
+        if first != second and self.free_differences & {first, second}:
+            return False
+        return not first.isdisjoint(second)
 
     def is_simple(self, variable: Variable) -> bool:
         return not self.design.is_factor(variable) and len(inputs_of(variable)) == 1 and not variable.value.compared
@@ -196,7 +238,7 @@ class _Reader:
             elastic = self.rate and "log1p" not in (word, logarithm_of(self.design))
             elasticity = row.estimate * self.rate / LOGARITHMS[word] if elastic else None
             return replace(reading, comparisons=[comparison], elasticity=elasticity)
-        name = _inside(node) if word in ("center", "scale") else spell(_bare(node))
+        name = _inside(variable.value.written or node) if word in ("center", "scale") else _written(variable.value)
         amount, step = ("one standard deviation", 1.0) if word == "scale" else self.step(variable, name)
         return replace(reading, comparisons=[self.compared(f"{amount} more of {name}", row, step)])
 
@@ -243,7 +285,7 @@ class _Reader:
 
     def of_term(self, term: Term, columns: Sequence[Column]) -> Iterator[Reading]:
         own, inputs = set(term.variables), {name for variable in term.variables for name in inputs_of(variable)}
-        kin = [other for other in self.variables if other not in own and inputs.intersection(inputs_of(other))]
+        kin = [other for other in self.variables if other not in own and any(self.moves_with(v, other) for v in own)]
         wider = [other for other in self.terms if own < set(other.variables)]
         partners = dict.fromkeys(variable for other in wider for variable in other.variables if variable not in own)
         conditions, first = list(dict.fromkeys(map(self.at_zero, partners))), term.variables[0]
@@ -295,11 +337,11 @@ def meaning(model: Model) -> Meaning:
         apart = (name for name, own in model.products.items() if (own.right, own.level) in bases)
         reader = _Reader(model := understood(model, *apart))
         readings = list(islice(reader.readings(), MOST_READINGS + 1))
-    node = model.estimates.design.formula.outcome.node
+    outcome = model.estimates.design.formula.outcome
     summary, shown = model.summary, model.summary.shown
     return Meaning(
         summary=summary,
-        outcome=_inside(node) if reader.rate else spell(_bare(node)),
+        outcome=_inside(outcome.node) if reader.rate else _written(outcome),
         unit=reader.unit,
         readings=readings[:MOST_READINGS],
         unread=len(readings) > MOST_READINGS,
