@@ -73,3 +73,16 @@ def test_a_lone_row_or_cluster_has_no_error(cluster):
 def test_the_classical_variance_is_refused():
     with pytest.raises(lw.LeastwiseError, match="sampling weights"):
         lw.ols("y ~ x", DATA, sampling_weights="w", vcov="classical")
+
+
+@pytest.mark.parametrize("variance", [{"vcov": "HC2"}, {"vcov": "CR2", "cluster": "c"}], ids=str)
+@pytest.mark.parametrize(
+    ("estimator", "options"), [(lw.eiv, {"reliability": {"x0": 0.9}}), (lw.truncated, {"lower": -20})]
+)
+def test_scores_that_are_not_residuals_take_both_kinds_of_weight_alike(estimator, options, variance):
+    formula, data, _ = regression(0, 120)
+    data["w"] /= data["w"].mean()
+    sampled = estimator(formula, data, sampling_weights="w", **options, **variance)
+    precise = estimator(formula, data, weights="w", **options, **variance)
+    close(sampled.se, precise.se, rtol=1e-6)
+    close(sampled.df, precise.df, rtol=1e-6)

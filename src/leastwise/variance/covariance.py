@@ -127,7 +127,9 @@ class Vcov:
         return f"{self.name} (clustered by {' and '.join(self.cluster)})" if self.cluster else f"{self.name} (robust)"
 
     def estimate(self, scores: Scores, asked: Contrasts) -> Covariance:
-        covariance = self.variance.compute(scores, asked, self)
+        # The working model of sampling weights is about residuals, so other scores take that of precision weights.
+        has_other_scores = scores.influence is not None and scores.influence.residuals is None
+        covariance = self.variance.compute(scores, asked, replace(self, sampled=False) if has_other_scores else self)
         if self.df == "normal":
             return replace(covariance, df=np.inf, df_label="normal")
         return replace(covariance, df=scores.df_residual, df_label="n - k") if self.df else covariance
