@@ -32,12 +32,15 @@ def breusch_godfrey_within(fitted: Estimation, panel: str, time: str, order: int
     def within(z: Floats) -> Floats:
         now, size = z[:, order:], max(z.shape[1] - order, 0)
         lags = np.zeros((order, size))
+        has_lag = np.zeros(size, dtype=bool)  # This goes by the periods, since a residual may itself be 0.
         for back in range(1, order + 1):
             before = z[:, order - back : order - back + size]
-            lags += before[k] * (now[-1] - before[-1] == np.arange(1, order + 1)[:, None])
-        stacked: Floats = np.vstack([now[:k], lags, now[k] + now[k + 1] * lags.sum(axis=0)]) * (lags != 0).any(axis=0)
+            is_lag = now[-1] - before[-1] == np.arange(1, order + 1)[:, None]
+            lags += before[k] * is_lag
+            has_lag |= is_lag.any(axis=0)
+        stacked: Floats = np.vstack([now[:k], lags, now[k] + now[k + 1] * lags.sum(axis=0)]) * has_lag
         sums = np.pad(stacked @ stacked.T, (0, 1))
-        sums[-1, -1] = np.count_nonzero(lags.any(axis=0))  # The corner counts the rows that have a lag.
+        sums[-1, -1] = np.count_nonzero(has_lag)  # The corner counts the rows that have a lag.
         return sums
 
     def columns(block: Block) -> Floats:
