@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 from common import markdown
+from scipy.signal import lfilter
 
 import leastwise as lw
 
@@ -65,6 +66,17 @@ def trends(random, n):
     return "y ~ x", dict(zip("xy", random.normal(size=(2, n)) + np.linspace(0, 6, n), strict=True))
 
 
+def filed(random, n):
+    formula, data = line(random.normal(size=n), random.normal(size=n))
+    order = np.argsort(data["y"] < np.median(data["y"]), kind="stable")
+    return formula, {name: column[order] for name, column in data.items()}
+
+
+def persistent(random, n):
+    x, errors = lfilter([1], [1, -0.5], random.normal(size=(2, n + 50)))[:, 50:]
+    return line(x, errors, t=np.arange(n))
+
+
 SOUND = {
     "normal x and errors": lambda r, n: line(r.normal(size=n), r.normal(size=n)),
     "five regressors": five,
@@ -76,6 +88,8 @@ SOUND = {
     "a cubic, fitted as one": cubic,
     "a dummy for 1 to 5 rows": rare_dummy,
     "a 0/1 outcome, from a logit": binary,
+    "filed in two blocks, high y first": filed,
+    "x and u correlated at 0.5 over time, with `time=`": persistent,
 }
 # Each with the check that must find it, and the fit's options.
 FAULTS = {
@@ -91,7 +105,7 @@ FAULTS = {
 
 def problems(name, n, draws):
     """For each draw, the names of the checks that call it a problem."""
-    draw, _, options = FAULTS.get(name) or (SOUND[name], None, {})
+    draw, _, options = FAULTS.get(name) or (SOUND[name], None, {"time": "t"} if SOUND[name] is persistent else {})
     random = np.random.default_rng([zlib.crc32(name.encode()), n])
     found = (lw.ols(*draw(random, n), **options).check() for _ in range(draws))
     return [{key for key, check in checks.checks.items() if check.status == "problem"} for checks in found]

@@ -8,38 +8,72 @@ import numpy as np
 from leastwise.diagnostics.examination import Examination, lagrange_fields, outcome
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.influence import slopes_of_interest
-from leastwise.diagnostics.row_order import durbin_watson, neighbours, seems_sorted, shared_trend
-from leastwise.diagnostics.within_units import breusch_godfrey_within
+from leastwise.diagnostics.row_order import (
+    durbin_watson,
+    neighbours,
+    seems_sorted,
+    shared_trend,
+    trends_by_way_of_outcome,
+)
+from leastwise.diagnostics.unit_roots import unit_root_in_regressor, unit_root_in_residuals
+from leastwise.diagnostics.within_units import breusch_godfrey_within, clusters_hold_units
 from leastwise.diagnostics.wording import CLEAR, ERROR_RATIO, SIGNIFICANT, chi_square, next_step, p_text
 from leastwise.errors import counted, listed, quoted
+from leastwise.estimators.lagged_outcome import lagged_outcomes
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.hac import default_lags
 from leastwise.variance.registry import SMALL_SAMPLE
 
-# For the residuals of one random walk on another, n (1 − ρ) seldom passes this, and more with each further regressor.
-# It is the statistic of a test for cointegration, with a critical value set by simulation.
-_UNIT_ROOT, _PER_REGRESSOR = 25.0, 6.0
+# The first autocorrelation that raises the question of a unit root. In a short series, a test would reject none.
+_PERSISTENT = 0.45
 # Correlations with the row's place. Sorting on the outcome gives the fit one of about R, so more is asked there.
 _TRENDING, _TRENDING_IF_SORTED = 0.6, 0.9
+_CORRELATED = "The errors are correlated over time"
 _result = partial(outcome, "breusch_godfrey")
 
 
-def _correlated(exam: Examination, found: Check, allowing: Vcov, advice: str) -> Check:
-    """For errors that are correlated under a variance that takes them as independent."""
-    ratio = float(np.fmax.reduce(exam.error_ratios(allowing), initial=0.0))
-    meaning = f"Under {allowing.name}, which allows for that, standard errors are up to {ratio:.2f} times as large."
-    found = replace(found, meaning=meaning, advice=advice)
-    if ratio < ERROR_RATIO:
-        verdict = "The errors are correlated over time, with little effect here."
-        return replace(found, status="minor", verdict=verdict, gist="correlated, with little effect")
-    verdict = f"The errors are correlated over time, so {exam.model.vcov.name} errors are too small."
-    return replace(found, status="problem", verdict=verdict, gist="correlated over time")
+def _not_allowed_for(exam: Examination, check: Check, finding: str, allowing: Vcov, advice: str) -> Check:
+    """The verdict on errors that are correlated, under a variance that takes them as independent."""
+    ratios = exam.error_ratios(allowing)
+    ratios = ratios[ratios > 0]
+    check = replace(check, status="minor", advice=advice)
+    if not ratios.size:
+        verdict = f"{finding}, which {exam.model.vcov.name} does not allow for."
+        return replace(check, verdict=verdict, gist="correlated over time", needs_action=True)
+    factors = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios.min(), ratios.max())))
+    meaning = f"Under {allowing.name}, which allows for that, standard errors are {factors} times as large."
+    check = replace(check, meaning=meaning)
+    if ratios.max() >= ERROR_RATIO:
+        verdict = f"{finding}, so {exam.model.vcov.name} errors are too small."
+        return replace(check, status="problem", verdict=verdict, gist="correlated over time")
+    if ratios.min() <= 1 / ERROR_RATIO:
+        verdict = f"{finding}, and {exam.model.vcov.name} errors may be too large."
+        return replace(check, verdict=verdict, gist="correlated; errors may be too large")
+    return replace(check, verdict=f"{finding}, with little effect here.", gist="correlated, with little effect")
 
 
-def _allowed_for(found: Check, vcov: Vcov, meaning: str = "") -> Check:
-    verdict = f"The errors are correlated over time, which {vcov.name} allows for."
+def _allowed_for(check: Check, finding: str, vcov: Vcov) -> Check:
+    """The verdict on errors that are correlated, under a variance that is made for that."""
+    meaning = ""
+    if vcov.variance.serial:
+        limit = "if its lags outlast the correlation" if vcov.variance.takes_lags else "at the price of wider intervals"
+        meaning = f"{vcov.name} allows for that {limit}."
+    verdict = f"{finding}, which {vcov.name} allows for."
+    gist = f"correlated; {vcov.name} allows for it"
+    return replace(check, status="minor", verdict=verdict, meaning=meaning, gist=gist)
+
+
+def _with_lagged_outcome(exam: Examination, check: Check) -> Check:
+    """Adds what correlated errors mean for a lagged outcome, which holds the earlier errors."""
+    terms = lagged_outcomes(exam.estimates.design, exam.estimates.coefficients.kept)
+    if not terms:
+        return check
     return replace(
-        found, status="minor", verdict=verdict, meaning=meaning, gist=f"correlated; {vcov.name} allows for it"
+        check,
+        verdict=f"{check.verdict} But that can bias the coefficient of {quoted(terms[0])}, under any variance.",
+        gist="correlated, beside a lagged outcome",
+        advice="\n".join(filter(None, [check.advice, "Try more lags of the outcome."])),
+        needs_action=check.needs_action or check.p_value < CLEAR,
     )
 
 
@@ -48,13 +82,37 @@ def _within_units(exam: Examination, panel: str, time: str) -> Check:
     test, correlation = breusch_godfrey_within(exam.fitted, panel, time, order)
     evidence = f"{chi_square(*test[:2])}, with {counted(order, 'lag')}"
     evidence += f" within units. Neighbours correlate at {correlation:.3g}."
-    found = _result("fine", "No sign of correlation over time.", evidence, size=correlation, **lagrange_fields(test))
+    check = _result("fine", "No sign of correlation over time.", evidence, size=correlation, **lagrange_fields(test))
     if test.p_value >= SIGNIFICANT:
-        return replace(found, gist=f"no correlation ({p_text(test.p_value)})")
-    if vcov.variance.serial or (vcov.cluster and time not in vcov.cluster) or panel in vcov.cluster:
-        return _allowed_for(found, vcov)
+        return replace(check, gist=f"no correlation ({p_text(test.p_value)})")
+    if vcov.variance.serial or any(clusters_hold_units(exam.fitted.sample, panel, name) for name in vcov.cluster):
+        return _with_lagged_outcome(exam, _allowed_for(check, _CORRELATED, vcov))
     advice = next_step("Cluster by unit", exam.calls.fit(vcov=None, cluster=None))
-    return _correlated(exam, found, Vcov(SMALL_SAMPLE.clusters, (panel,), sampled=vcov.sampled), advice)
+    by_unit = Vcov(SMALL_SAMPLE.clusters, (panel,), sampled=vcov.sampled)
+    return _with_lagged_outcome(exam, _not_allowed_for(exam, check, _CORRELATED, by_unit, advice))
+
+
+def _with_unit_root(exam: Examination, check: Check, time: str | None) -> Check:
+    """Adds the test of a unit root, if the residuals and a regressor both persist. One in both is a problem."""
+    near = neighbours(exam.residuals, time)
+    if min(near.residuals, near.regressor) <= _PERSISTENT:
+        return check
+    regressors = len(exam.moments[1])
+    test = unit_root_in_residuals(exam.residuals, time, regressors)
+    if np.isnan(test.statistic):
+        return check
+    evidence = f"Engle–Granger t = {test.statistic:.2f}, where {test.critical_value:.2f} rejects a unit root at 1%."
+    check = replace(check, evidence=f"{check.evidence} {evidence}")
+    if test.rejected or unit_root_in_regressor(exam.residuals, time, regressors, near.term).rejected:
+        return check
+    return replace(
+        check,
+        status="problem",
+        verdict="A unit root in the residuals is not rejected at 1%, so the relation may be spurious.",
+        gist="may be a spurious regression",
+        meaning="Unrelated series that wander seem related, and no standard error allows for that.",
+        advice=next_step("Model changes and not levels, with diff() on both sides"),
+    )
 
 
 def _over_time(exam: Examination, time: str | None) -> Check:
@@ -66,30 +124,29 @@ def _over_time(exam: Examination, time: str | None) -> Check:
         f"{chi_square(*test[:2])}, with {counted(order, 'lag')}. Neighbouring residuals correlate at {correlation:.3g}."
     )
     evidence += f" Durbin–Watson {durbin_watson(exam.fitted):.2f}."
-    found = _result("fine", "No sign of correlation over time.", evidence, size=correlation, **lagrange_fields(test))
-    # A seasonal correlation, such as at the fourth quarter, does not show at the first lag.
-    longer = min(default_lags(exam.estimates.n), exam.estimates.df_residual // 4)
-    if test.p_value >= SIGNIFICANT and vcov.lags is None and longer > 1:
+    check = _result("fine", "No sign of correlation over time.", evidence, size=correlation, **lagrange_fields(test))
+    finding = _CORRELATED
+    if test.p_value >= SIGNIFICANT:
+        check = replace(check, gist=f"no correlation ({p_text(test.p_value)})")
+        # A seasonal correlation, such as at the fourth quarter, does not show at the first lag.
+        longer = min(default_lags(exam.estimates.n), exam.estimates.df_residual // 4)
+        if vcov.lags is not None or longer <= 1:
+            return check
         test = exam.residuals.breusch_godfrey(time, longer)[0]
-        found = replace(found, evidence=f"{evidence} With {longer} lags, {chi_square(*test[:2])}.")
-    if test.p_value >= (SIGNIFICANT if test.df == order else CLEAR):
-        return replace(found, gist=f"no correlation ({p_text(found.p_value)})")
-    near, n = neighbours(exam.residuals, time), exam.estimates.n
-    bound = min(_UNIT_ROOT + _PER_REGRESSOR * max(exam.estimates.overall.shape[1] - 1, 0), 0.55 * n)
-    if n * (1 - min(near.residuals, near.regressor)) < bound:
-        return replace(
-            found,
-            status="problem",
-            verdict="The residuals wander like a random walk, so the relation may be spurious.",
-            gist="may be a spurious regression",
-            meaning="Unrelated series that wander seem related, and no standard error allows for that.",
-            advice=next_step("Model changes and not levels, with diff() on both sides"),
-        )
+        check = replace(check, evidence=f"{evidence} With {longer} lags, {chi_square(*test[:2])}.")
+        if test.p_value >= SIGNIFICANT:
+            return check
+        if test.p_value >= CLEAR:
+            return replace(check, verdict="No clear sign of correlation over time.", gist="no clear correlation")
+        finding = f"{_CORRELATED}, within {longer} periods ({p_text(test.p_value)})"
+    check = _with_unit_root(exam, check, time)
+    if check.status == "problem":
+        return check
     if vcov.variance.serial:
-        limit = "if its lags outlast the correlation" if vcov.variance.takes_lags else "at the price of wider intervals"
-        return _allowed_for(found, vcov, f"{vcov.name} allows for that {limit}.")
+        return _with_lagged_outcome(exam, _allowed_for(check, finding, vcov))
     advice = next_step("Use errors that allow for it", exam.calls.fit(vcov=None))
-    return _correlated(exam, found, Vcov(SMALL_SAMPLE.series, time=time, sampled=vcov.sampled), advice)
+    series = Vcov(SMALL_SAMPLE.series, time=time, sampled=vcov.sampled)
+    return _with_lagged_outcome(exam, _not_allowed_for(exam, check, finding, series, advice))
 
 
 def _in_row_order(exam: Examination) -> tuple[Check, bool]:
@@ -112,16 +169,19 @@ def _in_row_order(exam: Examination) -> tuple[Check, bool]:
     least = 0.7 if near.sorted else (ERROR_RATIO**2 - 1) / (ERROR_RATIO**2 + 1)
     if near.residuals * np.sqrt(exam.estimates.n) < 2.6 or r < least:
         return found, near.sorted
-    if (near.sorted and not exam.estimates.overall.size) or (r < 0.7 and seems_sorted(exam.residuals)):
+    # Any order that goes by the outcome alone, as blocks of high and low do, leaves the rest of x in no order.
+    by_outcome = near.net_of_outcome < min(near.residuals, near.regressor) / 2
+    if (near.sorted and not exam.estimates.overall.size) or (r < 0.7 and (by_outcome or seems_sorted(exam.residuals))):
         return found, True
     return replace(
         found,
         status="problem",
-        verdict="Neighbouring rows are alike, as in a time series or in groups, so the standard errors are too small.",
+        verdict="Neighbouring rows are alike. If they are periods or come in groups, standard errors are too small.",
         gist="neighbouring rows are alike",
         evidence=(
             f"Neighbours correlate at {near.residuals:.2f} in the residuals and {near.regressor:.2f} in "
-            f"{quoted(near.term)}. That makes its true error about {np.sqrt((1 + r) / (1 - r)):.1f} times as large."
+            f"{quoted(near.term)}. In a time series, that makes its true error about "
+            f"{np.sqrt((1 + r) / (1 - r)):.1f} times as large."
         ),
         meaning="Series that trend or wander seem related when they are not: model their changes. A missed curve in a "
         "sorted file has this effect too.",
@@ -154,8 +214,9 @@ def _with_trend(exam: Examination, found: Check, time: str | None, in_order: boo
         else "If so, name the time, and add a trend",
         None if time else exam.calls.fit(None, estimates.design.formula.adding("TIME"), vcov=None, time="TIME"),
     )
-    if trend.p_value < CLEAR and moves.max() > 1 and not in_order and (time or not seems_sorted(exam.residuals)):
-        verdict = f"The outcome and the regressors share a trend along {along}, which the slopes take credit for."
+    filed = in_order or (not time and (trends_by_way_of_outcome(exam.residuals) or seems_sorted(exam.residuals)))
+    if trend.p_value < CLEAR and moves.max() > 1 and not filed:
+        verdict = f"The outcome and the regressors share a trend along {along}, and allowing for it changes a slope."
         meaning = "If the rows are periods, series that trend seem related when they are not."
         return replace(trending, status="problem", verdict=verdict, meaning=meaning, advice=advice)
     if found.status != "untested":

@@ -83,7 +83,7 @@ class Examination:
 
     @cached_property
     def rows(self) -> Influence:
-        return influence(self.fitted)
+        return influence(self.fitted, self.errors)
 
     @cached_property
     def inflation(self) -> tuple[dict[str, float], float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ class Candidate(NamedTuple):
     z: Floats  # [q e]
     numbers: Mapping[str, float]  # its raw values, by which a condition can name it
     sampling: float  # its sampling weight
+    pull: float  # how far it moves a slope at most, in the smaller of the printed and the classical standard error
     shared: Mapping[int, float] = {}  # what absorbed effects add to its row of the hat matrix, by position
 
     @property
@@ -44,6 +45,7 @@ class Influence:
     candidates: list[Candidate]
     rows: list[InfluentialRow]
     remote: list[Candidate]  # those of the highest leverage below 1, which may fit each other well
+    strongest: Candidate | None  # the row of most pull, which need not have one of the largest distances
     outlier_p_value: float  # Bonferroni, for the largest studentised residual
     largest_studentised: float
 
@@ -64,8 +66,14 @@ def _remote(candidates: list[Candidate]) -> list[Candidate]:
     return sorted((c for c in candidates if c.leverage < 1), key=lambda c: (-c.leverage, c.position))[:SHOWN]
 
 
+def _strongest(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted((c for c in candidates if c.leverage < 1), key=lambda c: (-c.pull, c.position))[:1]
+
+
 def _notable(candidates: list[Candidate]) -> list[Candidate]:
-    return list({c.position: c for c in (*_leading(candidates), *_remote(candidates))}.values())
+    return list(
+        {c.position: c for c in (*_leading(candidates), *_remote(candidates), *_strongest(candidates))}.values()
+    )
 
 
 def _largest(values: Floats) -> list[int]:
@@ -115,14 +123,41 @@ def _sharing(effects: Absorber, candidates: list[Candidate]) -> list[Candidate]:
     ]
 
 
-def influence(fitted: Estimation) -> Influence:
-    estimates, observe = fitted.estimates, Observer.of(fitted)
+def outlier_p_value(estimates: Estimates, studentised: float) -> float:
+    """Bonferroni's p-value for one studentised residual among all the rows."""
+    if estimates.df_residual <= 1:
+        return np.nan
+    return float(np.minimum(2 * estimates.n * stdtr(estimates.df_residual - 1, -abs(studentised)), 1.0))
+
+
+def influence(fitted: Estimation, errors: Floats) -> Influence:
+    """The rows that matter most to the fit. `errors` are the coefficients' standard errors, as they are printed."""
+    estimates = fitted.estimates
+    focus = slopes_of_interest(estimates)
+    values, contrasts = estimates.coefficients.each()
+    directions, lengths = normalised(contrasts)
+    slopes = [estimates.terms[term] for term in focus]
+    observe = replace(Observer.of(fitted), directions=directions[:, focus], terms=slopes)
+    classical_to_printed = (estimates.sigma * lengths / errors)[focus]
+    df = estimates.df_residual
+
+    def pulls(observed: Mapping[str, Floats]) -> Floats:
+        # DFBETAS is in classical errors that take σ from the fit without the row.
+        largest = np.zeros(len(observed["leverage"]))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            sigma_ratio = np.sqrt(df / (df - 1 + observed["studentised"] ** 2))
+            for slope, ratio in zip(slopes, classical_to_printed, strict=True):
+                largest = np.fmax(largest, np.abs(observed[f"dfbetas[{slope}]"]) * np.fmax(sigma_ratio * ratio, 1.0))
+        return largest
 
     def summarise(block: Block) -> tuple[list[Candidate], float]:
-        found = observe(block, dfbetas=False)
+        found = observe(block)
+        pull = pulls(found)
         lone = found["leverage"] == 1
         distance, leverage = (np.where(lone, -1.0, np.fmax(found[key], 0.0)) for key in ("cooks_distance", "leverage"))
-        top = dict.fromkeys([*np.flatnonzero(lone)[:SHOWN], *_largest(distance), *_largest(leverage)])
+        top = dict.fromkeys(
+            [*np.flatnonzero(lone)[:SHOWN], *_largest(distance), *_largest(leverage), int(pull.argmax())]
+        )
         z = kernels.transform(observe.basis.rows(block).take(list(top)))
         candidates = [
             Candidate(
@@ -133,6 +168,7 @@ def influence(fitted: Estimation) -> Influence:
                 z[:, place].copy(),
                 {name: float(values[row]) for name, values in block.rows.numbers.items()},
                 1.0 if block.sampling is None else float(block.sampling[row]),
+                float(pull[row]),
             )
             for place, row in enumerate(top)
         ]
@@ -149,10 +185,8 @@ def influence(fitted: Estimation) -> Influence:
     candidates, largest = found
     if fitted.scores.effects:
         candidates = _sharing(fitted.scores.effects, candidates)
+    strongest = next(iter(_strongest(candidates)), None)
     candidates, remote = _leading(candidates), _remote(candidates)
-    values, directions = estimates.coefficients.each()[0], observe.directions
-    assert directions is not None
-    focus = slopes_of_interest(estimates)
     rows = []
     for candidate in candidates:
         leaning = candidate.z[:-1] @ directions
@@ -161,5 +195,4 @@ def influence(fitted: Estimation) -> Influence:
         without = estimates_without(estimates, [candidate])[term]
         name, numbers = fitted.sample.table.locate(candidate.position), map(float, (dfbetas, values[term], without))
         rows.append(InfluentialRow(name, *candidate[:4], estimates.terms[term], *numbers))
-    tail = float(stdtr(estimates.df_residual - 1, -largest)) if estimates.df_residual > 1 else np.nan
-    return Influence(candidates, rows, remote, float(np.minimum(2 * estimates.n * tail, 1.0)), largest)
+    return Influence(candidates, rows, remote, strongest, outlier_p_value(estimates, largest), largest)

@@ -61,35 +61,40 @@ def reset(exam: Examination) -> Check:
     p_value, bent = test.p_value, None
     if p_value < SIGNIFICANT:
         p_value = exam.residuals.reset(exam.reference, guarded=True).test.p_value
+        evidence += "" if np.isnan(p_value) else f" A test that is more robust to far rows has {p_text(p_value)}."
     # Cubes give a few rows so much leverage that a robust test of them still rejects too often.
     curves = [(p_value, share, CLEAR / 5)]
+    along = "the fit"
     if bend and bend.p_value < SIGNIFICANT:
         bent = bend.column
-        along = "the fit" if bent is None else quoted(exam.estimates.design.regressors[bent].name)
+        along = along if bent is None else quoted(exam.estimates.design.regressors[bent].name)
         evidence += f" A bend at the mean of {along} would explain {bend.share:.1%} ({p_text(bend.p_value)})."
         curves.append((bend.p_value, bend.share, CLEAR))
     result = partial(outcome, "reset", evidence=evidence, statistic=test.statistic, p_value=test.p_value)
     result = partial(result, df=(test.df_num, test.df_den), size=float(np.sqrt(share)))
-    mattering = [p < needed for p, part, needed in curves if p < SIGNIFICANT and _curve_matters(exam, part)]
-    if any(mattering):
+    mattering = [(p, needed) for p, part, needed in curves if p < SIGNIFICANT and _curve_matters(exam, part)]
+    if any(p < needed for p, needed in mattering):
         meaning = (
             "Each slope is an average over the range, and predictions are too high in places and too low in others."
         )
         verdict, advice = "The mean is curved, and the model misses it.", _straightening(exam, bent)
         return result("problem", verdict, gist="the model misses a curve", meaning=meaning, advice=advice)
-    # By chance alone, two more regressors explain about 2 / (n − k) of the residuals.
-    if mattering or (share > 12 / exam.estimates.df_residual and _curve_matters(exam, share)):
-        verdict = (
-            f"There may be a curve, but too few {'clusters' if exam.model.vcov.cluster else 'rows'} bear on it to tell."
-        )
-        advice = next_step("Look for yourself", exam.calls.method("plot", "kind", "residuals"))
-        return result("minor", verdict, gist="there may be a curve", advice=advice, needs_action=True)
+    look = next_step("Look for yourself", exam.calls.method("plot", "kind", "residuals"))
+    if mattering:
+        least = min(p for p, _ in mattering)
+        shape = "a curve" if least == p_value else f"a bend along {along}"
+        verdict = f"There may be {shape} ({p_text(least)})."
+        return result("minor", verdict, gist=f"there may be {shape}", advice=look, needs_action=True)
     if any(p < SIGNIFICANT for p, *_ in curves):
         verdict, meaning = "A curve can be detected, but it is slight.", "The line is a close summary."
         return result("minor", verdict, gist="a curve, but a slight one", meaning=meaning)
     if test.p_value < SIGNIFICANT:
-        verdict = "RESET finds a curve, but it rests on a few far rows."
-        return result("minor", verdict, gist="no curve but in a few far rows")
+        verdict = "RESET finds a curve, but a test that is more robust to far rows does not confirm it."
+        return result("minor", verdict, gist="a curve is not confirmed", advice=look)
+    # By chance alone, two more regressors explain about 2 / (n − k) of the residuals.
+    if share > 12 / exam.estimates.df_residual and _curve_matters(exam, share):
+        verdict = f"A curve would fit these rows better, but that may be chance ({p_text(test.p_value)})."
+        return result("minor", verdict, gist=f"no clear curve ({p_text(test.p_value)})", advice=look)
     return result("fine", "No sign of a curve.", gist=f"no curve ({p_text(test.p_value)})")
 
 
@@ -127,7 +132,7 @@ def _unequal(exam: Examination, name: str, found: SpreadTest, size: float, detai
             advice=advice,
         )
     ratio = exam.error_ratio
-    meaning = f"The estimates are unharmed, but robust standard errors are up to {ratio:.2f} times the classical ones."
+    meaning = f"The estimates are unharmed. Where they differ most, a robust error is {ratio:.2f} times the classical."
     advice = next_step("Use robust errors, and weighting for efficiency", exam.calls.fit(vcov=None), weighting)
     result = partial(result, meaning=meaning, advice=advice)
     if max(ratio, 1 / ratio) < ERROR_RATIO:
@@ -149,7 +154,7 @@ def breusch_pagan(exam: Examination) -> Check:
 
 def white(exam: Examination) -> Check:
     test, short = exam.residuals.white()
-    what = "The fit and its square explain" if short else "With squares and products, they explain"
+    what = "The fit and its square explain" if short else "The regressors, their squares and products explain"
     return _unequal(exam, "white", test, test.share, f"{what} {test.share:.1%}.")
 
 
@@ -171,19 +176,21 @@ def jarque_bera(exam: Examination) -> Check:
     evidence += f", counting {effect:.2f} dependent rows as one" if effect > 1 else ""
     evidence += f". Skewness {skewness:.2f} and kurtosis {kurtosis:.2f}, against 0 and 3."
     result = partial(outcome, "jarque_bera", evidence=evidence, size=skewness, **lagrange_fields(test))
-    if not test.p_value < SIGNIFICANT:
-        return result("fine", "No sign of non-normal errors.", gist=f"no departure ({p_text(test.p_value)})")
-    meaning = (
-        "Tests and confidence intervals hold in large samples. Prediction intervals follow the tails, but not the skew."
-    )
     if exam.shape.binary:
         verdict = "The errors of a 0/1 outcome cannot be normal, and need not be."
         return result("minor", verdict, gist="not needed for a 0/1 outcome")
+    if np.isnan(test.p_value):
+        return outcome("jarque_bera", "untested", "Cannot be tested here.", "The residuals do not vary.")
+    if test.p_value >= SIGNIFICANT:
+        return result("fine", "No sign of non-normal errors.", gist=f"no departure ({p_text(test.p_value)})")
+    meaning = (
+        "Tests and confidence intervals hold in large samples. Prediction intervals depend on the shape at any size."
+    )
     if abs(skewness) < 0.5 and abs(kurtosis - 3) < 1:
         return result("minor", "The errors are not quite normal, but close.", gist="close to normal", meaning=meaning)
     logs, plot = exam.in_logs(), exam.calls.method("plot", "kind", "qq")
     advice = next_step("Look at the shape, and try logs" if logs else "Look at the shape", plot, logs)
-    if exam.estimates.df_residual >= max(LARGE_SAMPLE, 25 * skewness**2):
+    if exam.estimates.df_residual / effect >= max(LARGE_SAMPLE, 25 * skewness**2):
         verdict = "The errors are not normal, but the sample is large."
         return result("minor", verdict, gist="not normal, but rows are many", meaning=meaning, advice=advice)
     # No shape biases a slope, and its interval is a few points off at most unless a row stands apart.

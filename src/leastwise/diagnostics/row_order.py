@@ -11,7 +11,7 @@ from leastwise.design.block import Block, ones
 from leastwise.diagnostics.influence import slopes_of_interest
 from leastwise.diagnostics.residuals import Residuals, gram_of
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimates import Estimation
+from leastwise.estimators.estimates import Estimates, Estimation
 from leastwise.execution.reduction import Reduction
 from leastwise.inference.auxiliary import added_columns
 from leastwise.model.predictive import number_columns
@@ -23,7 +23,8 @@ from leastwise.variance.series import Series, Windows, periods_in
 class Neighbours(NamedTuple):
     residuals: float  # the first autocorrelation
     term: str  # the regressor whose own variation is the most persistent,
-    regressor: float  # and its first autocorrelation
+    regressor: float  # its first autocorrelation,
+    net_of_outcome: float  # and that of the part of it which is unrelated to the outcome
     sorted: bool  # whether the outcome all but always steps the same way
 
 
@@ -33,11 +34,23 @@ class Trend(NamedTuple):
     changes: Floats  # that it would bring to the coefficients
 
 
+def _series_of(estimates: Estimates, focus: list[int]) -> Floats:
+    """As combinations of [Q e]: each slope's own variation, the same net of the outcome, and the residuals."""
+    directions = normalised(estimates.coefficients.each()[1][:, focus])[0]
+    regressors = np.vstack([directions, np.zeros(len(focus))])
+    explained = estimates.overall @ estimates.overall_values
+    length = np.sqrt(explained @ explained + estimates.ss_residual)
+    outcome = np.append(explained, 1.0) / length
+    net = regressors - np.outer(outcome, explained @ directions / length)
+    residuals = np.append(np.zeros(estimates.k), 1 / estimates.sigma)
+    return np.column_stack([regressors, net, residuals])
+
+
 def neighbours(residuals: Residuals, time: str | None) -> Neighbours:
+    """How alike neighbouring rows are, in time or else in the order of the rows."""
     estimates, basis = residuals.estimates, residuals.rows.basis
-    focus, sigma = slopes_of_interest(estimates), estimates.sigma
-    picking = np.zeros((estimates.k + 1, len(focus) + 1))
-    picking[:-1, :-1], picking[-1, -1] = normalised(estimates.coefficients.each()[1][:, focus])[0], 1 / sigma
+    focus = slopes_of_interest(estimates)
+    picking = _series_of(estimates, focus)
 
     def columns(block: Block) -> Floats:
         rows = basis.rows(block)
@@ -49,9 +62,17 @@ def neighbours(residuals: Residuals, time: str | None) -> Neighbours:
         return np.column_stack([products, [np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)]])
 
     sums = Windows(1, within, pad_end=False).over(Series.of(residuals.sample, time), columns)
-    *regressors, errors = (sums[0, :-1] / sums[1, :-1]).tolist()
-    most, moves = int(np.argmax(regressors)), sums[:, -1]
-    return Neighbours(errors, estimates.terms[focus[most]], regressors[most], bool(moves.min() <= 0.03 * moves.sum()))
+    correlations = sums[0, :-1] / sums[1, :-1]
+    regressors, net = correlations[:-1].reshape(2, -1)
+    most = int(regressors.argmax())
+    moves = sums[:, -1]
+    return Neighbours(
+        residuals=float(correlations[-1]),
+        term=estimates.terms[focus[most]],
+        regressor=float(regressors[most]),
+        net_of_outcome=float(net[most]),
+        sorted=bool(moves.min() <= 0.03 * moves.sum()),
+    )
 
 
 def durbin_watson(fitted: Estimation) -> float:
@@ -97,12 +118,20 @@ def _positions(block: Block) -> Integers:
     return block.rows.positions
 
 
+def trends_by_way_of_outcome(residuals: Residuals, most: float = 0.33) -> bool:
+    """Whether the fit, given the outcome, correlates by under `most` with the row's place.
+
+    That correlation is 0 in a file whose order goes by the outcome alone, whether sorted or in blocks.
+    """
+    fit, outcome, both = _with_place(residuals, _positions)
+    return bool((fit - outcome * both) ** 2 < most**2 * (1 - outcome**2) * (1 - both**2))
+
+
 def seems_sorted(residuals: Residuals) -> bool:
-    """Sorted on something like the outcome, the regressors follow the rows' order mostly by way of the outcome."""
+    """Whether the file seems to be sorted on something that is close to the outcome."""
     if residuals.estimates.n < 150:  # Shorter series that wander often look so.
         return False
-    fit, outcome, both = _with_place(residuals, _positions)
-    return abs(outcome) > 0.9 and (fit - outcome * both) ** 2 < 0.45**2 * (1 - outcome**2) * (1 - both**2)
+    return abs(_with_place(residuals, _positions)[1]) > 0.9 and trends_by_way_of_outcome(residuals, 0.45)
 
 
 def shared_trend(residuals: Residuals, time: str | None, vcov: Vcov, least: float) -> Trend | None:

@@ -5,14 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.diagnostics.collinearity import HIGH_INFLATION
 from leastwise.diagnostics.examination import Examination, outcome
 from leastwise.diagnostics.findings import Check
-from leastwise.diagnostics.influence import Candidate, estimates_without, slopes_of_interest
+from leastwise.diagnostics.influence import Candidate, estimates_without, outlier_p_value, slopes_of_interest
 from leastwise.diagnostics.strays import Strays, strays
 from leastwise.diagnostics.wording import SIGNIFICANT, next_step, written
 from leastwise.errors import listed, quoted
 from leastwise.model.predictive import number_columns
+from leastwise.model.wald import normalised
 
 HEAVY_KURTOSIS = 9.0  # that of a t distribution with 5 degrees of freedom
 # Rows matter if they move an estimate by this many standard errors, or make up this share of the residual variance. A
@@ -27,19 +29,54 @@ def _name(exam: Examination, candidates: list[Candidate]) -> str:
     return listed(exam.fitted.sample.table.locate(candidate.position) for candidate in candidates)
 
 
-def _pull(exam: Examination, candidates: list[Candidate]) -> tuple[float, str]:
-    """How many of its standard errors they move the slope that they move most, and the same in words."""
-    estimates, focus = exam.estimates, slopes_of_interest(exam.estimates)
-    values, without = estimates.coefficients.each()[0], estimates_without(estimates, candidates)
-    moves = np.fmax(np.abs(without - values) / exam.errors, 0.0)[focus]
-    term = focus[int(moves.argmax())]
+def _changes(exam: Examination, candidates: list[Candidate]) -> Floats:
+    """How far the coefficients move without these rows."""
+    return np.abs(estimates_without(exam.estimates, candidates) - exam.estimates.coefficients.each()[0])
+
+
+def _most_moved(exam: Examination, moves: Floats) -> int:
+    """The position of the slope with the largest of these moves."""
+    focus = slopes_of_interest(exam.estimates)
+    return focus[int(np.fmax(moves, -1.0)[focus].argmax())]
+
+
+def _without(exam: Examination, candidates: list[Candidate], term: int) -> str:
+    """The sentence on what a slope would be without these rows."""
+    estimates = exam.estimates
+    value, without = estimates.coefficients.each()[0][term], estimates_without(estimates, candidates)[term]
     names = listed(exam.fitted.sample.table.locate(candidate.position) for candidate in candidates)
-    words = f"Without {names}, {quoted(estimates.terms[term])} would be {without[term]:.4g} and not {values[term]:.4g}."
-    return float(moves.max()), words
+    return f"Without {names}, {quoted(estimates.terms[term])} would be {without:.4g} and not {value:.4g}."
+
+
+def _pulling_row(exam: Examination, check: Check, row: Candidate) -> Check:
+    """The verdict on a row that moves a slope by more than a standard error, and need not be a mistake."""
+    estimates = exam.estimates
+    changes = _changes(exam, [row])
+    sigma_without = estimates.sigma * np.sqrt(estimates.df_residual / (estimates.df_residual - 1 + row.studentised**2))
+    classical = sigma_without * normalised(estimates.coefficients.each()[1])[1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        term = _most_moved(exam, changes / np.fmin(exam.errors, classical))
+    kind = "printed" if exam.errors[term] < classical[term] else "classical"
+    amount = f"{row.pull:.3g}" if np.isfinite(row.pull) else "countless"
+    name = _name(exam, [row])
+    far = outlier_p_value(estimates, row.studentised / np.sqrt(row.sampling)) < SIGNIFICANT
+    return replace(
+        check,
+        status="minor",
+        verdict=f"Much rests on {name}, which lies far from the others' fit." if far else f"Much rests on {name}.",
+        evidence=f"{check.evidence} With a leverage of {row.leverage:.2g}, {name} moves "
+        f"{quoted(estimates.terms[term])} by {amount} {kind} standard errors.",
+        gist="much rests on one row",
+        meaning=_without(exam, [row], term),
+        advice=next_step(_BOTH_WAYS, _without_named(exam)),
+        needs_action=row.pull > 2,
+    )
 
 
 def _stray_rows(exam: Examination, found: Check, apart: Strays) -> Check:
-    (move, meaning), one = _pull(exam, apart.candidates), len(apart.candidates) == 1
+    moves = _changes(exam, apart.candidates) / exam.errors
+    term = _most_moved(exam, moves)
+    one = len(apart.candidates) == 1
     names = _name(exam, apart.candidates)
     subject, gap = names[0].upper() + names[1:], f"{apart.gap:,.0f}" if apart.gap < 1e6 else "countless"
     found = replace(
@@ -47,11 +84,11 @@ def _stray_rows(exam: Examination, found: Check, apart: Strays) -> Check:
         evidence=f"{found.evidence} {subject} {'lies' if one else 'lie'} {gap} times as far from the others' fit as "
         f"any of them, with {apart.share:.0%} of the residual variance.",
         gist="a row stands apart" if one else f"{len(apart.candidates)} rows stand apart",
-        meaning=meaning,
+        meaning=_without(exam, apart.candidates, term),
         advice=next_step(_BOTH_WAYS, _without_named(exam)),
         needs_action=True,
     )
-    if move > MOVE:
+    if moves[term] > MOVE:
         return replace(found, status="problem", verdict=f"{subject} {'pulls' if one else 'pull'} the fit far.")
     if apart.share > SHARE:
         verdict = f"{subject} {'swells' if one else 'swell'} the residual variance."
@@ -91,36 +128,35 @@ def influential_rows(exam: Examination) -> Check:
     )
     if np.isnan(distance):
         evidence = "Cook's distance is not defined for a row of leverage 1."
+    estimates = exam.estimates
+    slope = "a slope" if estimates.k > estimates.design.formula.intercept else "the mean"
+    if len(slopes_of_interest(estimates)) < estimates.k - estimates.design.formula.intercept:
+        evidence += " The dummies of factors with many levels, and terms with no estimate, are not judged."
     found = outcome(
         "influence",
         "fine",
-        "No single row moves the fit much.",
+        f"No single row moves {slope} by as much as its standard error.",
         evidence,
-        gist="no row stands apart",
+        gist="no row has much pull",
         statistic=distance,
         p_value=rows.outlier_p_value,
         size=abs(rows.rows[0].dfbetas),
     )
     search = partial(strays, exam.fitted, binary=exam.shape.binary)
-    if apart := search(rows.candidates) or search(rows.remote):
-        return _stray_rows(exam, found, apart)
+    apart = search(rows.candidates) or search(rows.remote)
+    pulling = rows.strongest if rows.strongest and rows.strongest.pull > 1 else None
+    if apart:
+        stray = _stray_rows(exam, found, apart)
+        if stray.status == "problem" or not pulling:
+            return stray
+        return replace(_pulling_row(exam, replace(found, evidence=stray.evidence), pulling), needs_action=True)
     lone = [candidate for candidate in rows.candidates if candidate.leverage == 1]
     if lone and (resting := _lone_rows(exam, found, lone)):
         return resting
-    pulls = [(*_pull(exam, [candidate]), candidate) for candidate in rows.candidates if candidate.leverage < 1]
-    if pulls and (strongest := max(pulls, key=lambda pull: pull[0]))[0] > 1:
-        verdict = f"Much rests on {_name(exam, [strongest[2]])}, though it is in line with the others."
-        return replace(
-            found,
-            status="minor",
-            verdict=verdict,
-            gist="much rests on one row",
-            meaning=strongest[1],
-            advice=next_step(_BOTH_WAYS, _without_named(exam)),
-            needs_action=strongest[0] > 2,
-        )
+    if pulling:
+        return _pulling_row(exam, found, pulling)
     if rows.outlier_p_value < SIGNIFICANT:
-        verdict = "Some rows lie far from the fit, but none stands apart or moves it much."
+        verdict = f"At least one row lies far from the fit, but none moves {slope} by as much as its standard error."
         return replace(found, status="minor", verdict=verdict, gist="far rows, with little pull")
     return found
 
@@ -147,10 +183,10 @@ def heavy_tails(exam: Examination) -> Check:
     evidence = f"The highest kurtosis is {found[worst]:.3g}, for {worst}. A normal variable has 3."
     result = partial(outcome, "heavy_tails", evidence=evidence, statistic=found[worst], size=found[worst])
     if not found[worst] > HEAVY_KURTOSIS:
-        return result("fine", "No heavy tails.", gist="no heavy tails")
+        return result("fine", "No sign of very heavy tails.", gist="no very heavy tails")
     # A variance is estimated with a relative variance of (kurtosis − 1) / n.
     slack = float(np.sqrt((found[worst] - 1) / exam.estimates.n))
-    meaning = f"The variance of {worst} is known to about {slack:.0%}, and standard errors rest on it."
+    meaning = f"The variance of {worst} is known to about {slack:.0%} at best, and standard errors rest on it."
     logged = exam.in_logs() if worst == "the residuals" else None
     plot = exam.calls.method("plot", "kind", "influence" if exam.estimates.least_squares else "residuals")
     advice = next_step("Look for mistakes, or take logs" if logged else "Look for mistakes in the data", plot, logged)
@@ -183,10 +219,10 @@ def inflation(exam: Examination) -> Check:
             "fine", "Each regressor has variation of its own.", gist="each has some of its own", meaning=meaning
         )
     if not high:
-        verdict = f"No variation of its own in {listed(map(quoted, exam.estimates.aliased))}, which was dropped."
-        meaning = "The terms that it overlaps with stand for it too."
+        verdict = f"Dropped for having no variation of its own: {listed(map(quoted, exam.estimates.aliased))}."
+        meaning = "What a dropped term overlaps with stands for it too."
         return result("minor", verdict, gist="a collinear term was dropped", meaning=meaning)
-    meaning = "Their separate coefficients are less precise for it, as their standard errors show. Nothing is biased."
+    meaning = "Their separate coefficients are less precise for it, as their standard errors show. That biases nothing."
     together = ", ".join(
         f"{written(name) if name.isdigit() else name} = 0" if name in factors else name for name in high[:6]
     )

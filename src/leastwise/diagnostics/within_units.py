@@ -3,12 +3,14 @@
 import numpy as np
 
 from leastwise import kernels
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
+from leastwise.design.sample import Sample
 from leastwise.diagnostics.residuals import Lagrange
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimation
-from leastwise.variance.clustering import Clusters
+from leastwise.execution.reduction import Reduction
+from leastwise.variance.clustering import Clusters, cell_keys
 from leastwise.variance.series import Series, Windows, periods_in
 
 
@@ -56,3 +58,12 @@ def breusch_godfrey_within(fitted: Estimation, panel: str, time: str, order: int
     whole, base = (gram[-1, :n] @ np.linalg.lstsq(gram[:n, :n], gram[:n, -1], rcond=None)[0] for n in (k + order, k))
     share = float((whole - base) / (1 - base))
     return Lagrange(used * share, order, share), float(gram[-1, k] / np.sqrt(gram[k, k]))
+
+
+def clusters_hold_units(sample: Sample, panel: str, column: str) -> bool:
+    """Whether all the rows of each unit are in one cluster."""
+    if column == panel:
+        return True
+    units, clusters = Clusters.of(sample, panel), Clusters.of(sample, column)
+    cells: Integers = sample.run(Reduction(lambda block: np.unique(cell_keys(units, clusters, block)), np.union1d))
+    return len(np.unique(cells // clusters.count)) == len(cells)

@@ -1,5 +1,6 @@
 """The pages for checks, for sensitivity and for omitted variables."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -108,15 +109,21 @@ def _check_page(check: Check) -> Page:
     return Page([_section([check]).lines(check.assumption)])
 
 
+def _on_the_interval(record: Sensitivity) -> str:
+    if math.isnan(record.robustness_value_interval):
+        return "There is no standard error, so nothing can be said of the interval."
+    if not record.robustness_value_interval:
+        return f"The {percent(record.level)} interval reaches 0 with none, or all but does."
+    return f"At {share(record.robustness_value_interval)}, the {percent(record.level)} interval would reach 0."
+
+
 @view.register
 def _sensitivity_page(record: Sensitivity) -> Page:
     estimate = f"{number(record.estimate, beside=record.std_error)} ({number(record.std_error)}, {record.vcov})"
     lines = [
         f"Robustness value {share(record.robustness_value)}: an omitted variable that explained that share of what is "
         f"left of both {record.term} and {record.outcome} would bring the estimate to 0.",
-        f"At {share(record.robustness_value_interval)}, the {percent(record.level)} interval would reach 0."
-        if record.robustness_value_interval
-        else f"The {percent(record.level)} interval reaches 0 with none, or all but does.",
+        _on_the_interval(record),
         f"One that explained all that is left of {record.outcome} would still need "
         f"{share(record.partial_r_squared)} of {record.term}, the partial R².",
     ]
