@@ -13,7 +13,7 @@ from statsmodels.tsa.stattools import coint
 import leastwise as lw
 from leastwise.design import sample
 from leastwise.diagnostics.residuals import Residuals
-from leastwise.diagnostics.unit_roots import critical_value, unit_root_in_regressor, unit_root_in_residuals
+from leastwise.diagnostics.unit_roots import UnitRoot, unit_root_in_regressor, unit_root_in_residuals
 
 SPREAD = ("breusch_pagan", "white", "spread_by_group")
 
@@ -81,7 +81,7 @@ def assert_dependence(check, fit, x, y):
     if "unit root" in check.verdict:
         for lags in (0, 1):
             statistic, _, critical_values = coint(y, x, maxlag=lags, autolag=None)
-            assert statistic >= critical_values[0]
+            assert statistic >= critical_values[0 if "at 1%" in check.verdict else 1]
     if check.verdict.startswith("No sign"):
         assert min(p_values(check.evidence)) >= 0.05
     if check.verdict.startswith("The errors are correlated"):
@@ -125,12 +125,14 @@ def test_engle_granger_agrees_with_statsmodels_in_any_row_order(seed, most_rows,
     tests = unit_root_in_residuals(residuals, "t", 2), unit_root_in_regressor(residuals, "t", 2, "a")
     for test, series in zip(tests, [(y, np.c_[a, b]), (a, b)], strict=True):
         expected = [coint(*series, maxlag=lags, autolag=None) for lags in (0, 1)]
-        assert test == pytest.approx((min(result[0] for result in expected), expected[0][2][0]))
+        assert test.statistic == pytest.approx(min(result[0] for result in expected))
+        assert test.critical_value(0.05) == pytest.approx(expected[0][2][1])
 
 
 @pytest.mark.parametrize("series", range(1, 13))
 def test_the_critical_values_are_mackinnons(series):
-    assert critical_value(series, 30) == pytest.approx(mackinnoncrit(series, "c", 30)[0])
+    values = [UnitRoot(0.0, series, 30).critical_value(level) for level in (0.01, 0.05)]
+    assert values == pytest.approx(mackinnoncrit(series, "c", 30)[:2])
 
 
 @pytest.mark.parametrize("blocks", [2, 5, 12])
@@ -151,7 +153,10 @@ def test_clusters_allow_for_correlation_within_units_only_if_they_hold_the_units
     data = {"x": x, "y": y, "unit": unit, "t": time, "state": unit // 2, "cell": unit // 2 * 20 + time}
     holding, cutting = (lw.ols("y ~ x", data, panel="unit", time="t", cluster=name) for name in ("state", "cell"))
     assert "allows for" in holding.check()["breusch_godfrey"].verdict
-    assert "too small" in cutting.check()["breusch_godfrey"].verdict
+    check = cutting.check()["breusch_godfrey"]
+    assert "too small" in check.verdict
+    advised = eval(check.advice.splitlines()[1].strip(), {"lw": lw, "data": data})
+    assert "allows for" in advised.check()["breusch_godfrey"].verdict
 
 
 def test_no_variance_is_said_to_mend_correlated_errors_beside_a_lagged_outcome():

@@ -26,6 +26,8 @@ from leastwise.variance.registry import SMALL_SAMPLE
 
 # The first autocorrelation that raises the question of a unit root. In a short series, a test would reject none.
 _PERSISTENT = 0.45
+# From this autocorrelation on, errors fall short even without a unit root, so it takes clear evidence to rule one out.
+_VERY_PERSISTENT = 0.8
 # Correlations with the row's place. Sorting on the outcome gives the fit one of about R, so more is asked there.
 _TRENDING, _TRENDING_IF_SORTED = 0.6, 0.9
 _CORRELATED = "The errors are correlated over time"
@@ -88,6 +90,8 @@ def _within_units(exam: Examination, panel: str, time: str) -> Check:
     if vcov.variance.serial or any(clusters_hold_units(exam.fitted.sample, panel, name) for name in vcov.cluster):
         return _with_lagged_outcome(exam, _allowed_for(check, _CORRELATED, vcov))
     advice = next_step("Cluster by unit", exam.calls.fit(vcov=None, cluster=None))
+    if len(vcov.cluster) == 1:
+        advice = next_step("Cluster by unit too", exam.calls.fit(vcov=None, cluster=[panel, *vcov.cluster]))
     by_unit = Vcov(SMALL_SAMPLE.clusters, (panel,), sampled=vcov.sampled)
     return _with_lagged_outcome(exam, _not_allowed_for(exam, check, _CORRELATED, by_unit, advice))
 
@@ -101,14 +105,16 @@ def _with_unit_root(exam: Examination, check: Check, time: str | None) -> Check:
     test = unit_root_in_residuals(exam.residuals, time, regressors)
     if np.isnan(test.statistic):
         return check
-    evidence = f"Engle–Granger t = {test.statistic:.2f}, where {test.critical_value:.2f} rejects a unit root at 1%."
+    level = CLEAR if near.residuals >= _VERY_PERSISTENT else SIGNIFICANT
+    critical = test.critical_value(level)
+    evidence = f"Engle–Granger t = {test.statistic:.2f}, where under {critical:.2f} rejects a unit root at {level:.0%}."
     check = replace(check, evidence=f"{check.evidence} {evidence}")
-    if test.rejected or unit_root_in_regressor(exam.residuals, time, regressors, near.term).rejected:
+    if test.rejects(level) or unit_root_in_regressor(exam.residuals, time, regressors, near.term).rejects(CLEAR):
         return check
     return replace(
         check,
         status="problem",
-        verdict="A unit root in the residuals is not rejected at 1%, so the relation may be spurious.",
+        verdict=f"A unit root in the residuals is not rejected at {level:.0%}, so the relation may be spurious.",
         gist="may be a spurious regression",
         meaning="Unrelated series that wander seem related, and no standard error allows for that.",
         advice=next_step("Model changes and not levels, with diff() on both sides"),
