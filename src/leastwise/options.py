@@ -52,11 +52,21 @@ def confidence_level(level: object) -> float:
     raise LeastwiseError(f"level must be a share such as 0.95, or a percentage such as 95, not {quoted(level)}.")
 
 
+def _step(option: str, value: object) -> str:
+    """Return a step as text, which the calendar reads."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return repr(float(value)).removesuffix(".0")
+    if not (isinstance(value, str) and value):
+        raise LeastwiseError(f"{option} takes a number, or text such as 'month' or '2 weeks', not {quoted(value)}.")
+    return value
+
+
 # These have a say in which rows are used, and are the fields of `Sampling`.
 SAMPLING: Options = {
     "cluster": Option(list[str], "COLUMN", "Cluster by this column. Give it twice for two-way clusters.", column_names),
     "panel": Option(str, "COLUMN", "The column of a panel's units, which are then the clusters.", column_name),
     "time": Option(str, "COLUMN", "The column of periods, which orders a series and gives lags.", column_name),
+    "step": Option(str, "LENGTH", 'The length of a period, such as 5, month or "2 weeks".', _step),
     "weights": Option(
         str, "COLUMN", 'The inverse of each row\'s variance: a column, or such as "1 / x^2".', column_name
     ),

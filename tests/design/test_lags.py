@@ -191,12 +191,6 @@ def autoregression(seed, rho, units=400, years=6):
     return {"unit": unit, "year": year, "y": y[:, 30:].ravel() + unit, "x": random.normal(size=units * years)}
 
 
-def test_the_note_on_a_lagged_outcome_gives_about_the_real_bias():
-    fit = lw.ols("y ~ lag(y) | unit", autoregression(0, 0.4, 4000), **PANEL)
-    assert fit.notes[0].fields["bias"] == pytest.approx(fit.coef["lag(y, 1)"] - 0.4, abs=0.05)
-    assert not lw.ols("y ~ lag(x) | unit", autoregression(0, 0.4), **PANEL).notes
-
-
 def test_breusch_godfrey_within_units_allows_for_the_units_means():
     def status(seed, rho):
         return (

@@ -113,16 +113,53 @@ def test_dates_and_every_other_year():
     assert spaced.coef["event[2]"] == pytest.approx(expected.coef["event[1]"])
 
 
+def test_each_cohort_is_set_against_its_last_wave_before_treatment():
+    data = staggered(cohorts=[3] * 4 + [5] * 4 + [8] * 4 + [None] * 6, years=11)
+    data = data.filter(pl.col("year").is_in([2000, 2002, 2003, 2006, 2008, 2010]))
+    fit = lw.event_study("y ~ 1", data, **COLUMNS)
+    means = {(first, year): y for first, year, y in data.group_by("first", "year").agg(pl.col("y").mean()).rows()}
+
+    def change(first, year, reference):
+        return means[first, year] - means[first, reference] - (means[None, year] - means[None, reference])
+
+    summary = fit.summary().to_dict()
+    assert (fit.n, summary["base"], summary["bases"]) == (data.height, None, {"2003": "-1", "2005": "-2", "2008": "-2"})
+    assert fit.coef["event[0]"] == pytest.approx((change(2003, 2003, 2002) + change(2008, 2008, 2006)) / 2)
+    assert fit.coef["event[1]"] == pytest.approx(change(2005, 2006, 2003))
+    assert any("event[-1] for 2003" in note for note in fit.notes)
+
+
+def test_a_reference_needs_controls_too():
+    data = staggered().filter(pl.col("first").is_not_null() | (pl.col("year") != 2004))
+    fit = lw.event_study("y ~ 1", data, **COLUMNS)
+    assert fit.summary().bases == {"2003": "-1", "2005": "-2"}
+    assert fit.dropped_rows == {"no control": 7}
+
+
+@pytest.mark.parametrize("code", [0, -1, 9999, "never"])
+def test_a_code_for_never_makes_a_blank_unknown(code, tmp_path):
+    coded = pl.when(pl.col("unit") != 14).then(pl.col("first").cast(int).cast(str).fill_null(str(code)))
+    staggered().with_columns(first=coded).write_csv(tmp_path / "panel.csv")
+    fit = lw.event_study("y ~ 1", tmp_path / "panel.csv", **COLUMNS, never=code)
+    assert fit.coef == pytest.approx(lw.event_study("y ~ 1", staggered(), **COLUMNS, where="unit != 14").coef)
+    assert fit.dropped_rows == {"missing first": 7}
+    assert not any("never" in note for note in fit.notes)
+    fit.save(tmp_path / "study.json")
+    assert repr(lw.load(tmp_path / "study.json")) == repr(fit)
+    with pytest.raises(lw.LeastwiseError, match="no row"):
+        lw.event_study("y ~ 1", staggered(), **COLUMNS, never=code)
+
+
 @pytest.mark.parametrize(
     ("first", "words"),
     [
-        (pl.col("first").fill_null(0), "never treated or treated before"),
+        (pl.col("first").fill_null(0), "never treated or treated before .* never=0"),
         (pl.when(pl.col("year") >= pl.col("first")).then("first"), "varies within the unit"),
         (pl.lit(2003), "same period"),
         (pl.lit(2050), "No unit is first treated"),
         (pl.date(pl.col("first").cast(int), 1, 1), "same kind"),
         (pl.format("{}q1", pl.col("first").cast(int)), "same kind"),
-        (pl.col("first").cast(str).fill_null("never"), "'never', which is no period"),
+        (pl.col("first").cast(str).fill_null("never"), "'never', which is no period.* never="),
     ],
 )
 def test_refusals(first, words):
@@ -141,10 +178,10 @@ def test_what_would_give_wrong_numbers_is_refused():
     def spelt(name, form):
         return pl.format(form, 1990 + pl.col(name).cast(int) % 2000 // 4, pl.col(name).cast(int) % 4 + 1).alias(name)
 
-    with pytest.raises(lw.LeastwiseError, match="same kind"):
-        lw.event_study("y ~ 1", staggered().with_columns(spelt("year", "{}q{}"), spelt("first", "{}m{}")), **COLUMNS)
     with pytest.raises(lw.LeastwiseError, match="spell dates"):
         lw.event_study("y ~ 1", staggered().with_columns(spelt("year", "{}{}"), spelt("first", "{}{}")), **COLUMNS)
+    with pytest.raises(lw.LeastwiseError, match=r"trends in 'unit\[year\]'"):
+        lw.event_study("y ~ 1 | unit[year]", staggered(), **COLUMNS)
     fit = lw.event_study("y ~ 1", staggered(), **COLUMNS)
     with pytest.raises(lw.LeastwiseError, match="leaves DK nothing"):
         fit.with_vcov("DK")

@@ -48,8 +48,16 @@ def test_gaps_and_dropped_rows_get_notes(any_blocks):
     fit = lw.ols(FORMULA, DATA | {"t": t}, lags=2, time="t", where="t < 17 | t > 33")
     kept = (t < 17) | (t > 33)
     close(fit.se, Dense(X[kept], DATA["y"][kept]).se("HAC", 2))
-    assert "17 dropped rows" in fit.notes[0]
-    assert "gaps" in fit.notes[1]
+    assert "gaps" in fit.notes[0]
+    by_position = lw.ols(FORMULA, DATA | {"t": t}, lags=2, where="t > 2 & (t < 17 | t > 33)")
+    assert "17 dropped rows" in by_position.notes[0]
+
+
+@pytest.mark.parametrize("time", ["t", "weekday", None])
+def test_rows_cut_from_the_ends_and_weekends_are_no_gaps(time, any_blocks):
+    t = np.arange(N)
+    data = DATA | {"t": t, "weekday": np.busday_offset("2021-03-01", t)}
+    assert not lw.ols(FORMULA, data, lags=2, time=time, where=f"t > 3 & t < {N - 2}").notes
 
 
 @pytest.mark.parametrize(("row", "copied"), [(3, 2), (17, 16), (40, 2)], ids=["in order", "at an edge", "out of order"])

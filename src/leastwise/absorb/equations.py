@@ -47,6 +47,10 @@ def _dots(a: Floats, b: Floats) -> Floats:
     return (a.T @ b).diagonal()
 
 
+class SpannedCells(LeastwiseError):
+    """The other effects leave an event study's cells nothing to be told apart by."""
+
+
 class Equations:
     def __init__(
         self, cells: Cells, lengths: Floats, border: int, large: Sequence[tuple[int, slice, bool]], threads: int
@@ -178,7 +182,7 @@ class Equations:
         """Hold these combinations of the effects at 0. All columns must be within the border."""
         root = self.root
         if np.abs(self._edge @ (root @ (along := root.T @ combinations)) - combinations).max() > 1e-6:
-            raise LeastwiseError(
+            raise SpannedCells(
                 "Some cohorts share no periods with the controls, or other effects span them. Leave those out."
             )
         self.root = root @ np.linalg.qr(along, mode="complete")[0][:, along.shape[1] :]

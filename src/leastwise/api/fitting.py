@@ -62,6 +62,7 @@ def ols(
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
     weights: str | None = None,
@@ -96,6 +97,9 @@ def ols(
         A column, or two, within which rows may be dependent.
     panel, time
         The columns of units and of periods, which `lag`, `lead` and `diff` go by. A panel is clustered by unit.
+    step
+        The length of a period: a number, or a unit of the calendar with an optional count, such as "2 weeks". Unless
+        it is given, whole numbers go up by 1 and dates by the unit that they follow.
     lags
         How many HAC or DK takes.
     df
@@ -133,7 +137,9 @@ def event_study(
     panel: str,
     time: str,
     first_treated: str,
+    never: float | str | None = None,
     window: tuple[int, int] | None = None,
+    step: str | float | None = None,
     vcov: str | None = None,
     cluster: str | Sequence[str] | None = None,
     lags: int | None = None,
@@ -167,6 +173,8 @@ def event_study(
         The columns of units and of periods.
     first_treated
         A column with each unit's first treated period, which is missing for those never treated.
+    never
+        The value of `first_treated` that marks a unit as never treated, such as 0. A blank then drops the unit.
     window
         The first and last event times to show. The estimates do not change.
 
@@ -191,6 +199,7 @@ def many(
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
     weights: str | None = None,
@@ -251,6 +260,7 @@ def fgls(
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
     weights: str | None = None,
@@ -291,6 +301,7 @@ def iv(
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
     weights: str | None = None,
@@ -340,6 +351,7 @@ def truncated(
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
     weights: str | None = None,
@@ -386,6 +398,7 @@ def eiv(
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
     weights: str | None = None,

@@ -138,6 +138,7 @@ def descriptives(
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
     weights: str | None = None,

@@ -1,137 +1,157 @@
-"""Times as whole numbers of periods, so that the period before is one less."""
+"""The one calendar, which turns times into whole numbers of periods, so that the period before is one less.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+Times are plain numbers, or days since 1970. They are first counted in ticks: numbers, seconds, days, weekdays or
+months. A step is so many ticks, and a calendar is a step and the tick at which a period begins.
+"""
+
+import re
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Integers
-from leastwise.errors import LeastwiseError, quoted
-from leastwise.sources.cells.periods import period
-from leastwise.sources.table import Schema, level_names
+from leastwise.arrays import Flags, Floats
+from leastwise.errors import LeastwiseError, quoted, suggestion
 
-COUNTED = "period"  # the step of times that are whole numbers, or text such as 1990q1
-_MONTHS = {"year": 12, "half-year": 6, "quarter": 3, "month": 1}
-STEPS = (COUNTED, *_MONTHS, "week", "weekday", "day")
-_NUMBERS, _DATES = "numbers", "dates"
-_MONDAY = 3  # days from the Monday before 1970-01-01
+NUMBER, SECOND, DAY, WEEKDAY, MONTH = "number", "second", "day", "weekday", "month"
+SECONDS_IN_DAY = 86_400
+_SINCE_MONDAY = 3  # 1 January 1970 was a Thursday.
+_LONGEST_MONTH = 31
+_SLACK = 1e-9  # keeps a time that rounding has put just short of a boundary on its right side
 
 
-def local_days(days: Floats, zone: str | None) -> Floats:
-    """The date in the column's own time zone, as days since 1970."""
-    if zone:
-        moments = pl.Series(days * 86_400e3).fill_nan(None).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-        days = moments.dt.convert_time_zone(zone).dt.date().to_physical().cast(pl.Float64).to_numpy()
-    return np.floor(days + 1e-9)
+class Step(NamedTuple):
+    """The length of one period, as a number of ticks."""
 
-
-def periods_of(days: Floats, step: str) -> Floats:
-    """NaN for a missing date, and for a weekend where the step is the weekday."""
-    if step in _MONTHS:
-        with np.errstate(invalid="ignore"):
-            months = days.astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
-        return np.where(np.isnan(days), np.nan, months // _MONTHS[step])
-    if step not in ("week", "weekday"):
-        return days
-    weeks = np.floor((days + _MONDAY) / 7)
-    within = days + _MONDAY - 7 * weeks
-    return weeks if step == "week" else np.where(within < 5, 5 * weeks + within, np.nan)
-
-
-def step_of(days: Floats) -> str:
-    """The longest calendar unit that these dates follow. They are distinct, and in order."""
-    closest = np.diff(days).min(initial=np.inf)
-    # Dates may wander within their period, as the last trading day of each month does.
-    least = {**{name: 27 * months - 2 for name, months in _MONTHS.items()}, "week": 4, "weekday": 1}
-    return next((s for s, gap in least.items() if closest >= gap and (np.diff(periods_of(days, s)) > 0).all()), "day")
-
-
-def packed(time: float) -> tuple[int, int] | None:
-    """For a number that could be a date's digits, as 19901, 199001 and 19900131 are: its last part's base and limit."""
-    for digits, base, most in ((1, 10, 4), (2, 100, 53), (4, 100, 31)):
-        if 1500 <= time / 10**digits < 2200 and 1 <= time % base <= most:
-            return base, most
-    return None
-
-
-def refuse_packed(column: str, times: Floats) -> None:
-    """199101 is not one more than 199012. The times are distinct, and in order."""
-    if not len(times) or not (form := packed(times[0])) or times[0] // form[0] == times[-1] // form[0]:
-        return
-    if all(packed(time) == form for time in times):
-        raise LeastwiseError(
-            f"{quoted(column)} holds numbers such as {times[0]:.0f}, which spell dates and so do not go up by 1. "
-            "Make them dates, text such as 1990m1 or 1990q1, or a count such as 12 * year + month."
-        )
-
-
-def _from_text(column: str, labels: pl.Series) -> tuple[Floats, str]:
-    """The periods, and what they count. Years and other numbers are of one kind."""
-    names, numbers = level_names(labels), labels.cast(pl.String).cast(pl.Float64, strict=False)
-    if not numbers.has_nulls():
-        return numbers.to_numpy(), _NUMBERS
-    found = list(map(period, names))
-    spelt = [own for own, number in zip(found, numbers, strict=True) if number is None]
-    for name, own, number in zip(names, found, numbers, strict=True):
-        if (own is None and number is None) or (spelt[0] and (own is None or own.unit != spelt[0].unit)):
-            advice = "Use whole numbers, dates, or periods of one kind such as 1990q1 or 1990m1."
-            raise LeastwiseError(f"{quoted(column)} holds {quoted(name)}, which is no period. {advice}")
-    periods = [own for own in found if own]
-    return np.array([own.number for own in periods], dtype=np.float64), periods[0].unit
-
-
-def _from_dates(step: str, zone: str | None, days: Floats) -> Floats:
-    return periods_of(local_days(days, zone), step)
-
-
-@dataclass(frozen=True, eq=False)
-class Clock:
-    """Reads a column of times as periods."""
-
-    column: str
-    lookup: Floats | None = None  # for text, the period of each code and then NaN
-    convert: Callable[[Floats], Floats] | None = None
+    tick: str
+    length: float
 
     @staticmethod
-    def of(schema: Schema, column: str, step: str) -> "Clock":
-        if (column in schema.dates) != (step != COUNTED):
-            kind = "no dates" if step == COUNTED else "dates"
-            raise LeastwiseError(f"The time {quoted(column)} held {kind} in the fit, and must be of that kind here.")
-        if column not in schema.rounding:
-            periods = _from_text(column, schema.labels[column])[0]
-            refuse_packed(column, np.unique(periods))
-            return Clock(column, lookup=np.append(periods, np.nan))
-        if step == COUNTED:
-            return Clock(column)
-        return Clock(column, convert=partial(_from_dates, step, schema.zones.get(column)))
+    def parse(text: str) -> "Step":
+        """Return the step that text such as "5", "month" or "2 weeks" spells."""
+        parts = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?)?\s*([a-z-]*?)s?", text.strip().lower())
+        count = float(parts[1] or 1) if parts and any(parts.groups()) else 0.0
+        if not parts or not 0 < count < 1e15 or (parts[2] and not count.is_integer()):
+            raise LeastwiseError(
+                f"step takes a positive number, or a unit such as 'month' or '2 weeks', not {quoted(text)}."
+            )
+        if not parts[2]:
+            return Step(NUMBER, count)
+        if parts[2] not in UNITS:
+            raise LeastwiseError(f"step has no unit {quoted(parts[2])}. {suggestion(parts[2], UNITS)}")
+        return UNITS[parts[2]].times(count)
 
-    def __call__(self, times: Floats | Integers) -> Floats:
-        if self.lookup is not None:
-            return self.lookup.take(times)  # type: ignore[arg-type]
-        values = np.asarray(times, dtype=np.float64)
-        return self.convert(values) if self.convert else values
+    def times(self, count: float) -> "Step":
+        """Return the step that is so many of this one."""
+        return Step(self.tick, self.length * count)
 
-
-class LabelPeriods(NamedTuple):
-    periods: Floats  # of each of a column's labels
-    kind: str  # only periods of one kind compare
-    step: str = COUNTED
-
-    @property
-    def are_numbers(self) -> bool:
-        return self.kind == _NUMBERS
+    def __str__(self) -> str:
+        for name, unit in UNITS.items():
+            if unit.tick == self.tick and self.length % unit.length == 0:
+                count = self.length // unit.length
+                return f"{count:.0f} {name}{'' if count == 1 else 's'}"
+        return repr(float(self.length)).removesuffix(".0")
 
 
-def label_periods(schema: Schema, column: str, step: str = COUNTED) -> LabelPeriods:
-    """Dates settle the step, unless it is given."""
-    labels = schema.labels[column]
-    if labels.dtype.is_numeric():
-        return LabelPeriods(labels.cast(pl.Float64).to_numpy(), _NUMBERS)
-    if labels.dtype not in (pl.Date, pl.Datetime):
-        return LabelPeriods(*_from_text(column, labels))
-    days = local_days(labels.cast(pl.Datetime("ms")).to_physical().to_numpy() / 86_400e3, schema.zones.get(column))
-    step = step_of(np.unique(days)) if step == COUNTED else step
-    return LabelPeriods(periods_of(days, step), _DATES, step)
+ONE = Step(NUMBER, 1)
+UNITS = {  # from the longest to the shortest
+    "year": Step(MONTH, 12),
+    "half-year": Step(MONTH, 6),
+    "quarter": Step(MONTH, 3),
+    "month": Step(MONTH, 1),
+    "week": Step(DAY, 7),
+    "weekday": Step(WEEKDAY, 1),
+    "day": Step(DAY, 1),
+    "hour": Step(SECOND, 3600),
+    "minute": Step(SECOND, 60),
+    "second": Step(SECOND, 1),
+}
+# By the letter that spells each, as in 1990q1.
+PERIOD_STEPS = {name[0]: UNITS[name] for name in ("year", "half-year", "quarter", "month", "week")}
+
+
+def wall_clock(days: Floats, zone: str | None) -> Floats:
+    """Return instants as a clock in their own zone shows them, still in days since 1970."""
+    if not zone:
+        return days
+    milliseconds = 1000 * SECONDS_IN_DAY
+    instants = pl.Series(days * milliseconds).fill_nan(None).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    local = instants.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    local_days: Floats = local.to_physical().cast(pl.Float64).to_numpy() / milliseconds
+    return local_days
+
+
+def _months(days: Floats) -> Floats:
+    """Count months since 1970, with the day of the month as a fraction that is 0 on the first."""
+    known = np.isfinite(days)
+    dates = np.where(known, days, 0).astype(np.int64)
+    first = dates.min(initial=0)
+    span = dates.max(initial=0) - first + 1
+    if span < len(dates):  # A panel repeats its dates, and looking one up is several times as fast as converting it.
+        months = _months(np.arange(first, first + span, dtype=np.float64)).take(dates - first)
+    else:
+        whole = dates.astype("datetime64[D]").astype("datetime64[M]")
+        months = whole.astype(np.int64) + (dates - whole.astype("datetime64[D]").astype(np.int64)) / _LONGEST_MONTH
+    return np.where(known, months, np.nan)
+
+
+def ticks_of(times: Floats, zone: str | None, tick: str) -> Floats:
+    """Count times in one kind of tick. A missing time gives NaN, and so does a weekend among weekdays."""
+    if tick == NUMBER:
+        return times
+    if tick == SECOND:  # An hour is an hour even when the clocks change, so the zone plays no part.
+        return np.round(times * SECONDS_IN_DAY, 3)
+    days = np.floor(wall_clock(times, zone) + _SLACK)
+    if tick == MONTH:
+        return _months(days)
+    if tick == DAY:
+        return days + _SINCE_MONDAY
+    weeks = np.floor((days + _SINCE_MONDAY) / 7)
+    day_of_week = days + _SINCE_MONDAY - 7 * weeks
+    return np.where(day_of_week < 5, 5 * weeks + day_of_week, np.nan)
+
+
+class Calendar(NamedTuple):
+    """A step, and the tick at which one of its periods begins. At 0 that is 1 January, or a Monday."""
+
+    step: Step = ONE
+    origin: float = 0.0
+
+    def periods(self, times: Floats, zone: str | None = None) -> Floats:
+        """Return the number of each time's period."""
+        if self.step == ONE:
+            return times
+        return self.periods_of_ticks(ticks_of(times, zone, self.step.tick))
+
+    def periods_of_ticks(self, ticks: Floats) -> Floats:
+        """Return the number of the period that holds each tick."""
+        return np.floor((ticks - self.origin) / self.step.length + _SLACK)
+
+    def closing(self, times: Floats, zone: str | None) -> Flags:
+        """Say which of a table's distinct times close their period. All others open it.
+
+        A month's last day closes a period of several months. So do the days just before it where the table has both,
+        as it does with each quarter's last trading day.
+        """
+        if self.step.tick != MONTH or self.step.length == 1:
+            return np.zeros(len(times), dtype=bool)
+        days = np.floor(wall_clock(times, zone) + _SLACK)
+        is_last = _months(days + 1) % 1 == 0
+        day_of_month = np.round(_months(days) % 1 * _LONGEST_MONTH) + 1
+        # The 28th of each quarter's second month is the last day only in February, and by accident.
+        by_accident = np.ptp(day_of_month) == 0 and is_last.mean() < 0.5
+        closes: Flags = (day_of_month >= 25) & (is_last.any() and not by_accident)
+        return closes
+
+    def period_holding(self, dates: Floats, own_ticks: Floats, closes: Flags) -> Floats:
+        """Return the period that holds each date, which is given in ticks.
+
+        Units may begin their weeks and years on different days. So each date is placed by one of its unit's own times,
+        of which `closes` says whether it closes its period.
+        """
+        step = self.step
+        if step == UNITS["month"]:
+            return self.periods_of_ticks(dates)
+        opening = np.where(closes, np.floor(own_ticks) + 1 - step.length, own_ticks)
+        steps_later: Floats = np.floor((dates - opening) / step.length + _SLACK)
+        return self.periods_of_ticks(own_ticks) + steps_later

@@ -11,13 +11,15 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.design.calendar import PERIOD_STEPS, Calendar
+from leastwise.design.clock import days_since_1970, label_times
 from leastwise.design.evaluate import Signs
 from leastwise.errors import LeastwiseError, listed, quoted, suggestion
 from leastwise.formula.expressions import Expression, compared_with_text, moment
 from leastwise.formula.tree import COMPARISON, PRODUCT, SUM, Node, spell
 from leastwise.notes import Note, Private, note
 from leastwise.sources.cells.periods import PER_YEAR, period
-from leastwise.sources.table import Table, level_names
+from leastwise.sources.table import Schema, Table, level_names
 
 _ISO = "Write a date in quotes, as in '2020-03-01'"
 
@@ -112,8 +114,10 @@ def _clock(text: str) -> time | None:
     return time.fromisoformat("0" * (2 - len(match[1])) + text) if match else None
 
 
-def _label_signs(column: str, text: str, ordering: bool, labels: pl.Series, order: Sequence[str] | None) -> list[float]:
+def _label_signs(column: str, text: str, ordering: bool, schema: Schema, order: Sequence[str] | None) -> list[float]:
     """Whether each label lies below (−1), at (0) or above (1) the text."""
+    labels = schema.labels[column]
+    zone = schema.zones.get(column)
     given, subject = period(text), f"{quoted(column)} cannot be compared with {quoted(text)}"
     values: list[Any] = level_names(labels)
     target: Any = text
@@ -125,10 +129,11 @@ def _label_signs(column: str, text: str, ordering: bool, labels: pl.Series, orde
     elif order is not None:
         pass
     elif labels.dtype in (pl.Date, pl.Datetime):
-        if given is None or given.unit == "w":
+        if given is None:
             raise LeastwiseError(f"{subject}. {_ISO}, or a period, as in '2020q1'.")
-        months = labels.dt.year() * 12 + labels.dt.month() - 1
-        values, target = (months // (12 // PER_YEAR[given.unit])).to_list(), given.number
+        calendar = Calendar(PERIOD_STEPS[given.unit])
+        values = calendar.periods(label_times(column, labels, zone).times, zone).tolist()
+        target = float(calendar.periods(np.array([days_since_1970(given.start)]))[0])
     elif labels.dtype.is_numeric() and given and given.unit != "y":
         values, target = labels.to_list(), given.number - 1960 * PER_YEAR[given.unit]
     elif labels.dtype.is_numeric() and (number := _number(text)) is not None:
@@ -154,7 +159,7 @@ def bind(expressions: Iterable[Expression], table: Table, scales: Scales) -> Sig
     for side, ordering, other in sorted(_pairs(expressions), key=lambda pair: pair[1]):
         if side.kind == "name" and (pair := compared_with_text(side, other)):
             order = scales.orders.get(pair[0]) if ordering else None
-            signs[pair] = np.array([*_label_signs(*pair, ordering, table.schema.labels[pair[0]], order), np.nan])
+            signs[pair] = np.array([*_label_signs(*pair, ordering, table.schema, order), np.nan])
         elif other.kind == "text" and (instant := moment(other.word)):
             zone = next((ZoneInfo(scales.zones[name]) for name in _columns(side) if name in scales.zones), UTC)
             signs[spell(side), other.word] = np.array(

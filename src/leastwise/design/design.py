@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from leastwise.arrays import Integers
+from leastwise.design.calendar import Calendar
 from leastwise.design.comparisons import Scales
 from leastwise.design.evaluate import Constants, Evaluator
 from leastwise.errors import LeastwiseError, quoted, suggestion
@@ -37,7 +38,7 @@ class Design:
     text: frozenset[str]  # the columns that are factors even without C()
     constants: Constants
     scales: Scales
-    step: str | None = None  # of the calendar that lags follow
+    calendar: Calendar | None = None  # that the times follow
     columns: tuple[Column, ...] = field(init=False)  # regressors and instruments, in the formula's order
     regressors: tuple[Column, ...] = field(init=False)
 

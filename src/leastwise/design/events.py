@@ -13,96 +13,75 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Flags, Floats, Integers
-from leastwise.design.calendar import LabelPeriods, label_periods, refuse_packed
-from leastwise.design.sample import Passes
-from leastwise.design.selection import Census, Rows, Selection
+from leastwise.design.calendar import ONE
+from leastwise.design.clock import Clock
+from leastwise.design.cohorts import Cohorts, learn_cohorts, selected_rows
+from leastwise.design.selection import Selection
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import Executor, Span
+from leastwise.formula.absorbed import Effect
 from leastwise.formula.terms import CELL, EVENT, Study
 from leastwise.notes import Note, note
-from leastwise.sources.table import Partition, Table, level_names
+from leastwise.sources.table import Partition, Table
 
-PAIR = "cohort by period"  # a code for every pair of labels, the controls' too
+PAIR = "cohort by period"  # a code for every pair of cohort and period, the controls' too
+PERIOD = "period of the calendar"  # in place of the time, where units date one period differently
+OWN_REFERENCES = "reference"  # the base level of the event times, where cohorts do not share one
 MOST_CELLS, _MOST_PAIRS = 4000, 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
 class _Lookups:
+    """Adds each row's pair of cohort and period to a span, and the columns that follow from the pair."""
+
     study: Study
-    periods: int  # labels
+    cohorts: Cohorts
     columns: Mapping[str, Integers]  # for each pair, its code
 
     def __call__(self, span: Span) -> Partition:
-        partition, _, start, stop = span
-        first, time = (partition.codes[name](start, stop) for name in (self.study.first_treated, self.study.time))
-        pairs = (first + np.int32(1)) * np.int32(self.periods) + np.maximum(time, 0)
-        made = {PAIR: pairs, **{name: lookup.take(pairs) for name, lookup in self.columns.items()}}
-        return replace(partition, codes={**partition.codes, **{n: partial(_whole, codes) for n, codes in made.items()}})
+        partition = span.partition
+        units = partition.codes[self.study.panel](span.start, span.stop)
+        times = partition.codes[self.study.time](span.start, span.stop)
+        pairs = self.cohorts.cohort_of_unit.take(units) * np.int32(len(self.cohorts.periods))
+        pairs += self.cohorts.period_of_time.take(times)
+        readers = {name: partial(_looked_up, lookup, pairs) for name, lookup in self.columns.items()}
+        return replace(partition, codes={**partition.codes, **readers, PAIR: lambda start, stop: pairs})
 
 
-def _whole(codes: Integers, start: int, stop: int) -> Integers:
-    return codes
+def _looked_up(lookup: Integers, pairs: Integers, start: int, stop: int) -> Integers:
+    return lookup.take(pairs)
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
+    """What the regression of an event study needs to know of its cells."""
+
     events: Integers  # for each code of a cell, that of its event time; 0 is the reference and the controls
     comparisons: Integers  # for each pair, a code that it shares only with pairs whose mean is fitted with its own
-    periods: int  # labels of the time
+    periods: int
+    references: Mapping[str, str]  # the event time of each cohort's reference period
+    renamed: Mapping[str, str]  # the column of times to that of periods, where they differ
     notes: tuple[Note, ...]
 
-
-def _selected(selection: Selection, span: Span, known: Census | None) -> tuple[Census, Rows | None]:
-    census, rows = selection(span, known)
-    return census, rows if rows.size and not census.faults else None
-
-
-def _rows_by_pair(
-    study: Study, table: Table, selection: Selection, executor: Executor, shape: tuple[int, int]
-) -> Integers:
-    """Of cohort and period, once sure that each unit has one cohort."""
-    paired = replace(
-        selection,
-        coded=(*(name for name in selection.coded if name not in (EVENT, CELL)), PAIR),
-        derived=(*selection.derived, _Lookups(study, shape[1], {})),
-    )
-    passes: Passes[Rows] = Passes(table, executor, partial(_selected, paired), 32)
-    units = table.schema.labels[study.panel]
-    counts, cohorts = np.zeros(shape[0] * shape[1], dtype=np.int64), np.full(len(units), -1)
-    for unit, pairs in passes.each(lambda rows: (rows.codes[study.panel], rows.codes[PAIR])):
-        counts += np.bincount(pairs, minlength=len(counts))
-        before, own = cohorts[unit], pairs // shape[1]
-        cohorts[unit] = own
-        if (varies := (cohorts[unit] != own) | ((before >= 0) & (before != own))).any():
-            name = quoted(level_names(units, [int(unit[varies.argmax()])])[0])
-            raise LeastwiseError(
-                f"{quoted(study.first_treated)} varies within the unit {name}. It must hold the first treated period "
-                "in all of a unit's rows, and be missing for a unit that is never treated."
-            )
-    return counts.reshape(shape)
+    def by_period(self, effect: Effect) -> Effect:
+        """Return an effect with a level for each period, where it would have one for each date."""
+        return effect._replace(columns=tuple(self.renamed.get(column, column) for column in effect.columns))
 
 
-def _periods(study: Study, table: Table) -> tuple[LabelPeriods, Floats]:
-    """Of each label of the time, and of each cohort: first, those never treated."""
-    times, column = label_periods(table.schema, study.time), quoted(study.first_treated)
-    if table.schema.labels[study.first_treated].is_empty():
-        raise LeastwiseError(f"No unit is treated: {column} is missing in every row.")
-    firsts = label_periods(table.schema, study.first_treated, times.step)
-    if firsts.kind != times.kind:
-        raise LeastwiseError(f"{column} must hold periods of the same kind as {quoted(study.time)}.")
-    both = np.r_[times.periods, firsts.periods]
-    if (both != np.floor(both)).any() or np.isinf(times.periods).any():
-        raise LeastwiseError(f"An event study counts whole periods, which {quoted(study.time)} and {column} must hold.")
-    refuse_packed(study.time, np.unique(times.periods))
-    if len(times.periods) * len(firsts.periods) > _MOST_PAIRS:
-        raise LeastwiseError(
-            f"There are too many periods and cohorts: {len(times.periods):,} and {len(firsts.periods):,}."
-        )
-    return times, np.append(np.inf, firsts.periods)
+def _present(study: Study, cohorts: Cohorts, table: Table, selection: Selection, executor: Executor) -> Flags:
+    """Say which cohorts, as rows, occur in which periods, as columns."""
+    shape = (len(cohorts.firsts), len(cohorts.periods))
+    if shape[0] * shape[1] > _MOST_PAIRS:
+        raise LeastwiseError(f"There are too many periods and cohorts: {shape[1]:,} and {shape[0] - 1:,}.")
+    lookups = _Lookups(study, cohorts, {})
+    paired = replace(selection, coded=(*selection.coded, PAIR), derived=(*selection.derived, lookups))
+    passes = selected_rows(table, paired, executor)
+    counts: Integers = passes.total(lambda rows: np.bincount(rows.codes[PAIR], minlength=shape[0] * shape[1]))
+    return counts.reshape(shape) > 0
 
 
 class _Roles(NamedTuple):
-    """The first three have a flag for each cohort."""
+    """What each cohort is to the study. The first three fields have a flag for each."""
 
     early: Flags  # treated from the start
     treated: Flags
@@ -111,73 +90,118 @@ class _Roles(NamedTuple):
     notes: list[Note]
 
 
-def _roles(study: Study, table: Table, times: LabelPeriods, firsts: Floats, present: Flags) -> _Roles:
-    seen, occurs, notes = times.periods[present.any(axis=0)], present.any(axis=1), []
-    column, names = quoted(study.first_treated), ["", *level_names(table.schema.labels[study.first_treated])]
-    if times.are_numbers and seen.min() >= 0 and (codes := occurs & (firsts <= 0)).any():
-        if (unclear := codes & (firsts < seen.min())).any():
-            raise LeastwiseError(
-                f"{column} holds {quoted(names[unclear.argmax()])}, which may mean never treated or treated before the "
-                "data begin. Make it missing for the former, and the first period for the latter."
-            )
-        template = "A {column} of 0 is read as treated in the first period. For a unit that never is, make it missing."
-        notes.append(note("zero cohort", template, column=column))
-    early, control, end = firsts <= seen.min(), firsts > seen.max(), np.inf
+def _zero_notes(study: Study, cohorts: Cohorts, first_period: float) -> list[Note]:
+    """Refuse or mention a first treated period of 0 or less, which many files use for never."""
+    column = quoted(study.first_treated)
+    is_code = cohorts.firsts <= 0
+    if first_period < 0 or not is_code.any():
+        return []
+    if (is_unclear := is_code & (cohorts.firsts < first_period)).any():
+        code = cohorts.names[is_unclear.argmax()]
+        raise LeastwiseError(
+            f"{column} holds {quoted(code)}, which may mean never treated or treated before the data begin. For the "
+            f"former give never={code}, and for the latter make it the first period."
+        )
+    template = "A {column} of 0 is read as treated in the first period. If it means never treated, give never=0."
+    return [note("zero cohort", template, column=column)]
+
+
+def _roles(study: Study, clock: Clock, cohorts: Cohorts, present: Flags) -> _Roles:
+    firsts = cohorts.firsts
+    seen = cohorts.periods[present.any(axis=0)]
+    occurs = present.any(axis=1)
+    column = quoted(study.first_treated)
+    may_hold_codes = clock.calendar.step == ONE and study.never is None
+    notes = _zero_notes(study, cohorts, seen.min()) if may_hold_codes else []
+    early = firsts <= seen.min()
+    control = firsts > seen.max()
+    treated = occurs & ~control & ~early
     if len(late := np.flatnonzero(occurs & control & np.isfinite(firsts))):
         template = "Units whose {column} is after the last period ({values}) count as never treated."
-        notes.append(note("late cohorts", template, column=column, values=listed(names[i] for i in late)))
-    if not (treated := occurs & ~control & ~early).any():
+        notes.append(note("late cohorts", template, column=column, values=listed(cohorts.names[i] for i in late)))
+    if not treated.any():
         raise LeastwiseError(f"No unit is first treated after the first period and by the last. Check {column}.")
-    if not (control & occurs).any():
-        end = firsts[treated].max()
-        control, treated = firsts >= end, treated & (firsts < end)
-        if not treated.any():
-            raise LeastwiseError("Every unit is first treated in the same period, so none can be a control.")
-        template = "No unit is never treated, so the cohort of {last} is the control, up to its own treatment."
-        notes.append(note("last cohort", template, last=names[(firsts == end).argmax()]))
-    return _Roles(early, treated, control, end, notes)
+    if (control & occurs).any():
+        return _Roles(early, treated, control, np.inf, notes)
+    end = firsts[treated].max()
+    if not (treated := treated & (firsts < end)).any():
+        raise LeastwiseError("Every unit is first treated in the same period, so none can be a control.")
+    template = "No unit is never treated, so the cohort of {last} is the control, up to its own treatment."
+    notes.append(note("last cohort", template, last=cohorts.names[(firsts == end).argmax()]))
+    return _Roles(early, treated, firsts >= end, end, notes)
 
 
-def _cells(roles: _Roles, times: Floats, since: Floats, present: Flags) -> tuple[int, Flags, dict[str, Flags]]:
-    """The event time of the reference; the pairs that are compared with it; and those that are lost, by cause."""
+class _Cells(NamedTuple):
+    """What each pair of cohort and period is to the study, as tables with a row for each cohort."""
+
+    references: Flags
+    free: Flags  # the pairs that are compared with their cohort's reference
+    lost: dict[str, Flags]  # those that are dropped, by cause
+
+
+def _cells(roles: _Roles, periods: Floats, event_times: Floats, present: Flags) -> _Cells:
+    """Give each cohort a reference: its last period before treatment in which the controls have rows too."""
+    has_control = present[roles.control].any(axis=0) & (periods < roles.end)
     treated = roles.treated[:, None] & present
-    # The period before treatment is two years earlier in a survey that is held every other year.
-    base = -int(np.gcd.reduce(since[treated].astype(np.int64)))
-    reference = treated & (since == base)
-    compared = (present & roles.control[:, None] | reference).any(axis=0) & (times < roles.end)
+    could_serve = treated & has_control & (event_times < 0)
+    latest = np.where(could_serve, event_times, -np.inf).max(axis=1, keepdims=True)
+    references = could_serve & (event_times == latest)
     lost = {
         "treated from the start": present & roles.early[:, None],
-        "no period before treatment": treated & ~reference.any(axis=1, keepdims=True),
-        "no control": present & ~compared,
+        "no period before treatment": treated & ~references.any(axis=1, keepdims=True),
+        "no control": present & ~has_control,
     }
-    cells = treated & ~reference & ~np.any(list(lost.values()), axis=0)
-    if not 0 < cells.sum() <= MOST_CELLS:
+    free = treated & ~references & ~np.any(list(lost.values()), axis=0)
+    if not 0 < free.sum() <= MOST_CELLS:
         raise LeastwiseError(
-            f"{cells.sum():,} pairs of cohort and period have a comparison. An event study takes 1 to {MOST_CELLS:,}."
+            f"{free.sum():,} pairs of cohort and period have a comparison. An event study takes 1 to {MOST_CELLS:,}."
         )
-    return base, cells, {cause: pairs for cause, pairs in lost.items() if pairs.any()}
+    return _Cells(references, free, {cause: pairs for cause, pairs in lost.items() if pairs.any()})
 
 
-def learn_events(study: Study, table: Table, selection: Selection, executor: Executor) -> tuple[Events, Selection]:
-    """The schema and the selection gain the columns, and the selection drops the rows that have no comparison."""
-    times, firsts = _periods(study, table)
-    count = len(times.periods)
-    present = _rows_by_pair(study, table, selection, executor, (len(firsts), count)) > 0
-    roles = _roles(study, table, times, firsts, present)
-    since = times.periods - np.where(roles.treated, firsts, 0)[:, None]
-    base, cells, lost = _cells(roles, times.periods, since, present)
-    distinct, places = np.unique(since[cells], return_inverse=True)
-    events = np.append(0, places + 1)
-    labels = {EVENT: pl.Series([f"{time:.0f}" for time in (base, *distinct)]), CELL: pl.Series(np.arange(len(events)))}
+def _references_note(references: Mapping[str, str]) -> Note:
+    template = "Each cohort is compared with its last period before treatment, and those differ: {references}."
+    each = (f"event[{time}] for {cohort}" for cohort, time in references.items())
+    return note("references", template, references=listed(each, most=12))
+
+
+def learn_events(
+    study: Study, clock: Clock, table: Table, selection: Selection, executor: Executor
+) -> tuple[Events, Selection]:
+    """Add the study's columns to the schema and the selection, which then drops the rows that have no comparison."""
+    if study.never is not None:  # A blank is then unknown.
+        selection = replace(selection, coded=tuple(dict.fromkeys((*selection.coded, study.first_treated))))
+    given = replace(selection, coded=tuple(name for name in selection.coded if name not in (EVENT, CELL)))
+    cohorts = learn_cohorts(study, clock, table, given, executor)
+    count = len(cohorts.periods)
+    present = _present(study, cohorts, table, given, executor)
+    roles = _roles(study, clock, cohorts, present)
+    event_times = cohorts.periods - np.where(roles.treated, cohorts.firsts, 0)[:, None]
+    cells = _cells(roles, cohorts.periods, event_times, present)
+
+    references = {cohorts.names[g]: f"{event_times[g, t]:.0f}" for g, t in np.argwhere(cells.references)}
+    base, *other_bases = set(references.values())
+    notes = [*roles.notes, _references_note(references)] if other_bases else roles.notes
+    terms, term_of_cell = np.unique(event_times[cells.free], return_inverse=True)
+    events = np.append(0, term_of_cell + 1)
+    labels = {
+        EVENT: pl.Series([OWN_REFERENCES if other_bases else base, *(f"{time:.0f}" for time in terms)]),
+        CELL: pl.Series(np.arange(len(events))),
+        PERIOD: pl.Series(np.arange(count)),
+    }
     table.schema = replace(table.schema, labels={**table.schema.labels, **labels})
-    cell = (cells.cumsum() * cells.ravel()).astype(np.int32)
-    missing = {cause: -pairs.ravel().astype(np.int8) for cause, pairs in lost.items()}  # A code of −1 drops a row.
-    made = _Lookups(study, count, {**missing, EVENT: events[cell].astype(np.int32), CELL: cell})
+
+    cell_of_pair = (cells.free.cumsum() * cells.free.ravel()).astype(np.int32)
+    columns = {cause: -pairs.ravel().astype(np.int8) for cause, pairs in cells.lost.items()}  # −1 drops a row.
+    renamed = {study.time: PERIOD} if count < len(cohorts.period_of_time) else {}
+    if renamed:
+        columns[PERIOD] = np.tile(np.arange(count, dtype=np.int32), len(cohorts.firsts))
+    lookups = _Lookups(study, cohorts, {**columns, EVENT: events[cell_of_pair].astype(np.int32), CELL: cell_of_pair})
     selection = replace(
         selection,
-        coded=(*selection.coded, PAIR, *lost),
-        derived=(*selection.derived, made),
-        causes={**selection.causes, **{cause: cause for cause in lost}},
+        coded=(*selection.coded, PAIR, *columns),
+        derived=(*selection.derived, lookups),
+        causes={**selection.causes, **{cause: cause for cause in cells.lost}},
     )
-    comparisons = np.where(roles.control, 0, np.arange(len(firsts)))[:, None] * count + np.arange(count)
-    return Events(events, comparisons.ravel(), count, tuple(roles.notes)), selection
+    comparisons = np.where(roles.control, 0, np.arange(len(cohorts.firsts)))[:, None] * count + np.arange(count)
+    return Events(events, comparisons.ravel(), count, references, renamed, tuple(notes)), selection

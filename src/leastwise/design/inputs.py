@@ -10,8 +10,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Integers
+from leastwise.design.calendar import Calendar, Step
+from leastwise.design.clock import Clock
 from leastwise.design.computed import arithmetic, explaining, with_computed
 from leastwise.design.lags import learn_lags, unshifted
+from leastwise.design.steps import learn_calendar
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution import executor_for
 from leastwise.execution.progress import progress
@@ -24,12 +27,21 @@ from leastwise.sources.table import DOUBLE_ROUNDING, SINGLE_ROUNDING, Partition,
 
 @dataclass(frozen=True)
 class Derivation:
+    """The columns that are to be made from the data's own, and the times that lags go by."""
+
     shifts: Sequence[Shift] = ()
     bands: Sequence[Bands] = ()
     time: str | None = None
     panel: str | None = None
-    step: str | None = None  # if it is known
+    calendar: Calendar | None = None  # that of a fit, when its new rows are read
     weights: Sequence[str] = ()
+    step: Step | None = None  # if the user stated it
+    counts_periods: bool = False  # whether the model goes by the period even without lags, as an event study does
+
+    @property
+    def needs_periods(self) -> bool:
+        """Whether the times must be whole periods, and not merely have an order."""
+        return bool(self.shifts or self.step or self.counts_periods)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +50,8 @@ class Opened:
     executor: Executor
     derived: tuple[Callable[[Span], Partition], ...]
     causes: Mapping[str, str]
-    step: str | None
+    clock: Clock | None
+    calendar: Calendar | None  # unless the times are numbers of which only the order is used
 
 
 def distinct(*groups: Iterable[str]) -> tuple[str, ...]:
@@ -57,6 +70,21 @@ def _banded(bands: Bands, rounding: float, span: Span) -> Partition:
     return replace(
         partition, codes={**partition.codes, bands.name: lambda *rows: band_of(read(*rows), bands, rounding)}
     )
+
+
+def _clock(table: Table, executor: Executor, derivation: Derivation) -> Clock | None:
+    """Return the clock of the column of times, with its calendar."""
+    if not derivation.time:
+        return None
+    try:
+        clock = Clock.of(table.schema, derivation.time)
+    except LeastwiseError:
+        if derivation.needs_periods or derivation.panel:
+            raise
+        return None  # Text with no order is refused only by a variance or a check that needs one.
+    if derivation.calendar:
+        return clock.following(derivation.calendar, table.schema)
+    return learn_calendar(table, executor, clock, derivation.panel, derivation.step)
 
 
 def open_inputs(data: Any, request: Request, reading: Reading, derivation: Derivation, threads: int | None) -> Opened:
@@ -82,9 +110,13 @@ def open_inputs(data: Any, request: Request, reading: Reading, derivation: Deriv
     request = replace(request, computed={name: value.numbers for name, value in computed.items()})
     with progress("Reading") as report, explaining(derivation.weights):
         table = open_table(data, request, replace(reading, progress=report))
-    executor, lags, step = executor_for(table, threads), None, None
-    if time and (shifts or derivation.panel):
-        lags, step = learn_lags(table, executor, shifts, time, derivation.panel, derivation.step)
+    executor = executor_for(table, threads)
+    clock = _clock(table, executor, derivation)
+    lags = None
+    if clock and (shifts or derivation.panel):
+        # Where periods are not counted, only the very same time is a repeat.
+        indexing = clock if derivation.needs_periods else replace(clock, calendar=Calendar())
+        lags = learn_lags(table, executor, shifts, indexing, derivation.panel)
     causes, derived = {shift.name: "lag" for shift in shifts}, [lags] if lags else []
     for name, bands in made.items():
         if bands.column in table.schema.dates:
@@ -97,4 +129,5 @@ def open_inputs(data: Any, request: Request, reading: Reading, derivation: Deriv
     for name in computed.keys() - table.schema.rounding.keys():
         table.schema = replace(table.schema, rounding={**table.schema.rounding, name: DOUBLE_ROUNDING})
         derived.append(partial(with_computed, name, computed[name]))
-    return Opened(table, executor, tuple(derived), causes, step)
+    calendar = clock.calendar if clock and (clock.has_dates or derivation.needs_periods) else None
+    return Opened(table, executor, tuple(derived), causes, clock, calendar)

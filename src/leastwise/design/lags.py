@@ -12,12 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats, Integers
-from leastwise.design.calendar import COUNTED, Clock, local_days, packed, refuse_packed, step_of
+from leastwise.design.calendar import ONE
+from leastwise.design.clock import Clock, packed, refuse_packed
+from leastwise.design.repeats import Repeats
 from leastwise.design.sample import MOST_ROWS
+from leastwise.design.steps import earliest_times
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.reduction import Executor, Reduction, Span
 from leastwise.formula.shifts import Shift
-from leastwise.sources.table import Partition, Request, Table, level_names
+from leastwise.sources.table import Partition, Request, Table
 
 _Key = tuple[str, str]  # "numbers" or "codes", and a column
 _Columns = Mapping[_Key, Any]
@@ -72,13 +75,13 @@ class _Index:
     @property
     def keys(self) -> list[_Key]:
         return [
-            ("numbers" if self.clock.lookup is None else "codes", self.clock.column),
+            (self.clock.kind, self.clock.column),
             *([("codes", self.panel)] if self.panel else []),
         ]
 
     def __call__(self, columns: _Columns) -> tuple[Floats, Integers]:
         times, *units = (columns[key] for key in self.keys)
-        return self.clock(times), units[0] if units else np.zeros(len(times), dtype=np.int8)
+        return self.clock.periods(times), units[0] if units else np.zeros(len(times), dtype=np.int8)
 
 
 class _Order(NamedTuple):
@@ -215,93 +218,75 @@ def _locator(keys: Integers) -> Callable[[Integers], Integers]:
     return find
 
 
-def _matched(table: Table, index: _Index, shifts: Sequence[tuple[str, Shift]], reach: int, rows: _Columns) -> _Columns:
-    periods, units = index(rows)
+def _keys(column: str, periods: Floats, units: Integers, reach: int) -> Integers:
+    """Number the pairs of unit and period, so that the key of a row's lag is so much less than its own.
+
+    A row with no unit or period has the key 0, and no lag reaches that or leaves it.
+    """
     known = np.isfinite(periods) & (units >= 0)
-    if not shifts and (periods > np.floor(periods)).any():
-        periods = np.unique(periods, return_inverse=True)[1].astype(np.float64)
-    low, high = periods.min(where=known, initial=np.inf), periods.max(where=known, initial=-np.inf)
+    low = periods.min(where=known, initial=np.inf)
+    high = periods.max(where=known, initial=-np.inf)
     length = int(high - low) + reach + 1 if known.any() else 1
     if length * (int(units.max()) + 1) >= 2**62:
-        raise LeastwiseError(f"The periods in {quoted(index.clock.column)} lie too far apart. Number them 1, 2, 3.")
-    # A row with no unit or period has the key 0, and no lag reaches that or leaves it.
-    keys = (np.where(known, periods - low, 0).astype(np.int64) + units * np.int64(length) + 2 * reach + 1) * known
+        raise LeastwiseError(f"The periods in {quoted(column)} lie too far apart. Number them 1, 2, 3.")
+    places = np.where(known, periods - low, 0).astype(np.int64)
+    keys: Integers = (places + units * np.int64(length) + 2 * reach + 1) * known
+    return keys
+
+
+def _matched(table: Table, index: _Index, shifts: Sequence[tuple[str, Shift]], reach: int, rows: _Columns) -> _Columns:
+    """Return the shifted columns of rows that are held in memory, in any order."""
+    clock = index.clock
+    periods, units = index(rows)
+    if not shifts and (periods > np.floor(periods)).any():
+        ranks = np.unique(periods, return_inverse=True)[1]
+        periods = np.where(np.isfinite(periods), ranks, np.nan)
+    keys = _keys(clock.column, periods, units, reach)
     find = _locator(keys)
-    if (repeated := known & ((twins := find(keys)) != np.arange(len(keys)))).any():
-        row = int(repeated.argmax())
-        raise _repeated(table, index, [rows[key][row] for key in index.keys], sorted([row, int(twins[row])]))
+    if (is_repeated := (keys > 0) & (find(keys) != np.arange(len(keys)))).any():
+        times = clock.times(rows[clock.kind, clock.column])
+        repeats = Repeats.among(np.isin(units, units[is_repeated]) & (keys > 0), units, times, periods)
+        if not (shifts and repeats.are_changes_of_year_end(clock, int(np.count_nonzero(keys)))):
+            raise repeats.refusal(table, clock, index.panel)
+        table.schema = replace(table.schema, notes=(*table.schema.notes, repeats.note(clock)))
+        keys = _keys(clock.column, periods, repeats.split(units), reach)
+        find = _locator(keys)
     sources = {periods: find(keys - periods) for periods in {shift.periods for _, shift in shifts}}
     return {(kind, shift.name): _taken(rows[kind, shift.column], sources[shift.periods]) for kind, shift in shifts}
 
 
-def _repeated(table: Table, index: _Index, cells: Sequence[Any], rows: Sequence[int]) -> LeastwiseError:
-    def shown(key: _Key, cell: Any) -> str:
-        if key[0] == "codes":
-            return quoted(level_names(table.schema.labels[key[1]], [int(cell)])[0])
-        return str(np.datetime64(int(cell), "D")) if key[1] in table.schema.dates else f"{cell:.15g}"
-
-    when, *who = map(shown, index.keys, cells)
-    where = " and ".join(map(table.locate, rows))
-    if who:
-        return LeastwiseError(
-            f"The unit {who[0]} has the period {when} twice, in {where}. A panel has one row for each unit and period."
-        )
-    return LeastwiseError(
-        f"The period {when} occurs twice, in {where}. If the rows are of several units, name them with panel=."
-    )
-
-
-def _distinct_times(table: Table, executor: Executor, time: str) -> Floats:
-    def distinct(span: Span) -> Floats:
-        times = np.unique(span.partition.numbers[time](span.start, span.stop))
-        return np.asarray(times[np.isfinite(times)], dtype=np.float64)
-
-    found = executor.run(table, _ROWS, Reduction(distinct, np.union1d))
-    return np.empty(0) if found is None else found
-
-
-def _step(table: Table, executor: Executor, time: str) -> str:
-    if time not in table.schema.dates:
-        return COUNTED
-    moments = _distinct_times(table, executor, time)
-    if len(days := np.unique(local_days(moments, table.schema.zones.get(time)))) < len(moments):
-        raise LeastwiseError(f"{quoted(time)} has several times in a day. For lags, number the periods 1, 2, 3.")
-    return step_of(days)
-
-
 def _refuse_uncounted(table: Table, executor: Executor, clock: Clock, order: _Order) -> None:
-    """Times in which the period before is not one less."""
-    time, first = clock.column, order.first[0]
+    """Refuse times in which the period before is not one less."""
     if not order.whole:
         raise LeastwiseError(
-            f"Lags go by whole periods, and {quoted(time)} has fractions. Use whole numbers, dates, or 1990q1."
+            f"Lags go by whole periods, and {quoted(clock.column)} has fractions. Say what it goes up by, as in "
+            "step=0.25, or use dates or 1990q1."
         )
-    if clock.lookup is None and clock.convert is None and (np.isnan(first) or packed(first)):
-        refuse_packed(time, _distinct_times(table, executor, time))
+    first = order.first[0]
+    if clock.calendar.step == ONE and (np.isnan(first) or packed(first)):
+        refuse_packed(clock.column, earliest_times(table, executor, clock))
 
 
 def learn_lags(
-    table: Table, executor: Executor, shifts: Sequence[Shift], time: str, panel: str | None, step: str | None = None
-) -> tuple[Callable[[Span], Partition] | None, str | None]:
-    """What adds the shifted columns to a span, and the step. The schema gains them, and repeats are refused."""
-    schema, reach = table.schema, max((abs(shift.periods) for shift in shifts), default=0)
-    step = (step or _step(table, executor, time)) if shifts else None
-    # To find repeats, numbers and dates need no calendar.
-    clock = Clock(time) if not step and time in schema.rounding else Clock.of(schema, time, step or COUNTED)
-    index, known = _Index(clock, panel), {"numbers": schema.rounding, "codes": schema.labels}
+    table: Table, executor: Executor, shifts: Sequence[Shift], clock: Clock, panel: str | None
+) -> Callable[[Span], Partition] | None:
+    """Return what adds the shifted columns to a span. The schema gains them, and repeated periods are refused."""
+    reach = max((abs(shift.periods) for shift in shifts), default=0)
+    index = _Index(clock, panel)
+    known = {"numbers": table.schema.rounding, "codes": table.schema.labels}
     kinds = [(kind, shift) for shift in shifts for kind in known if shift.column in known[kind]]
     keys = list(dict.fromkeys([*index.keys, *((kind, shift.column) for kind, shift in kinds)]))
     _describe(table, shifts)
     if not (order := executor.run(table, _ROWS, Reduction(partial(_survey, index, keys, reach), _Order.merge))):
-        return None, step
+        return None
     if shifts:
         _refuse_uncounted(table, executor, clock, order)
     if not order.streams:
         gather = Reduction(lambda s: [{key: _read(s.partition, key, s.start, s.stop) for key in keys}])
         made = _matched(table, index, kinds, reach, _joined(executor.run(table, MOST_ROWS, gather)))
-        return partial(_held, made) if shifts else None, step
+        return partial(_held, made) if shifts else None
     if not shifts:
-        return None, None
+        return None
     positions, places = np.unique(np.concatenate([rows for rows, _ in order.edges]), return_index=True)
     edges = {key: values[places] for key, values in _joined([columns for _, columns in order.edges]).items()}
-    return _InOrder(index, kinds, reach, positions, edges), step
+    return _InOrder(index, kinds, reach, positions, edges)

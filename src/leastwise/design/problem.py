@@ -9,6 +9,8 @@ import numpy as np
 
 from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block, Builder, is_computed, outcome_column
+from leastwise.design.calendar import Calendar, Step
+from leastwise.design.clock import Clock
 from leastwise.design.comparisons import Scales, bind, learn_scales, unmatched
 from leastwise.design.computed import inputs_behind
 from leastwise.design.design import Column, Design
@@ -47,8 +49,11 @@ class Sampling:
     time: str | None = None
     sampling_weights: str | None = None
     panel: str | None = None
+    step: str | None = None
 
     def __post_init__(self) -> None:
+        if self.step and not self.time:
+            raise LeastwiseError("step is the length of a period. Name the column of periods with time=.")
         if self.weights and self.sampling_weights:
             raise LeastwiseError(
                 "Give weights= or sampling_weights=, not both. For population weights, use the latter."
@@ -117,12 +122,13 @@ def _request(formula: Formula, where: Expression | None, sampling: Sampling) -> 
     values = [formula.outcome, *(v.value for v in formula.variables if not v.column), *filter(None, [where])]
     values += formula.effect_slopes
     bare = [variable.name for variable in formula.variables if variable.column and not variable.factor]
+    studied = formula.study.columns if formula.study else ()
     made = (EVENT, CELL) if formula.study else ()
     effects = [name for name in formula.effect_columns if name not in made]
     return Request(
         numbers=distinct(numbers_of(values), sampling.weight_columns),
         factors=distinct(v.name for v in formula.variables if v.factor and v.name not in made),
-        keys=distinct(compared_of(values), effects, sampling.key_columns, formula.study or ()),
+        keys=distinct(compared_of(values), effects, sampling.key_columns, studied),
         either=distinct(bare, filter(None, [sampling.time])),
         rest=formula.rest is not None,
         most_columns=MAX_COLUMNS,
@@ -132,7 +138,7 @@ def _request(formula: Formula, where: Expression | None, sampling: Sampling) -> 
             sampling.weight_columns,
             sampling.key_columns,
             filter(None, [sampling.time]),
-            formula.study or (),
+            studied,
         ),
     )
 
@@ -185,7 +191,7 @@ def study_of(sampling: Sampling, parameters: Mapping[str, Any]) -> Study | None:
         return None
     if not (sampling.panel and sampling.time):
         raise LeastwiseError("An event study needs the columns of units and periods. Name them with panel= and time=.")
-    return Study(sampling.panel, sampling.time, parameters["first_treated"])
+    return Study(sampling.panel, sampling.time, parameters["first_treated"], parameters.get("never"))
 
 
 def bands_of(variables: Iterable[Variable]) -> tuple[Bands, ...]:
@@ -210,7 +216,15 @@ def open_formulas(
         raise LeastwiseError(EVENT_TAKEN)
     values = [value for f in formulas for value in (f.outcome, *(v.value for v in f.variables), *f.effect_slopes)]
     shifts, bands = shifts_of([*values, *filter(None, [where])]), bands_of(v for f in formulas for v in f.variables)
-    derivation = Derivation(shifts, bands, sampling.time, sampling.panel, weights=sampling.weight_columns)
+    derivation = Derivation(
+        shifts,
+        bands,
+        sampling.time,
+        sampling.panel,
+        weights=sampling.weight_columns,
+        step=Step.parse(sampling.step) if sampling.step else None,
+        counts_periods=formulas[0].study is not None,
+    )
     try:
         return open_inputs(data, request, reading, derivation, threads)
     except MissingColumn as error:
@@ -227,7 +241,8 @@ class Plan:
     sampling: Sampling
     selection: Selection
     scales: Scales
-    step: str | None
+    clock: Clock | None
+    calendar: Calendar | None
     notes: tuple[Note, ...]
 
     @staticmethod
@@ -258,29 +273,32 @@ class Plan:
             causes=opened.causes,
         )
         notes += unmatched(conditions, signs, table)
-        return Plan(formula, sampling, selection, learn_scales(values, table), opened.step, tuple(notes))
+        scales = learn_scales(values, table)
+        return Plan(formula, sampling, selection, scales, opened.clock, opened.calendar, tuple(notes))
 
     def pose(self, table: Table, executor: Executor, like: Problem | None = None, same_design: bool = False) -> Problem:
         """`like` is a problem with the same rows and effects, and maybe design, whose work on those is used again."""
         formula, selection, notes, events = self.formula, self.selection, list(self.notes), None
         groupings: tuple[Grouping, ...] = ()
         if formula.study:
-            events, selection = learn_events(formula.study, table, selection, executor)
+            assert self.clock
+            events, selection = learn_events(formula.study, self.clock, table, selection, executor)
             notes += events.notes
         if like:
             groupings, selection = like.groupings, replace(selection, accompanied=like.selection.accompanied)
         elif formula.absorbed:
-            groupings, selection = learn_groupings([e for e in formula.absorbed if e.names], table, selection, executor)
+            effects = [events.by_period(e) if events else e for e in formula.absorbed if e.names]
+            groupings, selection = learn_groupings(effects, table, selection, executor)
         if events:
             groupings += (averaged_grouping(formula.absorbed[-1], events.events, table, selection, executor),)
         if like and same_design:
             design, level_sizes = replace(like.design, formula=formula, scales=self.scales), like.level_sizes
         else:
             design, level_sizes = learn_design(formula, table, selection, self.scales, executor)
-        design = replace(design, step=self.step) if self.step else design
+        design = replace(design, calendar=self.calendar) if self.calendar else design
         columns = (*design.columns, outcome_column(formula.outcome))
         builder = Builder(design, columns, selection, table.schema)
-        sample = Sample(table, executor, builder, len(columns) + BLOCK_ROOM * bool(groupings))
+        sample = Sample(table, executor, builder, len(columns) + BLOCK_ROOM * bool(groupings), clock=self.clock)
         if self.sampling.sampling_weights:
             mean = (sample.in_slots or sample).total(lambda block: block.masses.sum()) / sample.census.n
             sample = sample.reweighted(partial(_sampled, mean))
@@ -308,7 +326,7 @@ def with_outcomes(problems: Sequence[Problem]) -> Sample:
     selection = replace(first.selection, numbers=numbers, signs=signs)
     columns = (*first.design.columns, *(problem.columns[-1] for problem in problems))
     builder = Builder(first.design, columns, selection, own.table.schema)
-    return Sample(own.table, own.executor, builder, own.width + len(problems) - 1, own.change)
+    return Sample(own.table, own.executor, builder, own.width + len(problems) - 1, own.change, clock=own.clock)
 
 
 def prepare(

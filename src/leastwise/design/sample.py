@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, Builder
+from leastwise.design.clock import Clock
 from leastwise.design.selection import Census
 from leastwise.errors import listed
 from leastwise.execution.reduction import B, Executor, R, Reduction, S, Span, unchanged
@@ -52,6 +53,7 @@ class Passes(Generic[B]):
     change: Callable[[Any], B] | None = None
     memory: _Memory = field(default_factory=_Memory)
     only_reweights: bool = False  # whether the change leaves the columns as they are
+    clock: Clock | None = None  # of the rows' times
 
     @property
     def census(self) -> Census:
@@ -140,7 +142,8 @@ class Sample(Passes[Block]):
         """The same rows with each block changed, for an auxiliary regression or new weights."""
         before = self.change
         both = (lambda block: change(before(block))) if before else change
-        return Sample(self.table, self.executor, self.build, max(width, self.width), both, self.memory)
+        width = max(width, self.width)
+        return Sample(self.table, self.executor, self.build, width, both, self.memory, clock=self.clock)
 
     def reweighted(self, change: Callable[[Block], Block]) -> "Sample":
         """For a change that leaves the columns as they are."""
@@ -192,6 +195,7 @@ class Sample(Passes[Block]):
                 width,
                 None,
                 replace(self.memory, whole=self._whole(), is_kept=True),
+                clock=self.clock,
             )
         finally:
             held = None

@@ -1,11 +1,13 @@
 """An event study is least squares on the columns of design/events.py."""
 
 from dataclasses import replace
-from numbers import Integral
+from datetime import date
+from numbers import Integral, Real
 from typing import Any
 
+from leastwise.absorb.equations import SpannedCells
 from leastwise.design.problem import Problem
-from leastwise.errors import LeastwiseError, quoted
+from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.estimators.estimates import Caveats, Estimation, Estimator
 from leastwise.estimators.ols import OLS
 from leastwise.options import Option, column_name
@@ -23,14 +25,36 @@ def _window_text(text: str) -> Any:
     return tuple(map(int, ends)) if all(end.strip().removeprefix("-").isdecimal() for end in ends) else text
 
 
+def _code(option: str, value: Any) -> str:
+    """Return a value of a column as the text that its label would be."""
+    if isinstance(value, bool) or not isinstance(value, Real | str | date):
+        raise LeastwiseError(f"{option} takes a value of first_treated, such as 0, not {quoted(value)}.")
+    return str(value).removesuffix(".0").removesuffix(" 00:00:00")
+
+
+def _refuse_trends(problem: Problem) -> None:
+    """Blame any trends among the effects, once it is known that something spans the event times."""
+    trends = [name for effect in problem.design.formula.absorbed if effect.slopes for name in effect.names]
+    if trends:
+        raise LeastwiseError(
+            f"The trends in {listed(map(quoted, trends))} cannot be told from effects that grow with the time since "
+            "treatment. Leave them out: the terms before treatment show whether the cohorts were drifting apart."
+        ) from None
+
+
 def _event_study(problem: Problem, **parameters: Any) -> Estimation:
     if not problem.events:
         raise LeastwiseError(
             "An event study needs each unit's first treated period. Name its column with first_treated=."
         )
-    fitted = OLS.fit(problem)
+    try:
+        fitted = OLS.fit(problem)
+    except SpannedCells:
+        _refuse_trends(problem)
+        raise
     columns = zip(problem.design.regressors, fitted.estimates.coefficients.kept, strict=True)
     if lost := sum(column.term is problem.design.formula.terms[0] and not kept for column, kept in columns):
+        _refuse_trends(problem)
         raise LeastwiseError(
             f"The covariates span {lost} of the event times. Leave out any that measures the treatment."
         )
@@ -47,6 +71,7 @@ EVENT_STUDY = Estimator(
         "first_treated": Option(
             str, "COLUMN", "Each unit's first treated period, missing if there is none.", column_name
         ),
+        "never": Option(str, "VALUE", "The first treated period of the never treated, such as 0.", _code),
         "window": Option(str, "FIRST,LAST", "The event times to show, as in --window=-5,5.", _window, _window_text),
     },
     absorbs=True,

@@ -60,6 +60,12 @@ class Study(NamedTuple):
     panel: str
     time: str
     first_treated: str
+    never: str | None = None  # the value of `first_treated` for a unit that is never treated, if not a blank
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of its three columns in the data."""
+        return self.panel, self.time, self.first_treated
 
 
 EVENT, CELL = "event", "cohort and period"  # the columns that it makes
@@ -277,7 +283,7 @@ class _Expansion:
 
 def _studying(formula: Formula, study: Study) -> Formula:
     if EVENT in (
-        *study,
+        *study.columns,
         *formula.outcome.numbers,
         *formula.effect_columns,
         *(n for v in formula.variables for n in (v.name, *v.value.numbers)),

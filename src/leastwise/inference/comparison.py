@@ -59,7 +59,8 @@ def with_variance(model: Model, options: Mapping[str, Any], data: Any) -> Model:
         cluster = sampling.cluster if name and (variance is None or max(variance.ways)) else ()
     if lags is None and variance and variance.takes_lags:
         lags = own.lags
-    wanted = replace(sampling, cluster=cluster, time=options.get("time", sampling.time))
+    time = options.get("time", sampling.time)
+    wanted = replace(sampling, cluster=cluster, time=time, step=sampling.step if time == sampling.time else None)
     vcov = choose(wanted, model.estimates.estimator.variances, name, lags, options.get("df"))
     if not set(cluster) <= set(sampling.key_columns) or wanted.time != sampling.time:
         fitted = with_columns(model, wanted, data)

@@ -1,5 +1,6 @@
 """What an event study adds to its regression: the average, and the test of earlier trends."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,17 +29,20 @@ class EventSummaries:
     average: Floats  # all 0 if no treated period is left
     before: Floats  # a column for each term before the reference,
     times: Integers  # and its event time
+    references: Mapping[str, str]
 
     @staticmethod
     def of(fitted: Estimation) -> "EventSummaries":
         effects = fitted.scores.effects
         assert effects
+        assert fitted.problem.events
         sets = effects.layout.groupings[1].averaged
         assert sets is not None
         masses = np.bincount(sets, effects.own[1][:, 0, 0])[np.unique(sets[1:])]
         times = np.array(fitted.estimates.design.levels[EVENT][1:], dtype=np.int64)
         picks, after = np.eye(len(fitted.estimates.coefficients.kept), len(times)), masses * (times >= 0)
-        return EventSummaries(picks @ after[:, None] / (after.sum() or 1.0), picks[:, times < 0], times[times < 0])
+        average = picks @ after[:, None] / (after.sum() or 1.0)
+        return EventSummaries(average, picks[:, times < 0], times[times < 0], fitted.problem.events.references)
 
     def directions(self, fitted: Estimation) -> tuple[Floats, ...]:
         """As the model will ask for them, so that the variance can prepare them in its first pass."""
@@ -69,7 +73,7 @@ class EventSummaries:
     def under(self, model: Model) -> Study:
         pre_trend, coefficients = self._pre_trend(model) if self.times.size else None, model.estimates.coefficients
         if not self.average.any():
-            return Study(np.nan, np.nan, np.nan, pre_trend)
+            return Study(np.nan, np.nan, np.nan, pre_trend, self.references)
         values, contrasts = coefficients.combination(self.average)
         spread = model.spread(contrasts, self.average[coefficients.kept] != 0)
-        return Study(float(values[0]), float(spread.std_error[0]), float(spread.df[0]), pre_trend)
+        return Study(float(values[0]), float(spread.std_error[0]), float(spread.df[0]), pre_trend, self.references)

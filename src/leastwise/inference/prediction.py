@@ -300,7 +300,7 @@ def predict(
     if not as_given:
         shifts = shifts_of([*values, *(variable.value for variable in variables)])
         derivation = Derivation(
-            shifts, bands_of(variables), sampling.time if shifts else None, sampling.panel, design.step
+            shifts, bands_of(variables), sampling.time if shifts else None, sampling.panel, design.calendar
         )
     derivation = replace(derivation, weights=[weights] if weights else [])
     request = replace(request, numbers=distinct(request.numbers, derivation.weights))

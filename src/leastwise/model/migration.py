@@ -27,7 +27,7 @@ def _with_notes(part: Any) -> Any:
     }
 
 
-def from_format_1(old: Any) -> Any:
+def _from_format_1(old: Any) -> Any:
     formula, details, covariance = parse_formula(old["formula"], old["dot"]), old["details"], old["covariance"]
     values = (formula.outcome, *(variable.value for variable in formula.variables))
     parameters = {name: details[name] for name in ("lower", "upper") if name in details}
@@ -58,3 +58,18 @@ def from_format_1(old: Any) -> Any:
         | dict(zip(("smearing", "smearing_variance"), old["smearing"], strict=True))
         | {"exposed_rows": len(covariance["blind"][0]) if covariance["blind"] and not covariance["clusters"] else 0},
     }
+
+
+def _from_format_2(old: Any) -> Any:
+    """Format 2 had only the calendar's own boundaries, and did not list an event study's cohorts."""
+    step = old["design"].get("step")
+    calendar = step and ["1" if step == "period" else step, 0.0]
+    study = old.get("study") and [*old["study"], {}]
+    return old | {"design": old["design"] | {"calendar": calendar}, "study": study}
+
+
+def migrated(body: Any, version: int) -> Any:
+    """Return a model that was saved in this format as the current format has it."""
+    for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
+        body = migrate(body)
+    return body

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.arrays import Flags, Floats
+from leastwise.design.events import OWN_REFERENCES
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.estimators.estimates import Estimates, Estimation
 from leastwise.execution.later import Later
@@ -48,6 +49,7 @@ class Study(NamedTuple):
     std_error: float
     df: float
     pre_trend: JointTest | None
+    bases: Mapping[str, str]  # the event time of each cohort's reference period
 
 
 class Instrumented(NamedTuple):
@@ -320,15 +322,19 @@ class Model:
             notes.append(note("classical F", template, vcov=covariance.name, assumes=assumes))
         rows = self.table if level == self.level else self.table_at(level)
         notes += (found for row in rows.values() for found in row.notes)
-        average = None
+        average = base = None
         if study := self.study:
+            base = estimates.design.levels[EVENT][0]
             value, error, df = np.array(study[:3])[:, None]
             average = self.contrasts(["average"], value, spread._replace(std_error=error, df=df), level)[0]
             notes += study.pre_trend.notes if study.pre_trend else ()
         return Summary(
             average=average,
             pre_trend=study and study.pre_trend,
-            base=estimates.design.levels[EVENT][0] if study else None,
+            base=None if base == OWN_REFERENCES else base,
+            bases=study.bases if study else {},
+            time=estimates.sampling.time,
+            step=str(estimates.design.calendar.step) if estimates.design.calendar else None,
             estimator=estimates.estimator.name,
             formula=estimates.design.formula.text,
             outcome=estimates.design.formula.outcome.name,

@@ -231,7 +231,10 @@ class Summary(Record):
     notes: tuple[Note, ...]
     average: Contrast | None  # after an event study: over all treated periods,
     pre_trend: JointTest | None  # the test of the terms before them,
-    base: str | None  # and the event time that they are relative to
+    base: str | None  # the event time that they are relative to, unless that differs by cohort,
+    bases: Mapping[str, str]  # and each cohort's own
+    time: str | None
+    step: str | None  # the length of a period, unless only the order of the times is used
     tests: tuple[Contrast | JointTest, ...] = ()
 
     def glance(self) -> dict[str, Any]:
@@ -256,7 +259,7 @@ class Summary(Record):
     @property
     def events(self) -> Mapping[int, Contrast]:
         """An event study's terms, by event time."""
-        times = (re.fullmatch(r"event\[(-?\d+)\]", term) for term in self.coefficients if self.base)
+        times = (re.fullmatch(r"event\[(-?\d+)\]", term) for term in self.coefficients if self.average)
         return {int(time[1]): self.coefficients[time[0]] for time in times if time}
 
     @property
@@ -279,7 +282,7 @@ class Summary(Record):
         if self.average:
             result["average"] = {key: result["average"][key] for key in COEFFICIENT_KEYS}
         else:
-            del result["average"], result["pre_trend"], result["base"]
+            del result["average"], result["pre_trend"], result["base"], result["bases"]
         if not self.absorbed:
             del result["absorbed"], result["r_squared_within"]
         instruments = result.pop("instruments") or {}

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, field
 from leastwise.arrays import Floats
 from leastwise.notes import Note
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Notes = tuple[Note, ...]  # each as its kind, its fields and its text, in its public form
@@ -28,7 +28,7 @@ class Design(Struct):
     constants: tuple[tuple[float, ...], ...]  # of each center(), scale() and spline(), in order
     orders: dict[str, tuple[str, ...]]
     zones: dict[str, str]
-    step: str | None = None
+    calendar: tuple[str, float] | None = None  # its step, and the tick at which a period begins
 
 
 class Basis(Struct):
@@ -172,4 +172,4 @@ class Model(Struct):
     reduced_form: ReducedForm | None = None
     effects: Effects | None = None
     products: dict[str, tuple[str, str, float, float, float, float, int | None]] = {}
-    study: tuple[float, float, float, JointTest | None] | None = None
+    study: tuple[float, float, float, JointTest | None, dict[str, str]] | None = None

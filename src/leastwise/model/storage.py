@@ -14,6 +14,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from leastwise.arrays import Floats
+from leastwise.design.calendar import Calendar, Step
 from leastwise.design.comparisons import Scales
 from leastwise.design.design import Design
 from leastwise.design.first_pass import standardisers
@@ -27,7 +28,7 @@ from leastwise.formula.terms import parse_formula
 from leastwise.kernels.doubled import Double
 from leastwise.model import schema
 from leastwise.model.effects import Effects, Levels
-from leastwise.model.migration import from_format_1
+from leastwise.model.migration import migrated
 from leastwise.model.model import Instrumented, Model, Study
 from leastwise.model.noise import LEVELS, Feature, NoiseModel
 from leastwise.model.predictive import Predictive, number_columns
@@ -101,7 +102,7 @@ def to_plain(model: Model, effects: bool = False) -> Any:
             "levels": design.levels,
             "text_columns": sorted(design.text),
             "constants": [design.constants[key] for key in standardisers(design.formula)],
-            "step": design.step,
+            "calendar": design.calendar and (str(design.calendar.step), design.calendar.origin),
             **design.scales._asdict(),
         },
         "sampling": fields_of(estimates.sampling),
@@ -171,7 +172,8 @@ def _estimates(saved: schema.Model) -> Estimates:
     if any(len(values) < 2 or (len(values) > 2 and "spline" not in key) for key, values in constants.items()):
         raise ValueError("the constants do not fit the formula")
     scales = Scales(layout.orders, layout.zones)
-    design = Design(formula, layout.levels, frozenset(layout.text_columns), constants, scales, layout.step)
+    calendar = layout.calendar and Calendar(Step.parse(layout.calendar[0]), layout.calendar[1])
+    design = Design(formula, layout.levels, frozenset(layout.text_columns), constants, scales, calendar)
     width, k = len(design.regressors), int(np.count_nonzero(found.kept))
     _require(
         (found.kept, (width,)),
@@ -263,6 +265,12 @@ def _products(saved: Mapping[str, tuple[Any, ...]], design: Design) -> dict[str,
     return products
 
 
+def _study(
+    estimate: float, std_error: float, df: float, pre_trend: schema.JointTest | None, bases: dict[str, str]
+) -> Study:
+    return Study(estimate, std_error, df, _built(JointTest, pre_trend) if pre_trend else None, bases)
+
+
 def from_plain(body: Any) -> Model:
     saved = _as(schema.Model, body)
     estimates = _estimates(saved)
@@ -280,7 +288,7 @@ def from_plain(body: Any) -> Model:
         instrumented=_known(Instrumented(_instruments(saved.instruments), form)) if saved.instruments else None,
         saved_predictive=_predictive(saved.predictive, estimates.design),
         stored_products=_products(saved.products, estimates.design),
-        study=saved.study and Study(*saved.study[:3], _built(JointTest, saved.study[3]) if saved.study[3] else None),
+        study=saved.study and _study(*saved.study),
         saved_effects=_effects(saved.effects, estimates.design) if saved.effects else None,
     )
     with np.errstate(all="ignore"):
@@ -315,6 +323,6 @@ def load(path: PathLike) -> Model:
         body = document["model"]
         if version < 1 or document["checksum"] != _checksum(body):
             raise ValueError("the checksum differs")
-        return from_plain(from_format_1(body) if version == 1 else body)
+        return from_plain(migrated(body, version))
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise LeastwiseError(f"{name} is damaged: its content is not what was saved. Save the model again.") from error

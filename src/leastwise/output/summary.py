@@ -92,6 +92,8 @@ def _facts(summary: Summary) -> Lines:
         facts.append(
             "Absorbed: " + ", ".join(f"{name} ({counted(n, 'level')})" for name, n in summary.absorbed.items())
         )
+    if summary.step:
+        facts.append(f"Time: {summary.time}, in steps of {summary.step}")
     if summary.weights:
         facts.append(f"Weights: {summary.weights}, as precisions")
     if summary.sampling_weights:
@@ -188,9 +190,11 @@ def summary_page(summary: Summary) -> Page:
     rows = [*summary.shown.values(), *filter(None, [summary.average])]
     parts = [_facts(summary), coefficient_grid(rows, summary.df_varies), _goodness(summary)]
     if summary.average:
-        lines = [f"Each term is relative to event[{summary.base}], and the average is over all treated periods."]
+        reference = f"event[{summary.base}]" if summary.base else "its cohorts' last periods before treatment"
+        earlier = f"Terms before {reference if summary.base else 'treatment'}"
+        lines = [f"Each term is relative to {reference}, and the average is over all treated periods."]
         trend = f_clause(summary.pre_trend) if summary.pre_trend else "no test, as there are none"
-        parts.insert(2, Lines([*lines, f"Terms before event[{summary.base}] zero: {trend}"]))
+        parts.insert(2, Lines([*lines, f"{earlier} zero: {trend}"]))
     if summary.groups:
         cells = [[label, f"{size:,}", number(mean, beside=rows[1].std_error)] for label, size, mean in summary.groups]
         parts.append(

@@ -10,13 +10,13 @@ import numpy as np
 
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
+from leastwise.design.calendar import ONE
+from leastwise.design.clock import Clock, on_a_weekend
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.execution.reduction import R, Reduction, S
 from leastwise.execution.threads import ordered_map
 from leastwise.notes import Note, note
-from leastwise.sources.cells.periods import PER_YEAR, period
-from leastwise.sources.table import level_names
 
 _PIECE = 1 << 16
 
@@ -49,25 +49,41 @@ class _Steps(NamedTuple):
         return _Steps(self.first, other.last, min(p.shortest for p in parts), max(p.longest for p in parts), repeated)
 
 
+def _clock_of(sample: Sample, column: str) -> Clock:
+    return sample.clock or Clock.of(sample.table.schema, column)
+
+
 def times_of(sample: Sample, column: str) -> Callable[[Block], Floats]:
-    schema = sample.table.schema
-    if column in schema.rounding:
-        return lambda block: block.rows.numbers[column]
-    periods = []
-    for label in level_names(schema.labels[column]):
-        if not (found := period(label)):
-            advice = "Use numbers, dates, or periods such as 1990q1 and 1990m1."
-            raise LeastwiseError(f"The time {quoted(column)} holds {quoted(label)}, which has no order. {advice}")
-        periods.append(found.number / PER_YEAR[found.unit])
-    lookup = np.array(periods, dtype=np.float64)
-    return lambda block: lookup.take(block.rows.codes[column])
+    """Return what gives the times of a block's rows."""
+    clock = _clock_of(sample, column)
+    return lambda block: clock.times(clock.cells_in(block.rows))
+
+
+def _periods_of(sample: Sample, column: str) -> Callable[[Block], Floats]:
+    """Return what gives the periods of a block's rows."""
+    clock = _clock_of(sample, column)
+    return lambda block: clock.periods(clock.cells_in(block.rows))
 
 
 def periods_in(sample: Sample, column: str) -> tuple[Callable[[Block], Integers], int]:
-    """Each row's place among the sample's distinct times, and their number."""
-    times = times_of(sample, column)
-    periods: Floats = sample.run(Reduction(lambda block: np.unique(times(block)), np.union1d))
-    return lambda block: periods.searchsorted(times(block)), len(periods)
+    """Return what gives each row's place among the sample's distinct periods, and the number of those."""
+    periods = _periods_of(sample, column)
+    distinct: Floats = sample.run(Reduction(lambda block: np.unique(periods(block)), np.union1d))
+    if np.isnan(distinct).any():
+        raise on_a_weekend(column)
+    return lambda block: distinct.searchsorted(periods(block)), len(distinct)
+
+
+def _has_gaps(sample: Sample, column: str, steps: _Steps) -> bool:
+    """Say whether some rows are further apart than others. A weekend is no gap between weekdays."""
+    # Months and years differ in length, but never by half.
+    if not steps.longest > 1.5 * steps.shortest:
+        return False
+    clock = _clock_of(sample, column)
+    if clock.calendar.step == ONE:
+        return True
+    first, last = clock.calendar.periods(np.array([steps.first, steps.last]), clock.zone)
+    return not last - first < sample.census.rows
 
 
 Rows = Callable[[Block], Floats]  # with an array column for each row
@@ -112,7 +128,7 @@ class Series:
         firsts, sizes, found = zip(*sample.total(survey), strict=True)
         starts: dict[int, int] | None = dict(zip(firsts, accumulate(sizes, initial=0), strict=False))
         order, notes = None, []
-        if dropped := sample.census.dropped.total() - sample.census.dropped["lag"]:
+        if not time and (dropped := _dropped_within(sample)):
             template = "The variance takes the rows as consecutive, and skips the {rows}."
             notes.append(note("skipped", template, rows=counted(dropped, "dropped row")))
         if time and times:
@@ -122,10 +138,10 @@ class Series:
                 )
                 starts, (steps, order) = None, sample.run(gather)
             _refuse_repeats(sample, time, times, steps)
-            # Months and years differ in length, but never by half.
-            if steps.longest > 1.5 * steps.shortest:
+            if _has_gaps(sample, time, steps):
                 template = (
-                    "{time} has gaps. The variance takes the rows as consecutive, whatever the time between them."
+                    "{time} has gaps, where rows are absent or dropped. The variance takes the rows as consecutive, "
+                    "and skips the time between them."
                 )
                 notes.append(note("gaps", template, time=quoted(time)))
         return Series(sample, times, starts, order, notes)
@@ -152,6 +168,14 @@ class Series:
             )
 
         return self.sample.run(Reduction(lambda block: [(times(block), rows(block))], finish=finish))
+
+
+def _dropped_within(sample: Sample) -> int:
+    """Count the dropped rows that lie between the first row used and the last."""
+    if not sample.census.dropped:
+        return 0
+    ends: list[int] = sample.over_rows(Reduction(lambda block: block.rows.positions[[0, -1]].tolist()))
+    return int(ends[-1] - ends[0]) + 1 - sample.census.rows
 
 
 def _refuse_repeats(sample: Sample, time: str, times: Rows, steps: _Steps) -> None:

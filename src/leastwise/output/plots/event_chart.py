@@ -29,15 +29,19 @@ class EventChart:
 
 def event_chart(model: Model, *, level: float | None = None, label: str | None = None) -> EventChart:
     summary = model.summary if level is None else model.summary_at(confidence_level(level))
-    if not (summary.average and summary.base):
+    if not summary.average:
         raise LeastwiseError("The event plot belongs to an event study. Fit one with event_study, or --first-treated.")
     events, shown = summary.events, summary.shown
     if not (rows := {time: row for time, row in events.items() if row.name in shown}):
         raise LeastwiseError(f"The window holds no event time: they run from {min(events)} to {max(events)}.")
-    base, notes = int(summary.base), [f"{variance_clause(summary)}."]
+    notes = [f"{variance_clause(summary)}."]
+    if not summary.base:
+        notes.append("Each cohort's reference is its last period before treatment.")
+    base = int(summary.base) if summary.base else max(map(int, summary.bases.values()))
     first, last = summary.parameters.get("window", (base, base))
+    before = "the reference" if summary.base else "treatment"
     if summary.pre_trend and not math.isnan(summary.pre_trend.p_value):
-        notes.append(f"All terms before the reference zero: {p_clause(summary.pre_trend.p_value)}.")
+        notes.append(f"All terms before {before} zero: {p_clause(summary.pre_trend.p_value)}.")
         if any(note.kind == "understated test" for note in summary.pre_trend.notes):
             notes.append("That test rejects too readily here.")
     if any(math.isnan(row.conf_low) for row in rows.values()):
@@ -47,7 +51,7 @@ def event_chart(model: Model, *, level: float | None = None, label: str | None =
         x_label="periods since treatment started",
         y_label="difference from the controls",
         rows=rows,
-        reference=base if first <= base <= last else None,
+        reference=base if summary.base and first <= base <= last else None,
         start=base / 2,
         average=summary.average.estimate,
         interval_label=f"{percent(summary.level)} interval",

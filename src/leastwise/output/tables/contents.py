@@ -129,6 +129,8 @@ def _remarks(contents: Contents, summary: Summary, causes: Mapping[str, str]) ->
     if summary.base:
         base = f"event[{summary.base}]"
         yield f"Event times are relative to {summary.base if 'event' in contents.labels else base}."
+    elif summary.average:
+        yield "Event times are relative to each cohort's last period before treatment."
     if "pre_trend" in contents.stats and summary.pre_trend and math.isnan(summary.pre_trend.p_value):
         yield from summary.pre_trend.notes
     lacking = [row for row in rows if math.isnan(row.std_error)]

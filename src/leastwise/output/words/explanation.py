@@ -130,10 +130,11 @@ def _sentences(meaning: Meaning, reading: Reading) -> Iterator[str]:
 def _introduction(meaning: Meaning) -> Iterator[str]:
     summary = meaning.summary
     slopes = [reading for reading in meaning.readings if not reading.origin]
-    if summary.base:
+    if summary.average:
+        reference = f"event[{summary.base}], the period" if summary.base else "their last period"
         yield (
-            f"Each event term is a difference in differences: how the treated changed from event[{summary.base}], "
-            "the period before their treatment, less how the controls changed over the same periods."
+            f"Each event term is a difference in differences: how the treated changed from {reference} "
+            "before their treatment, less how the controls changed over the same periods."
         )
         yield "Cohorts count by their rows, and only some reach the early and late terms."
         yield "The other regressors stay the same." if slopes else ""
@@ -148,7 +149,7 @@ def _introduction(meaning: Meaning) -> Iterator[str]:
         yield f"The effects of {listed(summary.absorbed, 99)} are held fixed, so only differences within them count."
     if summary.aliased:
         yield f"What was dropped as collinear ({listed(summary.aliased)}) is folded into the terms that it overlaps."
-    if meaning.unit == "percent" and (slopes or summary.base):
+    if meaning.unit == "percent" and (slopes or summary.average):
         yield (
             "The outcome is in logs, so differences are percentages, of geometric means. They are exact: the rule "
             "of thumb that multiplies a coefficient by 100 is close only for small ones."
@@ -254,7 +255,7 @@ def _limits(summary: Summary) -> Iterator[str]:
             ends, name = in_words(found.anderson_rubin), next(iter(found.first_stage))
             yield f"The Anderson–Rubin set for {name}, which holds even with weak instruments, is {ends}."
         return
-    if summary.f_test.df_num and not summary.base:
+    if summary.f_test.df_num and not summary.average:
         yield (
             "These are associations. They do not say what would happen if a regressor were changed: an omitted "
             "variable, a link that runs the other way, mismeasurement or the choice of sample could lie behind them, "

@@ -1,6 +1,7 @@
 """Calendar periods as text spells them: 1990, 1990h1, 1990q1, 1990m1, 1990-01, Jan 1990 and 1990w1."""
 
 import re
+from datetime import datetime
 from typing import NamedTuple
 
 PER_YEAR = {"y": 1, "h": 2, "q": 4, "m": 12, "w": 52}
@@ -21,17 +22,34 @@ WEEK = rf"(?i)^({YEAR})[-: ]?w(\d\d?)$"
 
 
 class Period(NamedTuple):
-    unit: str
-    number: int  # of such periods since the year 0
+    """A calendar period, such as the third quarter of 1990."""
+
+    unit: str  # a key of PER_YEAR
+    year: int
+    part: int = 1  # of the year, from 1
+
+    @property
+    def number(self) -> int:
+        """How many such periods came before it since the year 0, with 52 weeks to each year as Stata has them."""
+        return self.year * PER_YEAR[self.unit] + self.part - 1
+
+    @property
+    def start(self) -> datetime:
+        """Its first moment. A week is ISO's, and starts on a Monday."""
+        if self.unit == "w":
+            return datetime.fromisocalendar(self.year, self.part, 1)
+        return datetime(self.year, 12 // PER_YEAR[self.unit] * (self.part - 1) + 1, 1)
 
 
 def period(text: str) -> Period | None:
-    if re.fullmatch("[0-9]{4}", text):
+    """Return the period that the text spells, if it spells one."""
+    if re.fullmatch("(?!0000)[0-9]{4}", text):
         return Period("y", int(text))
     if week := re.match(WEEK, text):
-        return Period("w", 52 * int(week[1]) + int(week[3]) - 1) if 1 <= int(week[3]) <= 52 else None
+        weeks_in_year = datetime(int(week[1]), 12, 28).isocalendar().week
+        return Period("w", int(week[1]), int(week[3])) if 1 <= int(week[3]) <= weeks_in_year else None
     for match in filter(None, (re.fullmatch(pattern, text.lower()) for pattern in BY_MONTHS)):
         if (month := FIRST_MONTHS.get(match["m"], match["m"])).isdigit():
             unit = match["m"][0] if match["m"][0] in "hq" else "m"
-            return Period(unit, (12 * int(match["y"]) + int(month) - 1) * PER_YEAR[unit] // 12)
+            return Period(unit, int(match["y"]), (int(month) - 1) * PER_YEAR[unit] // 12 + 1)
     return None
