@@ -36,20 +36,21 @@ _result = partial(outcome, "breusch_godfrey")
 
 def _not_allowed_for(exam: Examination, check: Check, finding: str, allowing: Vcov, advice: str) -> Check:
     """The verdict on errors that are correlated, under a variance that takes them as independent."""
+    printed, other = (vcov.label if vcov.cluster else vcov.name for vcov in (exam.model.vcov, allowing))
     ratios = exam.error_ratios(allowing)
     ratios = ratios[ratios > 0]
     check = replace(check, status="minor", advice=advice)
     if not ratios.size:
-        verdict = f"{finding}, which {exam.model.vcov.name} does not allow for."
+        verdict = f"{finding}, which {printed} does not allow for."
         return replace(check, verdict=verdict, gist="correlated over time", needs_action=True)
     factors = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios.min(), ratios.max())))
-    meaning = f"Under {allowing.name}, which allows for that, standard errors are {factors} times as large."
+    meaning = f"Under {other}, which allows for that, standard errors are {factors} times as large."
     check = replace(check, meaning=meaning)
     if ratios.max() >= ERROR_RATIO:
-        verdict = f"{finding}, so {exam.model.vcov.name} errors are too small."
+        verdict = f"{finding}, so {printed} errors are too small."
         return replace(check, status="problem", verdict=verdict, gist="correlated over time")
     if ratios.min() <= 1 / ERROR_RATIO:
-        verdict = f"{finding}, and {exam.model.vcov.name} errors may be too large."
+        verdict = f"{finding}, and {printed} errors may be too large."
         return replace(check, verdict=verdict, gist="correlated; errors may be too large")
     return replace(check, verdict=f"{finding}, with little effect here.", gist="correlated, with little effect")
 
