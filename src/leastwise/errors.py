@@ -1,5 +1,6 @@
 """The one exception that users see, and the wording its messages share."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -41,6 +42,18 @@ def printable(text: str) -> str:
 def quoted(value: object, width: int = 80) -> str:
     text = printable(str(value))
     return f"'{text}'" if len(text) <= width else f"'{text[: width - 1]}…'"
+
+
+def typed(column: str) -> str:
+    """A column's name as a user must type it in a formula."""
+    return printable(column if re.fullmatch(r"[^\W\d][\w.]*", column) else f"`{column}`")
+
+
+def dummy_advice(column: str, values: Sequence[str]) -> str:
+    """A sentence on how to make numbers of a column of text that has these values."""
+    value = next((value for value in values if value.casefold() == "yes"), max(values, default="yes"))
+    constant = printable(f'"{value}"' if "'" in value else f"'{value}'")
+    return f"For 1 where it is {constant} and 0 elsewhere, write I({typed(column)} == {constant})."
 
 
 def listed(items: Iterable[str], most: int = 6, last: str = "and") -> str:

@@ -111,3 +111,14 @@ def test_refusals(text, cause):
 def test_a_joint_test_has_no_sides():
     with pytest.raises(lw.LeastwiseError, match="one restriction"):
         FIT.test("g", "less")
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("x == 1", "x = 1"), ("I(g == 'a') == x == 0", "I(g == 'a') = x = 0"), ("I(g == 'a')", "I(g == 'a') = 0")],
+)
+def test_a_hypothesis_prints_as_an_equation_however_it_is_typed(typed, meant):
+    row = np.arange(30)
+    fit = lw.ols("y ~ x + I(g == 'a')", {"y": np.sin(row), "x": row, "g": list("abc") * 10})
+    assert str(fit.test(typed)) == str(fit.test(meant))
+    assert str(fit.test(typed)).startswith(f"Test of {meant} (")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from leastwise.errors import quoted, suggestion
+from leastwise.formula.conditions import refuse_slips
 from leastwise.formula.shifts import SHIFTS, Shift, is_shift, shifted, spelt
 from leastwise.formula.tree import COMPARISON, INTERACTION, TILDE, Node, error_at, spell
 
@@ -76,6 +77,8 @@ def unknown_function(node: Node, text: str, known: tuple[str, ...]) -> Exception
 def expression(root: Node, text: str, standardisers: bool = True) -> Expression:
     if root.kind == "name":
         return Expression(root, (root.word,), ())
+    if not standardisers:  # It is an option's. A formula is searched for slips as a whole.
+        refuse_slips(root, text)
     written, shifts = None, dict[str, Shift]()
     if any(map(is_shift, root.walk())):
         written = spelt(root, text)

@@ -64,6 +64,8 @@ class _Parser:
 
     def operator(self) -> str:
         token = self.tokens[-1]
+        if token[:2] == ("word", "not") and self.tokens[-2][:2] == ("word", "in"):
+            return "%in%"
         if token.kind == "word":
             return _WORD_OPERATORS.get(token.word, "")
         return token.word if token.kind == "symbol" else ""
@@ -91,8 +93,10 @@ class _Parser:
         return left
 
     def membership(self, left: Node) -> Node:
-        """g in (a, b), or R's g %in% c(a, b), is g == a | g == b."""
-        at = self.tokens.pop().at
+        """g in (a, b), or R's g %in% c(a, b), is g == a | g == b. And g not in (a, b) is its negation."""
+        _, word, at = self.tokens.pop()
+        if word == "not":
+            return Node("prefix", at, "!", (self.membership(left),))
         if self.tokens[-1][:2] == ("word", "c"):
             self.tokens.pop()
         closer = ")" if self.accept("(") else "]" if self.accept("[") else None
@@ -155,6 +159,14 @@ class _Parser:
         if kind == "symbol":
             return error_at(self.text, at, f"{quoted(word)} cannot stand here. Put an unusual name in `backticks`.")
         return error_at(self.text, at, "An operator is missing here. Put a name that has spaces in `backticks`.")
+
+
+def with_single_equals(text: str, find_name: NameFinder) -> str:
+    """The text with = for each ==, but for those within a name."""
+    for token in reversed(list(_tokens(text, find_name))):
+        if token[:2] == ("symbol", "=="):
+            text = text[: token.at] + text[token.at + 1 :]
+    return text
 
 
 def parse_list(text: object, what: str, find_name: NameFinder | None = None) -> list[Node]:

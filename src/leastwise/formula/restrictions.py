@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise, permutations
 
-from leastwise.formula.parser import parse, parse_list
+from leastwise.formula.parser import parse, parse_list, with_single_equals
 from leastwise.formula.tree import COMPARISON, Node, error_at
 
 _NUMBER = re.compile(r"[0-9.]+(?:[eE][+-]?[0-9]+)?")
@@ -16,7 +16,7 @@ def _squeezed(name: str) -> str:
     return _NOISE.sub("", name).replace("**", "^").replace('"', "'")
 
 
-class _Names:
+class TermFinder:
     """Finds the longest term that starts at a position, however it is spaced."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -57,15 +57,22 @@ def _is_wordy(character: str) -> bool:
 
 
 def parse_function(text: str, names: Iterable[str]) -> Node:
-    node = parse(text, "expression", _Names(names))
+    node = parse(text, "expression", TermFinder(names))
     if node.precedence <= COMPARISON:
         raise error_at(text, node.at, "An estimate takes an expression with no comparison. For a hypothesis, use test.")
     return node
 
 
-def parse_hypothesis(text: str, names: Iterable[str]) -> Iterator[tuple[Node, Node]]:
+def as_equation(text: str, find_name: TermFinder) -> str:
+    """A hypothesis as it is printed: with =, and with the 0 that an expression on its own is set to."""
+    if all(node.precedence > COMPARISON for node in parse_list(text, "hypothesis", find_name)):
+        return f"{text} = 0"
+    return with_single_equals(text, find_name)
+
+
+def parse_hypothesis(text: str, find_name: TermFinder) -> Iterator[tuple[Node, Node]]:
     """The two sides of each restriction. An expression on its own is set to zero."""
-    for node in parse_list(text, "hypothesis", _Names(names)):
+    for node in parse_list(text, "hypothesis", find_name):
         if node.precedence > COMPARISON:
             yield node, Node("number", node.at, "0")
         elif node.precedence == COMPARISON and set(node.operators) <= {"=", "=="}:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.formula.absorbed import Effect, absorbed_effects
+from leastwise.formula.conditions import refuse_slips
 from leastwise.formula.curves import Bands, bands, powers, spline_layout
 from leastwise.formula.expressions import FACTOR_CALLS, Expression, expression
 from leastwise.formula.parser import parse
@@ -296,11 +297,11 @@ def _studying(formula: Formula, study: Study) -> Formula:
     return replace(formula, intercept=False, terms=(Term((event,)), *formula.terms), absorbed=absorbed, study=study)
 
 
-def parse_formula(text: str, rest: Sequence[str] = (), study: Study | None = None) -> Formula:
-    """`rest` is what a dot may stand for."""
+def parse_formula(text: str, rest: Sequence[str] | None = None, study: Study | None = None) -> Formula:
+    """`rest` is what a dot may stand for. A formula that comes with it has been accepted before, and maybe saved."""
     if not isinstance(text, str):
         parse(text, "formula")
-    formula = _parse_formula(text, tuple(rest))
+    formula = _parse_formula(text, tuple(rest or ()), is_new=rest is None)
     if study:
         return _studying(formula, study)
     if not formula.terms and not formula.intercept and (rest or formula.rest is None):
@@ -313,7 +314,7 @@ def parse_formula(text: str, rest: Sequence[str] = (), study: Study | None = Non
 
 
 @lru_cache(maxsize=16)  # A loop over groups or samples fits one formula again and again.
-def _parse_formula(text: str, rest: tuple[str, ...]) -> Formula:
+def _parse_formula(text: str, rest: tuple[str, ...], is_new: bool) -> Formula:
     tilde = "A formula needs a ~ between the outcome and the regressors, as in y ~ x + z."
     if text.strip() and "~" not in text:
         raise error_at(text, 0, tilde)
@@ -333,6 +334,9 @@ def _parse_formula(text: str, rest: tuple[str, ...]) -> Formula:
         right, absorbed = right.operands[0], absorbed_effects(right.operands[1:], text)
     if right.precedence <= COMPARISON:
         raise error_at(text, right.at, "A comparison goes inside I(), as in I(x < 20).")
+    if is_new:
+        for arithmetic in (left, *(node for node in right.walk() if node.kind == "call")):
+            refuse_slips(arithmetic, text)
     outcome = expression(left, text)
     if not outcome.numbers and not outcome.compared:
         raise error_at(text, left.at, "The outcome uses no column. Put a name that is a number in `backticks`.")

@@ -12,7 +12,7 @@ from leastwise.errors import LeastwiseError, listed, quoted, suggestion
 from leastwise.estimators.estimates import Estimates
 from leastwise.formula.curves import powers
 from leastwise.formula.expressions import FACTOR_CALLS, FUNCTIONS, unknown_function
-from leastwise.formula.restrictions import parse_function, parse_hypothesis
+from leastwise.formula.restrictions import TermFinder, as_equation, parse_function, parse_hypothesis
 from leastwise.formula.shifts import each_period, is_shift, spelt
 from leastwise.formula.tree import POWER, PRODUCT, SUM, Node, error_at, spell
 from leastwise.inference.instruments import WEAK
@@ -225,9 +225,10 @@ def _restrictions(estimates: Estimates, text: str, duals: list[_Dual]) -> Restri
 
 def read_hypothesis(estimates: Estimates, text: str) -> Restrictions:
     reader = _Reader(estimates, text)
+    find_term = TermFinder(reader.names)
     duals = []
     with np.errstate(all="ignore"):
-        for left, right in parse_hypothesis(text, reader.names):
+        for left, right in parse_hypothesis(text, find_term):
             for node in (*left.walk(), *right.walk()):
                 reader.refuse_lookalike(node)
             lefts, rights = reader.several(left), reader.several(right)
@@ -236,7 +237,7 @@ def read_hypothesis(estimates: Estimates, text: str) -> Restrictions:
             if len(duals) > 2 * len(reader.names) + 100:
                 raise LeastwiseError("The hypothesis has far more restrictions than the model has coefficients.")
         restrictions = _restrictions(estimates, text, duals)
-    return restrictions if "=" in text else replace(restrictions, name=f"{restrictions.name} = 0")
+    return replace(restrictions, name=" ".join(as_equation(text, find_term).split()))
 
 
 def read_function(estimates: Estimates, text: str) -> Restrictions:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from leastwise.errors import LeastwiseError, listed, quoted
+from leastwise.errors import LeastwiseError, dummy_advice, listed, quoted
 from leastwise.notes import Note, Private, note
 from leastwise.sources.cells import spellings
 from leastwise.sources.cells.columns import Column
@@ -97,13 +97,16 @@ class _Decision:
     def _remark(self, kind: str, template: str, **fields: str | Private) -> None:
         self.origin.remarks.append(note(kind, template, column=self.name, **fields))
 
+    def _dummy_advice(self) -> str:
+        values = cleaned(as_text(self.profile.keys(self.origin.cells)), self.na).drop_nulls()
+        return dummy_advice(self.profile.name, values.filter(~values.str.contains(spellings.MISSING)).to_list())
+
     def column(self) -> Column:
         profile, spelling = self.profile, None
         if any(map(is_declared, profile.dtypes)):
             if "numbers" in self.roles:
-                raise LeastwiseError(
-                    f"Column {self.name} is categorical, but numbers are needed here. Convert it first."
-                )
+                cause = f"Column {self.name} is categorical, but numbers are needed here."
+                raise LeastwiseError(f"{cause} Convert it first. {self._dummy_advice()}")
             return self._declared()
         try:
             spelling = self._spelling() if profile.judged else None
@@ -252,7 +255,10 @@ class _Decision:
             kind = "date like the others" if spellings.is_date(best) else "number"
             if best in MARKS and spellings.is_number(value):
                 kind = f"number with a decimal {_MARK_NAMES[best]}"
-            raise self._refusal(value, f"which is not a {kind}", f"C{', '.join(ways[:-1])[1:]}, or {ways[-1]}")
+            remedy = f"C{', '.join(ways[:-1])[1:]}, or {ways[-1]}"
+            if not read and not alike:  # With no number in it, the column is text and has no slip to correct.
+                remedy = self._dummy_advice().removesuffix(".")
+            raise self._refusal(value, f"which is not a {kind}", remedy)
 
     def _first_stray(self, spelling: str) -> tuple[str, int, int]:
         """The first value that the spelling does not read, the rows that it reads, and the rows that are filled."""
