@@ -133,3 +133,17 @@ def test_the_command_reads_once_and_takes_a_file_s_labels(data, tmp_path):
 def test_refusals(data, options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.descriptives(data, **options)
+
+
+@pytest.mark.parametrize("dtype", ["string", "category", object])
+def test_a_levels_share_is_of_the_rows_that_have_the_factor(dtype, any_blocks):
+    random = np.random.default_rng(0)
+    meal = pd.Series(random.choice(["free", "paid", None], 90), dtype=dtype)
+    data = pd.DataFrame({"meal": meal, "arm": random.choice([0, 1, np.nan], 90), "age": np.arange(90)})
+    whole = columns(data, ["meal", "age"])
+    assert (whole["meal[free]"]["n"], whole["age"]["n"]) == (meal.count(), 90)
+    close(whole["meal[free]"]["mean"], meal.value_counts(normalize=True)["free"])
+    shares = pd.crosstab(data.arm, meal, normalize="index")["paid"]
+    by_arm = columns(data, "meal", by="arm")["meal[paid]"]
+    close([group["mean"] for group in by_arm["groups"].values()], shares)
+    close(by_arm["differences"]["1"]["estimate"], shares[1] - shares[0])

@@ -124,13 +124,19 @@ def _indicating(name: str, code: int, block: Block) -> Block:
     return block.holding([*block.columns[:-1], (block.rows.codes[name] == code) * 1.0], weighted=True)
 
 
+def pose_complete(plan: Plan, opened: Opened) -> Problem:
+    """The plan's problem, on the rows that also have a level in each column that comes along with it."""
+    selection = replace(plan.selection, optional=frozenset())
+    return replace(plan, selection=selection).pose(opened.table, opened.executor)
+
+
 def _problems(variable: Variable, groups: Formula, opened: Opened, sampling: Sampling) -> dict[str | None, Problem]:
     """The regression of a column on the groups, or of each level's dummy where it is a factor."""
     table, name = opened.table, variable.name
     if not variable.factor and (not variable.column or name in table.schema.rounding):
         return {None: Plan.of(replace(groups, outcome=variable.value), opened, sampling).pose(table, opened.executor)}
     labels = table.schema.labels[name]
-    problem = Plan.of(groups, opened, sampling, [name]).pose(table, opened.executor)
+    problem = pose_complete(Plan.of(groups, opened, sampling, [name]), opened)
     codes = np.flatnonzero(problem.sample.total(lambda b: np.bincount(b.rows.codes[name], minlength=len(labels))))
     _refuse_many(name, len(codes), MOST_LEVELS)
     samples = (problem.sample.derive(partial(_indicating, name, code)) for code in codes.tolist())

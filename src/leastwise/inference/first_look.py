@@ -17,7 +17,7 @@ from leastwise.design.selection import Census, Selection
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.reduction import Reduction, Span
 from leastwise.formula.terms import Formula, Term, Variable
-from leastwise.inference.descriptives import asked, asking_for, every_number
+from leastwise.inference.descriptives import asked, asking_for, every_number, pose_complete
 from leastwise.inference.scatter import MOST_POINTS, Density, Marks, Points, jitter, scatter
 from leastwise.kernels.linear import Linear
 from leastwise.model.predictive import thinning
@@ -103,10 +103,7 @@ class Look:
         coded = [v.name for v in variables if v.factor or (v.column and v.name not in schema.rounding)]
         numbers = {v.name: v for v in variables if v.name not in coded}
         formula: Formula = replace(asking_for([], rest=False), terms=tuple(Term((v,)) for v in numbers.values()))
-        plan = Plan.of(formula, opened, Sampling(where), coded)
-        problem = replace(plan, selection=replace(plan.selection, optional=frozenset())).pose(
-            opened.table, opened.executor
-        )
+        problem = pose_complete(Plan.of(formula, opened, Sampling(where), coded), opened)
         lookups, levels = {}, {}
         for name in coded:
             used = problem.sample.total(partial(_tallied, name, len(schema.labels[name]))) > 0

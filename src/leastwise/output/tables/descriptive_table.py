@@ -143,7 +143,7 @@ class DescriptiveTable(PrintedTable):
         if found.by:
             yield "Means, with standard deviations in square brackets."
         if any(row.level is not None for row in found.rows):
-            yield "The mean of a category is its share of the rows."
+            yield "The mean of a category is its share of the rows that have a value."
         yield from self._comparisons()
         facts = sample_facts(found.sampling, self.labels)
         yield from (joined([FACTS[fact], text, "."]) for fact, text in facts.items() if text)
