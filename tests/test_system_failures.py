@@ -73,6 +73,13 @@ def test_no_room_for_a_file(predict, tmp_path):
     fails("TMPDIR", [*limited, *COMMAND, "ols", "y ~ x", "-"], 2, input=predict[-1].read_text())
 
 
+@pytest.mark.parametrize("name", ["table.docx", "table.tex", "out.csv"])
+def test_no_room_for_a_table(name, predict, tmp_path):
+    command = predict if name == "out.csv" else [*COMMAND, "table", predict[-2]]
+    fails("Cannot write", ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *command, "-o", tmp_path / name], 2)
+    assert not (tmp_path / name).exists()
+
+
 def test_no_memory(tmp_path):
     (tmp_path / "d.csv").write_text("y,g\n" + "".join(f"{i % 7},g{i % 4500}\n" for i in range(13_500)))
     program = """if True:

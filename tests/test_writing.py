@@ -94,3 +94,22 @@ def test_the_caller_may_judge_what_is_replaced(folder):
     (folder / "empty").touch()
     write("empty", may_replace=lambda path: False)
     assert (folder / "a.csv").read_text() == (folder / "empty").read_text() == "new"
+
+
+WRITERS = {
+    **{f"t.{end}": lambda fit, path: lw.table(fit).save(path) for end in ("txt", "md", "html", "tex", "csv", "docx")},
+    "plot.svg": lambda fit, path: fit.plot(path=path),
+    "report.html": lambda fit, path: fit.report(path),
+    "model.json": lambda fit, path: fit.save(path),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_path_that_cannot_be_written_is_refused(name, folder):
+    fit = lw.ols("y ~ x", FRAME)
+    (folder / name).mkdir()
+    before = set(folder.rglob("*"))
+    for path in (name, f"missing/{name}", f"a.csv/{name}", f"new-{name}/", f"\0{name}", 3):
+        with pytest.raises(lw.LeastwiseError):
+            WRITERS[name](fit, path)
+    assert set(folder.rglob("*")) == before

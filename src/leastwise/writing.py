@@ -59,6 +59,16 @@ def _objection(target: Path, may_replace: Callable[[Path], bool] | None) -> str 
     return None
 
 
+def _target(path: PathLike) -> Path:
+    try:
+        target = _real(path)
+    except (TypeError, ValueError) as error:
+        raise LeastwiseError(f"Cannot write {quoted(path)}: it is not a file's name.") from error
+    if os.fspath(path).endswith(("/", os.sep)):
+        raise LeastwiseError(f"Cannot write {quoted(path)}: it names a folder. Add a file's name.")
+    return target
+
+
 @contextmanager
 def replacing(path: PathLike, *, may_replace: Callable[[Path], bool] | None = None) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place only if the block succeeds.
@@ -71,7 +81,7 @@ def replacing(path: PathLike, *, may_replace: Callable[[Path], bool] | None = No
     from polars.exceptions import PolarsError
 
     try:
-        target = _real(path)
+        target = _target(path)
         if objection := _objection(target, may_replace):
             raise LeastwiseError(
                 f"{quoted(path)} {objection}, so it will not be overwritten. Choose another name, or remove it first."

@@ -1,5 +1,6 @@
 """A table as a Word document, with rules and real decimal tabs."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -105,4 +106,6 @@ def write(layout: Layout, path: Path) -> None:
     for note in layout.notes:
         across(note).size = Pt(size - 1.5)
     document.add_paragraph()
-    document.save(str(path))
+    # If python-docx fails to write a file, it leaves its archive open, and that prints a traceback later.
+    document.save(archive := io.BytesIO())
+    path.write_bytes(archive.getvalue())
