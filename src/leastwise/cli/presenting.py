@@ -119,6 +119,7 @@ def report(
     formula: Formula,
     data: Data,
     output: Annotated[str, output_option("An .html file.")] = "report.html",
+    row_names: Annotated[bool, typer.Option("--row-names", help="Name rows and clusters as the data do.")] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -128,7 +129,7 @@ def report(
     refuse_bad_name(output)
     title, x = options.pop("title", None), options.pop("x", None)
     fit = fit_by_formula(formula, data, options)
-    checks = write_report(fit.model, output, title, x, shell=True)
+    checks = write_report(fit.model, output, title, x, row_names, shell=True)
     wrote(output, as_json, {**fit.summary().to_dict(), "checks": checks.to_dict()["checks"]})
     tell(checks.notes)
 

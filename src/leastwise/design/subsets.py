@@ -18,7 +18,7 @@ from leastwise.sources.table import Partition, Result, Table, level_names
 
 class Subset(Table):
     def __init__(self, whole: Table, rows: Integers, partition: Partition) -> None:
-        self._whole, self._rows, self._partition = whole, rows, partition
+        self.whole, self.rows, self._partition = whole, rows, partition
         self.schema, self.size, self.descriptions = whole.schema, len(rows), whole.descriptions
         self.ordered, self.periods, self.value_labels = whole.ordered, whole.periods, whole.value_labels
 
@@ -27,15 +27,15 @@ class Subset(Table):
 
     def frames(self) -> Iterator[pl.DataFrame]:
         start = 0
-        for frame in self._whole.frames():
-            yield frame[self._rows[slice(*self._rows.searchsorted([start, start + frame.height]))] - start]
+        for frame in self.whole.frames():
+            yield frame[self.rows[slice(*self.rows.searchsorted([start, start + frame.height]))] - start]
             start += frame.height
 
     def locate(self, row: int) -> str:
-        return self._whole.locate(int(self._rows[row]))
+        return self.whole.locate(int(self.rows[row]))
 
     def export(self, frame: Result, rows: Integers | None = None) -> Any:
-        return self._whole.export(frame, None if rows is None else self._rows[rows])
+        return self.whole.export(frame, None if rows is None else self.rows[rows])
 
 
 def _every_column(derived: Sequence[Any], span: Span) -> list[dict[str, Any]]:

@@ -54,7 +54,11 @@ def reset(exam: Examination) -> Check:
     test, share, *_ = exam.residuals.reset(exam.model.vcov)
     bend = sharpest_bend(exam.residuals, list(exam.moments[1]), exam.reference) if test.df_num else None
     if np.isnan(test.p_value) and not (bend and bend.p_value < CLEAR):
-        why = "The fitted values are too few to bend." if not test.df_num else " ".join(test.notes)
+        why = (
+            "The fitted values are too few to bend."
+            if not test.df_num
+            else " ".join(note.public for note in test.notes)
+        )
         return outcome("reset", "untested", "Cannot be tested here.", why)
     evidence = f"A curve in the fit would explain {share:.1%} of the residual variance."
     evidence = evidence if np.isnan(test.p_value) else f"{f_evidence(test)}. {evidence}"
@@ -101,7 +105,7 @@ def reset(exam: Examination) -> Check:
 def _unequal(exam: Examination, name: str, found: SpreadTest, size: float, detail: str) -> Check:
     test = found if isinstance(found, Lagrange) else found.test
     if np.isnan(test.p_value):
-        why = " ".join(test.notes) if isinstance(test, JointTest) else ""
+        why = " ".join(note.public for note in test.notes) if isinstance(test, JointTest) else ""
         return outcome(
             name, "untested", "Cannot be tested here.", why or "There is nothing for the spread to vary with."
         )

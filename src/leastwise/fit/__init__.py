@@ -216,16 +216,25 @@ class Fit(Answers):
         return plot(self.model.verified(), **options)
 
     @checked
-    def report(self, path: PathLike, *, title: str | None = None, x: str | None = None) -> None:
-        """Write one HTML file with the estimates, their meaning and the checks. Its first picture runs along `x`.
+    def report(
+        self, path: PathLike, *, title: str | None = None, x: str | None = None, row_names: bool = False
+    ) -> None:
+        """Write one HTML file with the estimates, their meaning and the checks.
+
+        Parameters
+        ----------
+        x
+            The regressor that the first picture runs along.
+        row_names
+            Name rows and clusters as the data do. Otherwise rows go by their number, and clusters go unnamed.
 
         Examples
         --------
         >>> fit.report("report.html", title="Class size")
         """
-        from leastwise.output.report.document import report
+        from leastwise.output.report.document import write_report
 
-        report(self.model.verified(), path, title=title, x=x)
+        write_report(self.model.verified(), path, title, x, row_names, shell=False)
 
     @checked
     def explain(self) -> Explanation:

@@ -23,6 +23,7 @@ from leastwise.output.plots import charts, style
 from leastwise.output.plots.charts import Chart
 from leastwise.output.plots.draw import draw
 from leastwise.output.plots.event_chart import EventChart, event_chart
+from leastwise.output.report.unnamed_rows import with_unnamed_rows
 from leastwise.output.summary import summary_page, title
 from leastwise.output.tables import equation
 from leastwise.output.tables.layout import Cell, padding
@@ -76,16 +77,18 @@ def _pictures(model: Model) -> dict[str, dict[str, str]]:
     return found
 
 
-def _reproduction(model: Model, name: str, options: Mapping[str, str]) -> dict[str, str]:
+def _reproduction(model: Model, name: str, options: Mapping[str, str], row_names: bool) -> dict[str, str]:
     arguments = [json.dumps(name), *(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in options.items())]
     own = model.estimates.estimator
     estimator = None if own is OLS or own.options or own.instrumented else own.name  # The others go without saying.
+    command = Replication(model, shell=True, portable=True).fit("report", estimator=estimator, **options, output=name)
+    if row_names:
+        command += " --row-names"
+        arguments.append("row_names=True")
     data = model.origin and model.origin.path
     memory = "The data came from a table in memory: DATA stands for it saved as a file, and data for it."
     return {
-        "command": Replication(model, shell=True, portable=True).fit(
-            "report", estimator=estimator, **options, output=name
-        ),
+        "command": command,
         "fit": f"fit = {Replication(model, portable=True).fit()}",
         "report": f"fit.report({', '.join(arguments)})",
         "remark": "The data came from standard input." if data == "-" else "" if data else memory,
@@ -97,8 +100,11 @@ def _shown(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _html(model: Model, lead: Chart | EventChart, checks: Checks, name: str, options: Mapping[str, str]) -> str:
+def _html(
+    model: Model, lead: Chart | EventChart, checks: Checks, name: str, options: Mapping[str, str], row_names: bool
+) -> str:
     summary, words, folder = model.summary, meaning(model), files(__package__)
+    notes = (*words.notes, *checks.notes)
     facts, estimates, *others = summary_page(summary).parts
     assert isinstance(facts, Lines)
     assert isinstance(estimates, Grid)
@@ -119,13 +125,13 @@ def _html(model: Model, lead: Chart | EventChart, checks: Checks, name: str, opt
         header=[heading.strip("()") for heading in estimates.header[1:]],
         estimates=_aligned(estimates),
         others=others,
-        notes=dict.fromkeys(public((*words.notes, *checks.notes))),
+        notes=dict.fromkeys(notes if row_names else public(notes)),
         lead=_picture(lead) | {"wide": _inlined(lead, _WIDE)},
         paragraphs=paragraphs(words),
         sections=sections(checks),
         pictures=_pictures(model),
         marks=MARKS,
-        reproduction=_reproduction(model, name, options),
+        reproduction=_reproduction(model, name, options, row_names),
     )
 
 
@@ -135,19 +141,17 @@ def _lead(model: Model, x: str | None) -> Chart | EventChart:
     return (charts.added_variable_chart if model.estimates.absorbed else charts.fit_chart)(model, x=x)
 
 
-def write_report(model: Model, path: PathLike, title: str | None, x: str | None, shell: bool) -> Checks:
-    """`shell` writes the checks' advice as commands. The checks are returned, for a command to print."""
+def write_report(
+    model: Model, path: PathLike, title: str | None, x: str | None, row_names: bool, shell: bool
+) -> Checks:
+    """Write one self-contained HTML file, and return its checks. `shell` writes their advice as commands."""
     model.rows("a report")
+    model = model if row_names else with_unnamed_rows(model)
     refuse_bad_name(path)
     options = {name: str(value) for name, value in (("title", title), ("x", x)) if value is not None}
     with replacing(path) as scratch, serial_blas():
         lead = _lead(model, x)
         checks = check(Replication(model, shell, portable=True))
         # Only the file's name is shown, since the reader has no use for the author's folders.
-        scratch.write_text(_html(model, lead, checks, Path(path).name, options), encoding="utf-8")
+        scratch.write_text(_html(model, lead, checks, Path(path).name, options, row_names), encoding="utf-8")
     return checks
-
-
-def report(model: Model, path: PathLike, *, title: str | None = None, x: str | None = None) -> None:
-    """Write one self-contained HTML file. `x` is the regressor that its first picture runs along."""
-    write_report(model, path, title, x, shell=False)

@@ -1,0 +1,34 @@
+"""A model whose checks and pictures point to rows by number, since a row's name may be a person's."""
+
+import re
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.design.subsets import Subset
+from leastwise.model.model import Model
+from leastwise.sources.table import Table
+
+
+def _by_number(table: Table, row: int) -> str:
+    if isinstance(table, Subset):
+        return _by_number(table.whole, int(table.rows[row]))
+    place = table.locate(row)
+    # A text file or a sheet gives its own number for the line, and then any name in brackets.
+    if table.by_hand and (line := re.fullmatch(r"((?:line|row) \d+)(?: \('.*'\))?", place)):
+        return line[1]
+    position = int(table._in_data(np.array([row]))[0])
+    # Any other whole number is a label in an index, such as a patient's.
+    return place if place in (f"row {position}", f"row {position + 1}") else f"the row at position {position}"
+
+
+def with_unnamed_rows(model: Model) -> Model:
+    """The same model, with all that it has worked out so far."""
+    fitted = model.rows("a report")
+    table = copy(fitted.sample.table)
+    vars(table)["locate"] = partial(_by_number, fitted.sample.table)
+    twin = copy(model)
+    vars(twin)["live"] = fitted.on(replace(fitted.sample, table=table))
+    return twin
