@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from naive import close, regression
 
@@ -113,3 +114,33 @@ def test_a_table_that_shares_memory_unawares_cannot_change_the_summary(table, n)
     expected = expected.summary().to_dict()
     data["x"][:5] = data["z"][:5] = 50
     assert fit.summary().to_dict() == expected
+
+
+VIEWS = SHARING | {"arrays": dict, "arrow": pa.table}
+LATER = [
+    lambda fit: fit.residuals,
+    lambda fit: np.array(fit.augment()["y"]),
+    lambda fit: fit.with_vcov("HAC", lags=2).se,
+    lambda fit: np.array(fit.slopes("p").tidy()["estimate"]),
+]
+
+
+@pytest.mark.parametrize("n", [200, 40_000])
+@pytest.mark.parametrize("table", VIEWS)
+def test_an_edit_under_any_frame_gives_the_fits_own_results_or_is_refused(table, n, monkeypatch):
+    """Under `where` and log() the block is a copy, which must not hide the edit from work that reads the table."""
+    monkeypatch.setattr(memory, "_COPIED_BYTES", 2**20)
+
+    def fitted():
+        data = dict(zip("yps", np.random.default_rng(0).uniform(1, 2, (3, n)), strict=True))
+        data["t"] = np.arange(n).astype("M8[s]").astype("M8[us]")
+        return lw.ols("y ~ log(p)", VIEWS[table](data), where="s > 1.1", time="t", vcov="HC1"), data
+
+    untouched, _ = fitted()
+    answers = [question(untouched) for question in LATER]
+    for column in "ypst":
+        fit, data = fitted()
+        np.random.default_rng(1).shuffle(data[column])
+        for question, answer in zip(LATER, answers, strict=True):
+            with suppress(lw.LeastwiseError):
+                close(question(fit), answer, 1e-12)

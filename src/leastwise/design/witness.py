@@ -1,19 +1,38 @@
-"""Proof that a table which was borrowed, and not copied, still holds what was fitted."""
+"""Proof that a table which may share its memory with the user's arrays still holds what was fitted."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
+from leastwise.design.selection import Census
 from leastwise.errors import LeastwiseError
-from leastwise.execution.reduction import Reduction
-from leastwise.kernels.linear import Linear
+from leastwise.execution.reduction import Reduction, Span
+from leastwise.execution.threads import serial_blas
+from leastwise.sources.frames.lazy import LazyTable
+from leastwise.sources.frames.memory import MemoryTable
+from leastwise.sources.table import Table
+
+_Build = Callable[[Span, Census | None], tuple[Census, Any]]
+
+
+def may_change(table: Table) -> bool:
+    """Any library's frame can be a view of a NumPy array, and none of them tells whether it is."""
+    return isinstance(table, MemoryTable | LazyTable)
+
+
+def _without_memo(build: _Build, span: Span, known: Census | None) -> tuple[Census, Any]:
+    return build(span._replace(partition=replace(span.partition, memo=None)), known)
+
+
+def _afresh(sample: Sample) -> Sample:
+    """The same sample as the table gives it now. A block or a choice of rows that was kept would hide an edit."""
+    return replace(sample, build=partial(_without_memo, sample.build), memory=replace(sample.memory, whole=None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,26 +40,33 @@ class Witness:
     """A first pass's cross-products. Passes repeat to the last bit, so an edit to the data shows in them."""
 
     sample: Sample
-    again: Callable[[], Floats]
+    reduction: Reduction[Block, Floats, Floats]
     gram: Floats
+    is_of_a_copy: bool  # whether later work takes these columns from a block of our own, as in a small sample
 
     @staticmethod
     def of(sample: Sample, reduction: Reduction[Block, Floats, Floats], gram: Floats) -> "Witness":
-        return Witness(sample, partial(sample.run, reduction), gram)
+        return Witness(sample, reduction, gram, sample.is_at_hand)
 
     @staticmethod
-    def of_columns(sample: Sample, names: Sequence[str]) -> "Witness":
-        """For data columns that no first pass squares. Rows are told apart by a scramble of their positions."""
+    def of_time(sample: Sample, name: str) -> "Witness":
+        """No first pass squares the column of times. This is a checksum that weighs each by its position."""
 
-        def gram(block: Block) -> Floats:
-            scramble = (block.rows.positions.astype(np.int32) * np.int32(1_640_531_527)).astype(np.float64)
-            return kernels.gram(Linear.of([scramble, *(block.rows.numbers[name] for name in names)]))
+        def checksum(block: Block) -> Any:
+            # A whole number's last bits are all 0. They go first, where overflow loses them and not the others.
+            bits = block.rows.numbers[name].view(np.int64).byteswap()
+            return np.array([bits @ (block.rows.positions + 1)])
 
-        again = partial(sample.over_rows, Reduction(gram))
-        return Witness(sample, again, again())
+        reduction: Reduction[Block, Floats, Floats] = Reduction(checksum)
+        return Witness(sample, reduction, sample.over_rows(reduction), is_of_a_copy=False)
 
-    def verify(self) -> None:
-        if self.sample.table.borrowed and not np.array_equal(self.gram, self.again(), True):
+    def verify(self, reads_table: bool = False) -> None:
+        """A copy needs no proof, unless the work also `reads_table`."""
+        if (self.is_of_a_copy and not reads_table) or not may_change(self.sample.table):
+            return
+        with serial_blas():  # as in the fit, since threads would round otherwise
+            gram = _afresh(self.sample).run(self.reduction)
+        if not np.array_equal(self.gram, gram, equal_nan=True):
             raise LeastwiseError("The data has been changed in place since the fit. Fit it again.")
 
 

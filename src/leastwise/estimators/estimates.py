@@ -13,7 +13,7 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.problem import Problem, Sampling
 from leastwise.design.sample import Sample
-from leastwise.design.witness import Witness
+from leastwise.design.witness import Witness, may_change
 from leastwise.estimators.basis import Basis, Coefficients
 from leastwise.estimators.solver import Solution
 from leastwise.notes import Note
@@ -178,11 +178,11 @@ class Estimation:
     witnesses: tuple[Witness, ...] = field(init=False)
 
     def __post_init__(self) -> None:
-        design, table, time = self.problem.design, self.sample.table, self.problem.sampling.time
-        instruments = (variable for c in design.columns if c.role == "instrument" for variable in c.numbers)
-        others = [*(name for v in instruments for name in v.value.numbers), *{time} & table.schema.rounding.keys()]
-        more = [Witness.of_columns(self.problem.sample, others)] if others and table.borrowed else []  # type: ignore[arg-type]
-        object.__setattr__(self, "witnesses", (self.solution.witness, *more))
+        witnesses = dict.fromkeys([self.solution.witness, *([self.stages.witness] if self.stages else [])])
+        table, time = self.sample.table, self.problem.sampling.time
+        if time and time in table.schema.rounding and may_change(table):
+            witnesses[Witness.of_time(self.problem.sample, time)] = None
+        object.__setattr__(self, "witnesses", tuple(witnesses))
 
     @property
     def sample(self) -> Sample:
@@ -209,3 +209,4 @@ class Stages:
     endogenous: Mapping[str, int]  # positions among the regressors
     df_residual: int  # of a regression on the instruments
     effects: Absorber | None
+    witness: Witness  # of the instruments

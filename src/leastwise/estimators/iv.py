@@ -119,6 +119,7 @@ def _iv(problem: Problem, method: str = "robust") -> Estimation:
         endogenous,
         z.df_residual,
         x.effects,
+        z.witness,
     )
     return Estimation(estimates, problem, scores, x, stages)
 

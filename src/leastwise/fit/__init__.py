@@ -60,7 +60,7 @@ class Fit(Answers):
         """Between processes a fit travels in its saved form, with no rows."""
         from leastwise.model.storage import to_plain
 
-        return _received, (to_plain(self._predicting()),)
+        return _received, (to_plain(self._saving()),)
 
     def __deepcopy__(self, memo: object = None) -> Fit:
         return self
@@ -316,4 +316,4 @@ class Fit(Answers):
         """
         from leastwise.model.storage import save
 
-        warn(save(self._predicting(), path, effects))
+        warn(save(self._saving(), path, effects))

@@ -52,6 +52,9 @@ class Answers(Attributes):
         pending = pending or (bool(model.estimates.absorbed) and "effects" not in vars(model))
         return model.verified(pending or (with_df and bool(model.covariance.degrees)))
 
+    def _saving(self) -> Model:
+        return self._predicting() if "products" in vars(self.model) else self.model.verified()
+
     def _rows(self, level: float | None) -> Iterable[Contrast]:
         model = self.model
         return (model.table if level is None else model.table_at(confidence_level(level))).values()
@@ -126,7 +129,9 @@ class Answers(Attributes):
         >>> len(lw.ols("testscr ~ str", schools, where="str < 20").augment(dropped=True))
         420
         """
-        fitted = self.model.verified().rows("augment")
+        fitted = self.model.rows("augment")
+        for witness in fitted.witnesses:
+            witness.verify(reads_table=True)
         table, pieces = fitted.sample.table, fitted.sample.each(Observer.of(fitted).piece)
         rows, frames = zip(*beside_data(table, every_row(table, pieces) if dropped else pieces), strict=True)
         frame = pl.concat(frames, how="vertical_relaxed")
