@@ -234,9 +234,10 @@ class Prediction:
 
     def _tally(self, block: Block, **counts: Any) -> None:
         outside = np.zeros(block.rows.size, dtype=bool)
+        roughly = "" if self.model.live else "within "  # A saved range is rounded outward.
         for name, (low, high) in self.model.ranges.items():
             if (beyond := (block.rows.numbers[name] < low) | (block.rows.numbers[name] > high)).any():
-                self._outside[f"{quoted(name)} ({low:.6g} to {high:.6g})"] = None
+                self._outside[f"{quoted(name)} ({roughly}{low:.6g} to {high:.6g})"] = None
                 outside |= beyond
         self._counts.update(
             {name: int(count) for name, count in {"outside": np.count_nonzero(outside), **counts}.items()}

@@ -221,7 +221,8 @@ class Columns:
             if not all(low <= setting.inputs.numbers[name] <= high for setting in settings):
                 dated = is_date(settings[0].shown[name])
                 low_text, high_text = (_day_text(end) if dated else f"{end:.6g}" for end in (low, high))
-                template = "Extrapolating beyond the range of {name}, {low} to {high}."
+                roughly = "" if self.model.live else "which lies within "  # A saved range is rounded outward.
+                template = "Extrapolating beyond the range of {name}, " + roughly + "{low} to {high}."
                 yield note("outside", template, name=quoted(name), low=low_text, high=high_text)
 
 

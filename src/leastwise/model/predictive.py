@@ -12,6 +12,7 @@ from leastwise.estimators.estimates import Estimation
 from leastwise.execution.reduction import Reduction
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.model.noise import NoiseModel, fit_noise, most_rows, tail_quantiles
+from leastwise.model.ranges import rounded_outward
 
 # For each logarithm, the natural logarithm of its base.
 LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": float(np.log(2)), "log10": float(np.log(10))}
@@ -19,7 +20,7 @@ LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": float(np.log(2)), "log10": float
 
 @dataclass(frozen=True)
 class Predictive:
-    ranges: Mapping[str, tuple[float, float]]  # of the regressors' number columns
+    ranges: Mapping[str, tuple[float, float]]  # of the regressors' number columns, rounded outward
     smearing: float  # the mean of exp(residual) for a logarithmic outcome (Duan 1983), else NaN
     smearing_variance: float  # of its logarithm
     noise: NoiseModel
@@ -98,6 +99,7 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
         worth = shares * (shares.sum() / (shares @ (shares / times) or 1.0))
         noise = fit_noise(variables, squares, worth, variance)
         quantiles = tail_quantiles(squares / noise.variance(list(variables)), shares) if variance and rows.size else ()
-        return Predictive(ranges, float(smear[0, 2]), spread, noise, quantiles, exposed)
+        rounded = {name: rounded_outward(*ends) for name, ends in ranges.items()}
+        return Predictive(rounded, float(smear[0, 2]), spread, noise, quantiles, exposed)
 
     return fitted.sample.in_cache.run(Reduction(summarise, finish=finish))
