@@ -217,8 +217,19 @@ def test_levels_that_differ_in_case(saved):
     with pytest.raises(LeastwiseError, match=r"'BERN' at line 2.*'Bern'.*level_case"):
         opened(path, "g")
     assert levels(opened(path, "g", level_case="fold"), "g") == ["Bern", "Bern", "Basel", "Bern"]
-    for table in (opened(path, "g", level_case="keep"), opened(path, keys="g"), opened(read(path), "g")):
+    for table in (opened(path, "g", level_case="keep"), opened(read(path), "g")):
         assert labels(table, "g") == ["BERN", "Basel", "Bern"]
+
+
+@pytest.mark.parametrize("slip", ["ACME", "Acme.", "Ａcme"])
+def test_keys_that_differ_in_case(saved, slip):
+    path = saved(f"firm,y\nAcme,1\n{slip},2\nBorg,3\nAcme,4\n")
+    with pytest.raises(LeastwiseError, match=rf"'{slip}' at line 3.*'Acme'.*level_case.*'keep'"):
+        opened(path, keys="firm")
+    assert levels(opened(path, keys="firm", level_case="fold"), "firm") == ["Acme", "Acme", "Borg", "Acme"]
+    assert len(labels(opened(path, keys="firm", level_case="keep"), "firm")) == 3
+    # New rows need no option for the levels that their model kept apart.
+    assert len(labels(opened(path, keys="firm", known={"firm": ["Acme", slip]}), "firm")) == 3
 
 
 DAY = (date(2024, 1, 31) - date(1970, 1, 1)).days
@@ -231,7 +242,7 @@ DAY = (date(2024, 1, 31) - date(1970, 1, 1)).days
         *[(cell, 0) for cell in ("31 Jan 2024", "31-Jan-24", "31jan2024", "January 31, 2024", "31-01-2024")],
         ("2024-01-31 06:00", 6),
         ("2024-01-31T06:00:00.000Z", 6),
-        ("2024-01-31T06:00:00-05:30", 11.5),
+        ("2024-01-31T06:00:00-03:30", 9.5),
         ("1/31/2024 6:00 PM", 18),
         ("1/31/2024 12:30:00 AM", 0.5),
     ],
@@ -320,7 +331,7 @@ def test_missing_markers_among_text(column):
     for table in (opened(data, "x"), opened(data, keys="x"), opened(data, factors="x", na=-999)):
         assert levels(table, "x") == ["a", *[None] * len(markers), "None"]
         assert "as missing" in note(table)
-    assert levels(opened(data, keys="x", na=""), "x")[1] == "NULL"
+    assert levels(opened(data, keys="x", na="", level_case="keep"), "x")[1] == "NULL"
     assert levels(opened(data, keys="x", known={"x": ["a", "null", "None"]}), "x")[:3] == ["a", None, "null"]
 
 

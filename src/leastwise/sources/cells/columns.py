@@ -9,8 +9,8 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.notes import Note, Private, note
-from leastwise.sources.cells.levels import Levels, decoded, listed_levels, without
-from leastwise.sources.cells.spellings import QUOTED, parse, unmarked
+from leastwise.sources.cells.levels import Levels, decoded, listed_levels, text_levels, without
+from leastwise.sources.cells.spellings import QUOTED, blanks_among, parse, unmarked
 from leastwise.sources.table import Partition, Schema
 
 _PER_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
@@ -31,8 +31,12 @@ class Column:
 
     @staticmethod
     def of_categories(dtype: Any) -> "Column":
-        """For an Enum, whose levels are as they were declared."""
-        return Column(dtype=dtype, levels=listed_levels(dtype.categories.alias("")))
+        """For an Enum, whose levels are as they were declared, less any empty text."""
+        categories = dtype.categories.alias("")
+        if not blanks_among(categories):
+            return Column(dtype=dtype, levels=listed_levels(categories))
+        levels = text_levels(categories, (), categories)
+        return Column(dtype=pl.Enum(levels.labels), levels=levels)
 
     def values(self, cells: pl.Series) -> pl.Series:
         """In their own type."""

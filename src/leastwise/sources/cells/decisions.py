@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError, dummy_advice, listed, quoted
@@ -312,7 +313,7 @@ class _Decision:
         # New rows are spelt as the model's levels are, though these few might read otherwise alone: true, 1.10, NA.
         if keys.dtype != pl.String:
             return typed_levels(keys, self.missing, {} if known and known >= set(as_text(keys)) else named)
-        refuse = bool(self.roles & {"factors", "either", "rest"}) and self.origin.by_hand
+        refuse = bool(self.roles & {"factors", "keys", "either", "rest"}) and self.origin.by_hand
         if spelling is None and self.profile.are_names(keys):
             levels = named_levels(keys)
             return levels if known and known >= set(keys) else self._one_case(levels, refuse)
@@ -364,19 +365,18 @@ class _Decision:
         option = self.reading.level_case
         if option == "keep" or not (option or refuse):
             return levels
-        folded = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace(r"(\p{L}{2})\.$", "$1")
-        lower = levels.labels.to_frame().select(folded).to_series()
-        clashing = levels.labels.filter(lower.is_duplicated())
-        if clashing.is_empty():
+        plain_forms = _clashes(levels.labels)
+        known = self.reading.known.get(self.profile.name, ())
+        if not plain_forms or (option is None and set(plain_forms) <= set(known)):  # The fit kept those apart.
             return levels
         counts: Counter[str] = Counter()
         for cells in self.origin.cells(self.profile.name):
             text = cleaned(as_text(cells), ())
-            counts.update(text.filter(text.is_in(clashing.implode())).to_list())
-        usual, key = dict[str, str](), dict(zip(levels.labels, lower, strict=True))
+            counts.update(text.filter(text.is_in(list(plain_forms))).to_list())
+        usual: dict[str, str] = {}
         for label, _ in counts.most_common():
-            usual.setdefault(key[label], label)
-        rare = {label: usual[key[label]] for label in counts if usual[key[label]] != label}
+            usual.setdefault(plain_forms[label], label)
+        rare = {label: usual[plain_forms[label]] for label in counts if usual[plain_forms[label]] != label}
         if option is None and rare:
             label, other = next(iter(rare.items()))
             how = "letter case" if label.lower() == other.lower() else "the form of its letters or a final point"
@@ -386,6 +386,22 @@ class _Decision:
                 "Set level_case to 'fold' to join such levels, or to 'keep' to keep them apart",
             )
         return Levels.of(levels.keys, decoded(levels.codes[:-1], levels.labels.replace(rare)))
+
+
+def _clashes(labels: pl.Series) -> dict[str, str]:
+    """The labels that differ from another only in case, width or a final point, each with the form that they share."""
+    # There may be a million identifiers, so each step is taken only if it can change one.
+    is_ascii = labels.str.len_bytes().sum() == labels.str.len_chars().sum()
+    plain = (labels if is_ascii else labels.str.normalize("NFKC")).str.to_lowercase()
+    if plain.str.ends_with(".").any():
+        plain = plain.str.replace(r"(\p{L}{2})\.$", "$1")
+    if plain.equals(labels):
+        return {}
+    hashes = np.sort(plain.hash().to_numpy())
+    if (hashes[1:] != hashes[:-1]).all():
+        return {}
+    shared = plain.is_duplicated()
+    return dict(zip(labels.filter(shared), plain.filter(shared), strict=True))
 
 
 def rounding(dtype: pl.DataType) -> float:

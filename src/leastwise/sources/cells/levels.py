@@ -17,6 +17,7 @@ from leastwise.sources.cells.spellings import (
     PADDING,
     QUOTED,
     blanked,
+    blanks_among,
     parse,
     unmarked,
 )
@@ -312,6 +313,7 @@ def named_levels(keys: pl.Series) -> Levels:
 def text_levels(keys: pl.Series, markers: Sequence[str], order: pl.Series | None = None) -> Levels:
     """Levels of text, in the declared `order`, else by value if all spell numbers, else by code point."""
     if order is not None:
+        markers = [*markers, *blanks_among(order)]
         values = blanked(keys, keys.is_in(markers)) if markers else keys
         return Levels.of(keys, values, order.filter(~order.is_in(markers)))
     values = cleaned(keys, markers)

@@ -69,9 +69,10 @@ _DATE_LIKE = (
     rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|(\d\d?[-/.]\d\d?[-/.]|\d\d?[-/. ]*{MONTH}[-/., ]*"
     rf"|{MONTH}[-/. ]+\d\d?[-/, ]+)(\d{{4}}|\d\d))($|[T ,:]+\d\d?:)|^({PART})[-/' ]+\d\d$|{_PERIOD_LIKE}"
 )
-# Anything but plain text from a letter on; a word for a value; a decimal; and what may begin a date or an amount.
+# Anything but plain text from a letter on, so empty text too; a word for a value; a decimal; and what may begin a
+# date or an amount.
 _NO_NAME = (
-    rf"(?is)^(?:[^a-z]|.*((?-i:[^ -~])|[%$]| $|\d[.,]\d)|(true|false|{_INFINITY}|n/?a|nan|null)$"
+    rf"(?is)^(?:$|[^a-z]|.*((?-i:[^ -~])|[%$]| $|\d[.,]\d)|(true|false|{_INFINITY}|n/?a|nan|null)$"
     rf"|({PART})[-/.,' ]*\d|({_CURRENCY}) ?-?\d)"
 )
 _SHORT_YEAR = r"^(?:(?:\d\d?|[A-Za-z]+)[-/. ]*(?:\d\d?|[A-Za-z]+)[-/., ]+|\d\d?[A-Za-z]+)(\d\d)(?:$|[ ,T])"
@@ -97,7 +98,15 @@ def any_match(text: pl.Series, pattern: str) -> bool:
     """Whether the pattern is found in some cell. A query of Polars costs as much as a few hundred searches."""
     if len(text) > 200:
         return text.str.contains(pattern).any()
-    return any(map(re.compile(pattern, re.ASCII).search, filter(None, text.to_list())))
+    search = re.compile(pattern, re.ASCII).search
+    return any(search(cell) for cell in text.to_list() if cell is not None)
+
+
+def blanks_among(text: pl.Series) -> list[str]:
+    """The cells that hold nothing but padding, and so are missing."""
+    if len(text) > 200:
+        return text.filter(text.str.strip_chars(PADDING) == "").to_list()
+    return [cell for cell in text.to_list() if cell is not None and not cell.strip(PADDING)]
 
 
 def are_names(text: pl.Series) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from leastwise.errors import counted, quoted
 from leastwise.notes import Note, Private, note
@@ -17,6 +17,8 @@ TAIL_ROWS = 200
 _LABEL_ROWS = 4
 # What a row of data may hold in place of a number.
 _STAND_IN = re.compile(r"(?i)[<>~≈+\-−]?\W?\d[\d.,]*\W|[<>~≈]\d|([-–—?:*]+|n\.? ?[ad]\.?|none|missing|unknown)$")
+_YEAR = re.compile(r"(1[89]|20)\d\d([.,]0+)?")
+_HEADING = re.compile(r"(?i)\b(geo|time|period|years?|jahr|année|año|country|region|name)\b")
 _PROSE = re.compile(r"^[#*(\[©`]|:|\S+\s+\S+\s+\S+|^[\W_]+$")
 
 
@@ -72,24 +74,32 @@ def _guess_header(rows: Sequence[Row], filled: Sequence[int], full: Sequence[int
         key=lambda i: (min(filled[i], typical), not is_hashed(rows[i]), filled[i], filled[:i].count(0), -i),
         default=data,
     )
-    years = all(re.fullmatch(r"(1[89]|20)\d\d", cell) for cell in rows[data] if is_number(cell))
+    years = all(_YEAR.fullmatch(cell) for cell in rows[data] if is_number(cell))
     return data if years and filled[best] < filled[data] and not all(filled[best:data]) else best
 
 
 def label_rows(header: Row, below: Sequence[Row], na: Sequence[str]) -> int:
-    """How many of the rows below the header hold labels or units: words only, above columns of numbers."""
+    """How many of the rows below the header hold labels or units: words or years, above columns of numbers."""
 
     def is_empty(cell: str) -> bool:
         return cell in na or bool(re.match(MISSING, cell))
 
+    def filled_columns(rows: Sequence[Row]) -> list[list[str]]:
+        return [[cell for cell in column if not is_empty(cell)] for column in zip_longest(*rows[:50], fillvalue="")]
+
     count = 0
     while count < len(below) and not any(is_number(cell) and not is_empty(cell) for cell in below[count]):
         count += 1
-    if not 0 < count <= _LABEL_ROWS or len(header) < 2:
+    if count > _LABEL_ROWS or len(header) < 2:
         return 0
-    columns = [
-        [cell for cell in column if not is_empty(cell)] for column in zip_longest(*below[count:][:50], fillvalue="")
-    ]
+    if count < len(below):
+        numbers = {at: cell for at, cell in enumerate(below[count]) if is_number(cell) and not is_empty(cell)}
+        rest = below[count + 1 :]
+        if all(map(_YEAR.fullmatch, numbers.values())) and _heads_columns(below[count], header, filled_columns(rest)):
+            return count + 1 + label_rows(header, rest, na)
+    if not count:
+        return 0
+    columns = filled_columns(below[count:])
     numeric = [
         at for at, cells in enumerate(columns) if 2 * sum(bool(re.match(r"\W?\d", c)) for c in cells) > len(cells)
     ]
@@ -103,6 +113,29 @@ def label_rows(header: Row, below: Sequence[Row], na: Sequence[str]) -> int:
         if len(words) > 1 or is_heading or is_rule or (words and (re.search(r"[ (\[%/$€]", words[0]) or not all(row))):
             last = number
     return last
+
+
+def _heads_columns(row: Row, header: Row, columns: Sequence[Sequence[str]]) -> bool:
+    """Whether a row whose numbers could all be years is a second header, given the cells below it."""
+    places = [at for at, cell in enumerate(row[: min(len(header), len(columns))]) if _YEAR.fullmatch(cell)]
+    years = [int(row[at][:4]) for at in places]
+    cells = [cell for at in places for cell in columns[at]]
+    if not cells:
+        return False
+    share_like_years = sum(bool(_YEAR.fullmatch(cell)) for cell in cells) / len(cells)
+    # A name may hold its year in full or in part, as gdp_2010 and gdp10 do.
+    spelt = (re.search(rf"(?<!\d)({row[at][:2]})?{row[at][2:4]}(?!\d)", header[at]) for at in places)
+    if all(spelt):
+        return len(set(years)) > 1 or not share_like_years
+    if share_like_years > 0.5 or len(set(years)) < 2:
+        return False
+    steps = {later - earlier for earlier, later in pairwise(dict.fromkeys(years))}
+    if len(set(years)) > 2 and len(steps) == 1 and abs(min(steps)) <= 10:
+        return True
+    # Years at uneven steps must be in order and unlike all below them, and if they are few, need a heading too.
+    in_order = min(steps) > 0 or max(steps) < 0
+    has_heading = not row[0] or row[0].casefold() == header[0].casefold() or bool(_HEADING.search(row[0]))
+    return in_order and not share_like_years and (has_heading or len(set(years)) > 3)
 
 
 def header_remarks(rows: Sequence[Row], header: int, labels: int, names: Sequence[str], unit: str) -> list[Note]:
