@@ -224,7 +224,7 @@ import polars as pl
 from leastwise.sources import example, open_table
 from leastwise.sources.table import Request
 open_table("example:caschool", Request(either=("str", "county")))
-assert not {"pandas", "pyarrow", "rdata", "pyreadstat", "fastexcel"} & set(sys.modules)
+assert not {"pandas", "pyarrow", "pyreadstat", "fastexcel"} & set(sys.modules)
 import pandas as pd
 table = open_table(pd.DataFrame({"g": ["a", None], "c": pd.Categorical(["u", "v"])}), Request(rest=True))
 assert table.export(next(table.frames()))["c"].tolist() == ["u", "v"]

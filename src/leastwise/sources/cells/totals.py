@@ -13,16 +13,19 @@ import polars as pl
 from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError, listed
 from leastwise.notes import Note, Private, note
+from leastwise.sources.cells.levels import RUN
 from leastwise.sources.cells.spellings import is_number
 from leastwise.sources.cells.summaries import EDGE, LABEL, Digest, Run, is_text, near_sums, numbers_of
 from leastwise.sources.names import folded
 from leastwise.sources.reading import Reading
+from leastwise.sources.store import streamed
 from leastwise.sources.table import NO_ROWS, Request
 
-SHORT = 20_000  # rows, up to which the middle of a table is read just for the names of totals
+SHORT = 20_000  # rows, up to which it is quicker to read a table whole than to pick out its ends
 NAMES = ("total", "gesamt")
 FEW = 20  # A name that more rows bear is a level, or else shows at the ends.
 _FIRST, _FURTHER = 12, 12  # columns
+_NAMED = "(?i)" + "|".join(NAMES)
 _STEMS = (*NAMES, "mean", "average")
 
 
@@ -44,12 +47,32 @@ def joinable(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([cells.cast(pl.Float64 if cells.dtype.is_numeric() else pl.String) for cells in usable])
 
 
+def _naming(text: pl.Series) -> Integers:
+    """The cells that speak of a total. Most columns have none, which one search of the joined text shows."""
+    text = text.cast(pl.String)
+    if not text.str.join().str.contains(_NAMED).item():
+        return NO_ROWS
+    return text.str.contains(_NAMED).arg_true().to_numpy()
+
+
+def speaks_of_totals(text: pl.Series) -> bool:
+    return text.cast(pl.String).str.contains(_NAMED).any()
+
+
+def names_a_few(runs: Iterable[pl.Series]) -> bool:
+    """Whether a column of text speaks of a total in some rows, but too seldom for that to be a level."""
+    count = 0
+    for text in runs:
+        count += len(_naming(text))
+        if count > FEW:
+            return False
+    return count > 0
+
+
 def named_rows(columns: Run) -> Integers:
     """The rows whose text speaks of a total, if they are few."""
-    text = (cells.cast(pl.String) for cells in columns if isinstance(cells, pl.Series) and is_text(cells.dtype))
-    likely = (cells for cells in text if len(cells) > SHORT or Words((), cells.str.join().item()).stems)
-    found = [cells.str.contains("(?i)" + "|".join(NAMES)).arg_true().to_numpy() for cells in likely]
-    return np.unique(np.concatenate([NO_ROWS, *(rows for rows in found if len(rows) <= FEW)]))
+    by_column = [_naming(cells) for cells in columns if isinstance(cells, pl.Series) and is_text(cells.dtype)]
+    return np.unique(np.concatenate([NO_ROWS, *(rows for rows in by_column if len(rows) <= FEW)]))
 
 
 def ends_of(runs: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -69,9 +92,13 @@ def ends_of(runs: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 def scanned_ends(rows: pl.LazyFrame, height: int) -> Iterable[pl.DataFrame]:
     """Runs for `ends_of`, from a query that can begin at any row."""
+    if height <= SHORT:
+        return [rows.collect()]
+    for at, dtype in enumerate(rows.collect_schema().dtypes()):
+        if is_text(dtype) and names_a_few(run.to_series() for run in streamed(rows.select(pl.nth(at)), RUN)):
+            return streamed(rows, RUN)
     # One query for both ends would scan the whole file.
-    parts = [rows] if height <= SHORT else [rows.head(EDGE), rows.slice(height - EDGE, EDGE)]
-    return (part.collect() for part in parts)
+    return [rows.head(EDGE).collect(), rows.slice(height - EDGE, EDGE).collect()]
 
 
 class Words(NamedTuple):

@@ -68,6 +68,8 @@ class TextFile(DataFile):
         del layout.body[100:]
         self._layout, self._fields = layout, layout.fields
         self.names = layout.header[: self._fields]
+        self.sep = layout.sep
+        self.header_lines = layout.lines
         self.comma_separated = layout.sep == ","
 
     def _refuse_other_kinds(self, start: bytes) -> None:

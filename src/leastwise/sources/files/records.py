@@ -16,7 +16,7 @@ from leastwise.sources.files.archives import COMPRESSION
 from leastwise.sources.reading import SPACES
 
 BLOCK_BYTES = 2**23
-_LONGEST_FIELD = 2**20  # an open quote that runs on for longer is taken for a stray one
+LONGEST_FIELD = 2**20  # an open quote that runs on for longer is taken for a stray one
 _WIDE = {rb"\xff\xfe|\xfe\xff": "utf-16", rb"([^\0]\0){4}": "utf-16-le", rb"(\0[^\0]){4}": "utf-16-be"}
 _ENCODINGS = ["utf_8", "cp1252"]  # the stricter first
 _ONE, _TOP = np.uint64(1), np.uint64(63)
@@ -139,7 +139,7 @@ def split(data: bytes, sep: str) -> tuple[list[list[str]], list[int]]:
 def _requoted(data: bytes, sep: str, last: bool) -> bytes:
     """With standard quoting. A quote that does not enclose a field, as in 12" pipe, is part of the text."""
     edge = re.escape(sep) + r"\n"
-    unfinished = "(?!)" if last else rf'(?= *+"(?:[^"]++|"")*+\Z)(?![\s\S]{{{_LONGEST_FIELD}}})'
+    unfinished = "(?!)" if last else rf'(?= *+"(?:[^"]++|"")*+\Z)(?![\s\S]{{{LONGEST_FIELD}}})'
     pattern = rf'(?<![^{edge}])(?:{_quoted_field(sep)}|{unfinished}([\s\S]++)|([^{edge}"]*+"[^{edge}]*+))'
 
     def field(match: re.Match[bytes]) -> bytes:
@@ -147,6 +147,23 @@ def _requoted(data: bytes, sep: str, last: bool) -> bytes:
         return rest.lstrip(b" ") if rest else b'"%b"' % (inside if bare is None else bare.replace(b'"', b'""'))
 
     return re.sub(pattern.encode(), field, unix_lines(data))
+
+
+def record_end(data: bytes, sep: str, least: int) -> int:
+    """The first end of a record at or after so many bytes. The data begin with a record, and end in a line feed.
+
+    They must reach LONGEST_FIELD further, since only what follows a quote shows whether it opens a field.
+    """
+    block = Block(data[:least], sep)
+    position = block.length if block.regular else 0
+    blank = "\t" if sep == SPACES else ""
+    edge = re.escape(sep) + blank + r"\r\n"
+    padding = "" if sep == SPACES else " *+"
+    field = rf'(?:{padding}"(?:[^"]++|"")*+"{padding}(?=[{edge}])|[^{edge}]*+)'
+    record = re.compile(rf"{field}(?:(?!\n)[{edge}]{field})*+\n".encode())
+    while position < least and (match := record.match(data, position)):
+        position = match.end()
+    return position
 
 
 def _after(bits: Bits) -> Bits:
@@ -280,7 +297,7 @@ def record_blocks(lines: Iterator[bytes], sep: str, name: str) -> Iterator[tuple
         unfinished = block.data[block.length :]
         if block.regular and not ended and unfinished.count(b"\n") == 1:
             raise LeastwiseError(f"The last line of {name} ends inside quotes, so it is cut short. Get a fresh copy.")
-        if not block.regular or len(unfinished) > (0 if last else _LONGEST_FIELD):
+        if not block.regular or len(unfinished) > (0 if last else LONGEST_FIELD):
             block = Block(_requoted(block.data, sep, last), sep)
         yield block, last
         data = following and block.data[block.length :] + following

@@ -1,11 +1,9 @@
 """Files that Dask's workers read. Each worker profiles its parts, and the usual decisions follow."""
 
-import re
 from collections.abc import Sequence, Set
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +16,7 @@ from leastwise.sources.files.datafile import DataFile
 from leastwise.sources.files.delimited import TextFile, Window
 from leastwise.sources.files.file_table import FileTable, Selected
 from leastwise.sources.files.paths import Source
+from leastwise.sources.files.records import LONGEST_FIELD, record_end
 from leastwise.sources.reading import Reading
 from leastwise.sources.scheduler import Workers, delayed
 from leastwise.sources.store import POLARS_FAULTS, pick, run_length
@@ -34,14 +33,17 @@ def _slice(source: Source, kind: str, rows: pl.LazyFrame) -> pl.DataFrame:
     return frame
 
 
-def _counts(source: Source, start: int, stop: int) -> tuple[int, int, int, int]:
-    """The quotes and lines here, and the bytes and lines to the end of the record if this is within quotes."""
+def _window_end(source: Source, sep: str, start: int, cut: int) -> tuple[int, int]:
+    """Where the records from `start` first end at or after the cut, and how many lines they take."""
+    if start >= cut:
+        return start, 0
     with source.guard(), source.open() as stream:
         stream.seek(start)
-        data = stream.read(stop - start)
-    match = re.match(rb'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n', data)
-    rest = match[0] if match else b""
-    return data.count(b'"'), data.count(b"\n"), len(rest), rest.count(b"\n")
+        data = stream.read(cut - start + LONGEST_FIELD) + stream.readline()
+    end = cut - start
+    if data.find(b'"', 0, end) >= 0:
+        end = record_end(data + b"\n", sep, end)
+    return min(start + end, source.size), data.count(b"\n", 0, end)
 
 
 def _parse(file: DataFile, selected: Selected, window: Window | None) -> tuple[list[pl.DataFrame], DataFile]:
@@ -124,16 +126,21 @@ class RemoteFileTable(FileTable):
         if not isinstance(file, TextFile) or source.size < 2 * PART_BYTES or not file.can_be_cut:
             return [None]
         with source.guard(), source.open() as stream:
-            marks = range(PART_BYTES, source.size - PART_BYTES // 2, PART_BYTES)
-            cuts = sorted({0, source.size, *(stream.seek(mark) + len(stream.readline()) for mark in marks)})
-        counts = self.store.compute([delayed(partial(_counts, source, a, b)) for a, b in pairwise(cuts)])
-        starts, quotes, lines = [], 0, 0
-        for cut, (more_quotes, more_lines, rest, rest_lines) in zip(cuts, counts, strict=False):
-            if quotes % 2 == 0:
-                starts.append((cut, lines))
-            elif rest and cut + rest < source.size:
-                starts.append((cut + rest, lines + rest_lines))
-            quotes += more_quotes
+            body = sum(len(stream.readline()) for _ in range(file.header_lines))
+            marks = range(body + PART_BYTES, source.size - PART_BYTES // 2, PART_BYTES)
+            cuts = sorted({stream.seek(mark) + len(stream.readline()) for mark in marks})
+        # A stray quote, as in 12" pipe, opens nothing, so counting quotes cannot tell whether a cut is within one.
+        # Each part is read as if a record began with it, and again if the part before proves to run past that.
+        starts, ends = [body, *cuts], dict[tuple[int, int], tuple[int, int]]()
+        while unread := [part for part in zip(starts, cuts, strict=False) if part not in ends]:
+            tasks = [delayed(partial(_window_end, source, file.sep, *part)) for part in unread]
+            ends.update(zip(unread, self.store.compute(tasks), strict=True))
+            starts = [body, *(ends[part][0] for part in zip(starts, cuts, strict=False))]
+        windows: list[Window | None] = []
+        start, lines_before, lines = 0, 0, file.header_lines
+        for stop, more_lines in map(ends.__getitem__, zip(starts, cuts, strict=False)):
             lines += more_lines
-        edges = pairwise([*dict.fromkeys(starts), (source.size, lines)])
-        return [Window(start, stop, before) for (start, before), (stop, _) in edges]
+            if start < stop < source.size:
+                windows.append(Window(start, stop, lines_before))
+                start, lines_before = stop, lines
+        return [*windows, Window(start, source.size, lines_before)]

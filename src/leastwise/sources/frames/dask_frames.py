@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any
 
 import polars as pl
@@ -11,9 +11,9 @@ from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.sources import names
 from leastwise.sources.cells.summaries import EDGE
-from leastwise.sources.cells.totals import SHORT, ends_of, joinable
+from leastwise.sources.cells.totals import SHORT, ends_of, joinable, named_rows
 from leastwise.sources.frames.libraries import PandasLibrary
-from leastwise.sources.frames.margins import at_ends, margin
+from leastwise.sources.frames.margins import at_ends, has_named_rows, margin
 from leastwise.sources.frames.queries import QueryTable
 from leastwise.sources.frames.series import from_pandas
 from leastwise.sources.reading import Reading
@@ -28,10 +28,15 @@ def _from_pandas(labels: Mapping[str, Any], unordered: Set[str], part: Any) -> p
 
 
 def _margin(labels: Sequence[Any], whole: bool, part: Any) -> pl.DataFrame:
-    rows = [slice(None)] if whole or len(part) <= SHORT else at_ends(len(part))
-    cells = margin(part[list(labels)], range(len(labels)), len(part), rows)
+    examined, positions = part[list(labels)], range(len(labels))
+    every_row = whole or len(part) <= SHORT or has_named_rows(examined, positions)
+    cells = margin(examined, positions, len(part), [slice(None)] if every_row else at_ends(len(part)))
     frame = joinable(pl.DataFrame({str(at): column for at, column in enumerate(cells)}))
     return frame if whole else ends_of([frame])
+
+
+def _is_named(margin: pl.DataFrame) -> bool:
+    return len(named_rows(margin.get_columns())) > 0
 
 
 class DaskTable(QueryTable):
@@ -63,10 +68,14 @@ class DaskTable(QueryTable):
             reason = quoted(" ".join(str(error).split()), 200)
             raise LeastwiseError(f"The Dask frame could not be computed: {reason}.") from error
         self.store, self.size = workers, sum(workers.sizes)
-        margins.sizes = [
-            size if whole or self.size <= SHORT or stop - size < EDGE or stop > self.size - EDGE else 0
-            for size, stop in zip(workers.sizes, accumulate(workers.sizes), strict=True)
-        ]
+        margins.sizes = list(workers.sizes)
+        if not whole and self.size > SHORT:  # Of the partitions between the ends, only those that name a total count.
+            stops = enumerate(accumulate(workers.sizes))
+            inner = [at for at, stop in stops if stop - workers.sizes[at] >= EDGE and stop <= self.size - EDGE]
+            has_text = any(dtype.kind in "OU" for dtype in [*used.dtypes, used.index.dtype])
+            named = margins.compute([delayed(_is_named, margins.parts[at]) for at in inner if has_text])
+            for at in set(inner) - set(compress(inner, named)):
+                margins.sizes[at] = 0
         return margins.frames() if first else ()
 
     def export(self, frame: Result, rows: Integers | None = None) -> Any:

@@ -27,10 +27,11 @@ class LazyTable(QueryTable):
         del self._frame
 
     def _run(self, positions: Mapping[str, int], first: Sequence[int], whole: bool) -> Iterable[pl.DataFrame]:
-        if first and not whole and self._repeatable:  # The unused columns need be read only at the ends.
+        if first and not whole and self._repeatable:  # The unused columns of numbers need be read only at the ends.
             deque(self._stored(positions, []), maxlen=0)
             with _guard():
-                return list(scanned_ends(self._frame.select(pl.nth(at).alias(str(at)) for at in first), self.size))
+                examined = self._frame.select(pl.nth(at).alias(str(at)) for at in first)
+                return [ends_of(scanned_ends(examined, self.size))]
         runs = self._stored(positions, first)
         if not whole:
             return [ends_of(runs)]

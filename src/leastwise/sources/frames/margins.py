@@ -1,15 +1,17 @@
 """Some rows of some columns of a table in memory, to look for totals in. No other row is converted."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise.sources.cells.levels import RUN
 from leastwise.sources.cells.summaries import EDGE, Run, is_text
-from leastwise.sources.cells.totals import SHORT, Words, stands_out
+from leastwise.sources.cells.totals import SHORT, Words, names_a_few, speaks_of_totals, stands_out
+from leastwise.sources.forking import polars_works
 from leastwise.sources.frames.series import is_arrow_text, labels_of, pandas_array
 
 
@@ -18,7 +20,7 @@ def at_ends(size: int) -> list[slice]:
 
 
 def is_quiet(data: Any, positions: Sequence[int], size: int) -> bool:
-    """Whether a glance rules out totals, as it does in most tables. Every fit pays for this."""
+    """Whether a glance shows no totals, as in most tables. Of a long table it sees the ends. Every fit pays for it."""
     if size < 3:
         return True
     numbers, spans = [], at_ends(size)
@@ -53,8 +55,65 @@ def _words(column: Any, spans: Sequence[slice]) -> Words | None:
     if type(column) is np.ndarray and column.ndim == 1:
         cells = list(filter(None, chain.from_iterable(column[span].tolist() for span in spans)))
         return Words(list(map(str, cells[:1] + cells[-3:])), "".join(map(str, set(cells))))
-    parts = (_cells(column if span == slice(None) else column[span]) for span in spans)
+    parts = [_cells(column if span == slice(None) else column[span]) for span in spans]
+    if any(isinstance(cells, np.ndarray) for cells in parts):  # categories that are numbers
+        return None
     return Words.of(chain.from_iterable(cells.to_list() for cells in parts))
+
+
+def has_named_rows(data: Any, positions: Sequence[int]) -> bool:
+    """Whether a few rows anywhere in the table are named like totals. Columns of numbers are not read."""
+    for column in _columns(data, positions):
+        try:
+            if _may_hold_text(column) and polars_works() and names_a_few(_text_runs(column)):
+                return True
+        except (TypeError, ValueError, KeyError, NotImplementedError):
+            continue
+    return False
+
+
+def _may_hold_text(column: Any) -> bool:
+    if isinstance(column, pl.Series):
+        return is_text(column.dtype)
+    if hasattr(column, "dtype"):
+        return column.dtype.kind in "OUT" and not hasattr(column.dtype, "freq")  # which pandas' periods have
+    if hasattr(column, "null_count"):  # of Arrow
+        return "string" in str(column.type)
+    return not isinstance(column, str) and any(isinstance(cell, str) for cell in [*column[:EDGE], *column[-EDGE:]])
+
+
+def _text_runs(column: Any) -> Iterator[pl.Series]:
+    """A column's text, less any rows that can be seen more cheaply not to speak of totals."""
+    if hasattr(column, "categories"):  # of pandas
+        names = column.categories.array
+        if not (_may_hold_text(names) and any(map(speaks_of_totals, _text_runs(names)))):
+            return
+    elif isinstance(getattr(column, "dtype", None), pl.Enum) and not speaks_of_totals(column.dtype.categories):
+        return
+    column = column.__arrow_array__() if is_arrow_text(column) else column
+    for start in range(0, len(column), RUN):
+        run = column[start : start + RUN]
+        if isinstance(run, pl.Series):
+            yield run
+        elif hasattr(run, "null_count"):
+            yield from (pl.Series(chunk) for chunk in getattr(run, "chunks", [run]) if _may_speak(chunk))
+        else:
+            cells = run.tolist() if hasattr(run, "tolist") else run
+            text = list(filter(str.__instancecheck__, cells))
+            if speaks_of_totals(pl.Series(["".join(text)])):
+                yield pl.Series(text, dtype=pl.String)
+
+
+def _may_speak(text: Any) -> bool:
+    """Arrow keeps its text end to end, so that it can be searched as one long cell, which is much quicker."""
+    import pyarrow as pa
+
+    if text.type not in (pa.string(), pa.large_string()) or not len(text):
+        return True
+    _, starts, letters = text.buffers()
+    bounds = np.frombuffer(starts, np.int32 if text.type == pa.string() else np.int64, len(text) + 1 + text.offset)
+    outer = pa.py_buffer(bounds[[text.offset, -1]])
+    return speaks_of_totals(pl.Series(pa.Array.from_buffers(text.type, 1, [None, outer, letters])))
 
 
 def margin(data: Any, positions: Sequence[int], size: int, rows: Sequence[slice]) -> Run:

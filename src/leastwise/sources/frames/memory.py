@@ -17,9 +17,9 @@ from leastwise.sources.cells.decisions import Origin, decide
 from leastwise.sources.cells.levels import RUN, Levels, decoded, dictionary, is_declared
 from leastwise.sources.cells.profile import Profile
 from leastwise.sources.cells.summaries import EDGE
-from leastwise.sources.forking import polars_works, require_polars
+from leastwise.sources.forking import require_polars
 from leastwise.sources.frames.libraries import Frame
-from leastwise.sources.frames.margins import at_ends, is_quiet, margin
+from leastwise.sources.frames.margins import at_ends, has_named_rows, is_quiet, margin
 from leastwise.sources.frames.series import Cells, from_polars
 from leastwise.sources.reading import Reading
 from leastwise.sources.table import Partition, Request, Result, Table
@@ -59,13 +59,13 @@ class MemoryTable(Table):
 
     def _skip_totals(self, data: Any, columns: list[str], request: Request | None, reading: Reading) -> list[Note]:
         size = self._size
-        if not (examined := totals.examined(columns, request, reading)) or is_quiet(data, examined, size):
+        if not (examined := totals.examined(columns, request, reading)):
             return []
         rows = partial(margin, data, examined, size)
-        ends = rows(at_ends(size))
-        unseen = 2 * EDGE < size <= totals.SHORT and any(isinstance(cells, pl.Series) for cells in ends)
-        named = unseen and polars_works() and len(totals.named_rows(rows([slice(None)])))
-        if not (named or totals.gives_cause(ends, size)):
+        quiet = is_quiet(data, examined, size)
+        all_seen = size <= (totals.SHORT if quiet else 2 * EDGE)
+        named = not all_seen and has_named_rows(data, examined)
+        if not named and (quiet or not totals.gives_cause(rows(at_ends(size)), size)):
             return []
         runs = (rows([slice(start, start + RUN)]) for start in range(0, size, RUN))
         self.skipped, remarks = totals.rows_to_skip(runs, self.locate, request, reading)
