@@ -43,7 +43,6 @@ OTHERS = {
     "uuid": pa.array([b"1" * 16] * 3, pa.uuid()),
     **({"json": pa.array(["1"] * 3, pa.json_())} if hasattr(pa, "json_") else {}),  # from pyarrow 19
     "bytes": coded(pa.array([b"\xff", b"a"])),
-    "odd offset": pa.array([0] * 3, pa.timestamp("s", "+01:23")),
 }
 
 

@@ -253,7 +253,7 @@ def test_text_and_number_cells_in_one_column(workbook):
 
 
 def test_a_type_that_only_pandas_knows_is_not_called_damage(tmp_path):
-    pd.DataFrame({"y": [1], "p": pd.period_range("2020", periods=1, freq="M")}).to_parquet(path := tmp_path / "a")
+    pd.DataFrame({"y": [1], "p": pd.interval_range(0, 1)}).to_parquet(path := tmp_path / "a")
     assert [column.type for column in describe(path).groups[0].columns] == ["integer", "other"]
-    with pytest.raises(LeastwiseError, match=r"pandas\.period.*Convert"):
+    with pytest.raises(LeastwiseError, match="Convert"):
         opened(path, "p")

@@ -59,6 +59,22 @@ def test_several_r_objects():
         opened(path, "y", sheet="car")
 
 
+@pytest.mark.parametrize("name", ["workspace.RData", "workspace_ascii.RData"])
+def test_a_data_frame_among_models_and_functions(name):
+    table = opened(R / name, "y x note region")
+    assert (numbers(table, "y"), numbers(table, "x")) == ([1.5, 2, None, 4, 7, 3], [1, 2, 3, 4, 5, 6])
+    assert levels(table, "note") == ["a?b", None, "\\?", "é", None, "b"]
+    assert levels(table, "region") == ["north", "NA", "south", "NA", "north", "south"]  # after addNA()
+
+
+def test_a_stray_byte_in_an_r_file_matters_only_in_a_column_that_is_used(saved):
+    whole = (R / "plain.rds").read_bytes().replace("é".encode(), b"\xb4s").replace(b"Agrees", b"Agre\xe9s")
+    path = saved(whole, "stray.rds")
+    assert opened(path, "answer").descriptions == {"answer": "Agre\ufffds"}
+    with pytest.raises(LeastwiseError, match="Set encoding"):
+        opened(path, "s")
+
+
 def test_r_files_that_are_refused(saved):
     whole = (R / "plain.rds").read_bytes()
     for path, words in [
@@ -92,3 +108,49 @@ def test_gretl(saved, pack):
 def test_gretl_files_that_are_refused(saved, old, new, words):
     with pytest.raises(LeastwiseError, match=words):
         opened(saved(GDT.replace(old, new), "a.gdt"), "y")
+
+
+def dated(structure, frequency, start, extra="", name="y"):
+    rows = "".join(f"<obs>{row} </obs>" for row in range(4))
+    return f"""<?xml version="1.0"?><gretldata frequency="{frequency}" startobs="{start}" type="{structure}">
+    <variables><variable name="{name}"/></variables><observations>{rows}</observations>{extra}</gretldata>"""
+
+
+@pytest.mark.parametrize(
+    ("frequency", "start", "periods"),
+    [
+        (1, "1990", "1990 1991 1992 1993"),
+        (4, "1990:3", "1990-07-01 1990-10-01 1991-01-01 1991-04-01"),
+        (12, "1990.11", "1990-11-01 1990-12-01 1991-01-01 1991-02-01"),
+        (52, "1966/01/05", "1966-01-05 1966-01-12 1966-01-19 1966-01-26"),
+        (5, "2021-01-07", "2021-01-07 2021-01-08 2021-01-11 2021-01-12"),
+        (7, "2021-01-07", "2021-01-07 2021-01-08 2021-01-09 2021-01-10"),
+        (24, "1.01", "1 2 3 4"),
+    ],
+)
+def test_the_calendar_of_a_gretl_series(saved, frequency, start, periods):
+    path = saved(dated("time-series", frequency, start), "a.gdt")
+    table = opened(path, "y", keys="period", rest=True)
+    assert (levels(table, "period"), table.schema.rest) == (periods.split(), ("y",))
+    assert read(path).columns == ["y"]
+
+
+@pytest.mark.parametrize(
+    ("structure", "extra", "units", "periods"),
+    [
+        ("stacked-time-series", "", "1122", "1 2 1 2"),
+        ("stacked-time-series", '<panel-info time-frequency="1" time-start="1976"/>', "1122", "1976 1977 1976 1977"),
+        ("stacked-cross-section", "", "1212", "1 1 2 2"),
+    ],
+)
+def test_the_calendar_of_a_gretl_panel(saved, structure, extra, units, periods):
+    table = opened(saved(dated(structure, 2, "1:1", extra), "a.gdt"), keys="unit period")
+    assert (levels(table, "unit"), levels(table, "period")) == (list(units), periods.split())
+
+
+def test_a_gretl_variable_keeps_its_name_from_the_calendar(saved):
+    path = saved(dated("time-series", 1, "1990", name="period"), "a.gdt")
+    table = opened(path, "period period_")
+    assert (numbers(table, "period")[0], numbers(table, "period_")[0]) == (0, 1990)
+    with pytest.raises(LeastwiseError, match="can be named as 'period_'"):
+        opened(path, "year")

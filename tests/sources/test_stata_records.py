@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
+from sources.tables import levels, opened
 
 import leastwise as lw
 
@@ -36,3 +37,15 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(lw.LeastwiseError, match="Cannot read"):
         lw.ols("y ~ x", path)
+
+
+@pytest.mark.parametrize(("version", "stray"), [(114, b"\x81"), (117, b"\x81"), (118, b"\xb4")])
+def test_a_stray_byte_in_a_label_spoils_only_that_letter(version, stray, tmp_path):
+    frame = pd.DataFrame({"y": [1.0, 2, 4, 7], "vote": [1, 2, 1, 2], "city": ["Bern", "Zürich"] * 2})
+    long_text = {"convert_strl": ["city"]} if version == 118 else {}
+    labels = {"variable_labels": {"vote": "Voter?s größe"}, "value_labels": {"vote": {1: "grün", 2: "don?t"}}}
+    frame.to_stata(path := tmp_path / "a.dta", write_index=False, version=version, **labels, **long_text)
+    path.write_bytes(path.read_bytes().replace(b"r?s", b"r" + stray + b"s").replace(b"n?t", b"n" + stray + b"t"))
+    assert lw.ols("y ~ city", path).coef["city[Zürich]"] == pytest.approx(2)
+    table = opened(path, factors="vote")
+    assert (levels(table, "vote")[:2], table.descriptions) == (["grün", "don\ufffdt"], {"vote": "Voter\ufffds größe"})

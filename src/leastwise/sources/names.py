@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from leastwise.errors import LeastwiseError, listed, quoted, suggestion
 from leastwise.sources.table import Request
 
 Roles = dict[str, set[str]]  # for each key, the fields of the Request that name it
+Index = Mapping[int, str]  # the names of the columns that are an index, by position, which may follow the last column
 
 # What R and pandas call the row names that they write out.
 ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
@@ -49,36 +50,51 @@ def position(name: str, columns: Sequence[str], within: str = "the data") -> int
     raise LeastwiseError(f"{quoted(name)} could be {spellings} in {within}. Spell it exactly.")
 
 
-def select(request: Request | None, columns: Sequence[str], within: str = "the data") -> tuple[dict[str, int], Roles]:
+def with_index(columns: Sequence[str], index: Index) -> list[str]:
+    """The names by which a model may ask for the columns."""
+    count = max(len(columns), max(index, default=0) + 1)
+    return [index.get(at, columns[at] if at < len(columns) else "") for at in range(count)] if index else list(columns)
+
+
+def select(
+    request: Request | None, columns: Sequence[str], index: Index, within: str = "the data"
+) -> tuple[dict[str, int], Roles]:
     """Each key's column and roles. Keys with the role "rest" come first, in the data's order."""
     if request is None:
         return select_all(columns)
     if request.verbatim:
         positions = select_all(columns)[0]
         return positions, {name: {"verbatim"} for name in positions}
+    columns = with_index(columns, index)
     for name, inputs in request.computed.items():
         if not holds(columns, [name]):
             numbers, without = ([own for own in names if own != name] for names in (request.numbers, request.without))
             request = replace(request, numbers=(*numbers, *inputs), without=tuple(without))
-    positions = {name: position(name, columns, within) for name in request.names}
+    try:
+        positions = {name: position(name, columns, within) for name in request.names}
+    except MissingColumn as error:
+        if not index:
+            raise
+        offer = f"The index can be named as {listed(map(quoted, index.values()))}."
+        raise MissingColumn(f"{error} {offer}", error.column) from None
     roles: Roles = {name: set() for name in positions}
     for role in ("numbers", "factors", "keys", "either"):
         for name in getattr(request, role):
             roles[name].add(role)
     if not request.rest:
         return positions, roles
-    spelt = {index: name for name, index in reversed(positions.items())}
-    left_out = {position(name, columns, within) for name in request.without}
-    usable = [index for index, column in enumerate(columns) if index not in left_out and column not in ROW_NAMES]
+    spelt = {at: name for name, at in reversed(positions.items())}
+    left_out = {position(name, columns, within) for name in request.without} | index.keys()
+    usable = [at for at, column in enumerate(columns) if at not in left_out and column not in ROW_NAMES]
     if request.most_columns is not None and (count := len(set(usable) - set(spelt))) > request.most_columns:
         raise LeastwiseError(
             f"The design would pass the limit of {request.most_columns:,} columns: the dot stands for {count:,}. "
             "Name the regressors."
         )
     rest, counts = {}, Counter(columns)
-    for index in usable:
-        key = spelt.get(index, columns[index])
-        rest[key] = index if index in spelt or counts[key] == 1 else position(key, columns, within)
+    for at in usable:
+        key = spelt.get(at, columns[at])
+        rest[key] = at if at in spelt or counts[key] == 1 else position(key, columns, within)
         roles.setdefault(key, set()).add("rest")
     return rest | positions, roles
 

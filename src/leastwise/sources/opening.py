@@ -18,6 +18,7 @@ from leastwise.sources.frames.lazy import LazyTable
 from leastwise.sources.frames.libraries import PolarsFrame, in_memory
 from leastwise.sources.frames.lineage import DATA_ENDINGS, dask_files, polars_files, protect_behind
 from leastwise.sources.frames.memory import MemoryTable
+from leastwise.sources.indexes import saved_index
 from leastwise.sources.reading import Reading
 from leastwise.sources.table import Request, Table
 from leastwise.writing import protect_unlisted
@@ -81,9 +82,10 @@ def _from_stream(data: Any, request: Request | None, reading: Reading) -> Table:
     protect_unlisted(DATA_ENDINGS)
     try:
         batches = pa.RecordBatchReader.from_stream(data)
-        if all(is_native(kind) and not pa.types.is_dictionary(kind) for kind in batches.schema.types):
+        native = all(is_native(kind) and not pa.types.is_dictionary(kind) for kind in batches.schema.types)
+        if native and not saved_index(batches.schema).names:
             return LazyTable(pl.scan_arrow_c_stream(batches), request, reading)
-        # Polars would fail at these types, or lose the order of categories.
+        # Polars would fail at these types, or lose the order of categories or pandas' index.
         with nameless_file() as copy, pa.ipc.new_stream(copy, batches.schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)

@@ -126,6 +126,12 @@ def level_names(labels: pl.Series, codes: list[int] | Integers | None = None) ->
         labels = labels.gather(codes)
     if labels.dtype == pl.String and not labels.has_nulls():
         return labels.to_list()
+    if zone := getattr(labels.dtype, "time_zone", None):
+        # A time is named as its own clock shows it. Only the hour that recurs in autumn needs its offset.
+        wall_clock = labels.dt.replace_time_zone(None)
+        recurs = wall_clock.dt.replace_time_zone(zone, ambiguous="null").is_null()
+        names = zip(level_names(wall_clock), labels.dt.to_string("%:z"), recurs, strict=True)
+        return [name + offset if is_twice else name for name, offset, is_twice in names]
     if labels.dtype in (pl.Date, pl.Datetime):
         # Python's own dates end with the year 9999.
         return labels.cast(pl.String).str.replace(r"\.0+\b", "").str.strip_suffix(" 00:00:00").to_list()

@@ -114,10 +114,28 @@ def test_totals_that_stand_only_in_the_middle(source, n):
     assert opened(source(rows.replace({f"Area {cut}": "Total Wine"})), "rate").size == n
 
 
-def test_a_total_far_down_a_long_text_file(saved):
-    rows = places(30_000)
-    text = stacked(rows[:25_000], summary(rows, "Total"), rows[25_000:]).to_csv(index=False)
-    assert opened(saved(text), "rate").size == len(rows)
+def test_a_total_far_down_a_long_table(source):
+    rows = places(21_000)
+    frame = stacked(rows[:9_500], summary(rows[:9_500], "Total"), rows[9_500:])
+    assert opened(source(frame), "rate").size == len(rows)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda frame: frame.astype({"place": object}),
+        lambda frame: frame.astype({"place": "category"}),
+        lambda frame: frame.set_index("place"),
+        lambda frame: {name: cells.to_numpy(str if name == "place" else None) for name, cells in frame.items()},
+        lambda frame: pl.from_pandas(frame).cast({"place": pl.Categorical}),
+        lambda frame: pl.from_pandas(frame).cast({"place": pl.Enum(frame["place"].tolist())}),
+        lambda frame: pl.from_pandas(frame).lazy().filter(pl.col("rate") > 0),
+        lambda frame: dd.from_pandas(frame, npartitions=1),
+    ],
+)
+def test_a_total_far_down_whatever_holds_its_name(hold):
+    rows = places(21_000)
+    assert opened(hold(stacked(rows[:9_500], summary(rows, "TOTAL"), rows[9_500:])), "rate").size == len(rows)
 
 
 def test_a_total_that_shows_only_in_later_columns(source):

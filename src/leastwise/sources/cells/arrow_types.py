@@ -1,12 +1,14 @@
 """Arrow's types as those of Polars, which has fewer and panics at some of the rest."""
 
+import json
 import re
 from typing import Any
 
 import polars as pl
 
-from leastwise.errors import LeastwiseError, quoted
 from leastwise.sources.cells.levels import declared
+from leastwise.sources.cells.pandas_periods import period_starts
+from leastwise.sources.cells.zones import in_zone
 
 # Polars takes an offset from UTC only in whole hours. These zones have kept theirs for decades.
 _ZONES = {
@@ -17,16 +19,8 @@ _ZONES = {
     "+09:30": "Australia/Darwin",
     "-09:30": "Pacific/Marquesas",
 }
+PERIOD = "pandas.period"  # the name of the extension type
 _PART_HOUR = re.compile(r"[+-]\d\d:?(?!00)\d\d")
-
-
-def zoned(unit: Any, zone: str | None) -> pl.Datetime:
-    """The type of times in a zone that Arrow names."""
-    if zone and zone not in _ZONES and _PART_HOUR.fullmatch(zone):
-        raise LeastwiseError(
-            f"Times at the offset {quoted(zone)} cannot be read. Convert them to a zone with a name, or to UTC."
-        )
-    return pl.Datetime(unit, _ZONES.get(zone or "", zone))
 
 
 def is_native(kind: Any) -> bool:
@@ -34,7 +28,7 @@ def is_native(kind: Any) -> bool:
     import pyarrow as pa
 
     if isinstance(kind, pa.BaseExtensionType):
-        return kind != pa.bool8() and is_native(kind.storage_type)
+        return kind != pa.bool8() and kind.extension_name != PERIOD and is_native(kind.storage_type)
     if pa.types.is_dictionary(kind):
         return kind.value_type in (pa.string(), pa.large_string(), pa.string_view())
     if pa.types.is_decimal(kind):
@@ -49,6 +43,11 @@ def is_native(kind: Any) -> bool:
 def opaque(size: int) -> pl.Series:
     """A stand-in for a column that is not numbers, text or dates, and so is refused if a model uses it."""
     return pl.Series([b""]).new_from_index(0, size)
+
+
+def periods_of(counts: Any, about: str | bytes) -> pl.Series:
+    """The periods that pandas saved as these counts, with this description of their type."""
+    return period_starts(pl.Series(counts), json.loads(about)["freq"])
 
 
 def to_series(array: Any) -> pl.Series:
@@ -69,8 +68,11 @@ def to_series(array: Any) -> pl.Series:
     if kind == pa.bool8():
         return to_series(array.cast(pa.int8())) != 0
     if pa.types.is_timestamp(kind):
-        naive = to_series(array.cast(pa.timestamp(kind.unit)))
-        return naive.to_physical().cast(zoned(getattr(naive.dtype, "time_unit", None), kind.tz))
+        if kind.tz not in _ZONES:  # As text, with its offset, it is read as it would be from a text file.
+            return pl.Series(array.cast(pa.string()))
+        return in_zone(to_series(array.cast(pa.timestamp(kind.unit))), _ZONES[kind.tz])
+    if getattr(kind, "extension_name", None) == PERIOD:
+        return periods_of(array.storage, kind.__arrow_ext_serialize__())
     if pa.types.is_decimal(kind):  # Whole ones may be identifiers, and text gives the others their nearest double.
         return pl.Series(array.cast(pa.decimal128(38)) if kind.scale <= 0 else array.cast(pa.string()).cast("double"))
     return opaque(len(array))

@@ -38,6 +38,10 @@ class Column:
         levels = text_levels(categories, (), categories)
         return Column(dtype=pl.Enum(levels.labels), levels=levels)
 
+    @property
+    def zone(self) -> str | None:
+        return getattr(self.dtype if self.levels is None else self.levels.labels.dtype, "time_zone", None)
+
     def values(self, cells: pl.Series) -> pl.Series:
         """In their own type."""
         if self.verbatim:
@@ -114,5 +118,5 @@ def schema(columns: Mapping[str, Column], rest: Sequence[str], subject: str, rem
         tuple(name for name in rest if name in columns),
         (note("reading", template, subject=Private(subject, "the data"), **fields),) if remarks else (),
         frozenset(name for name, c in columns.items() if c.rounding and c.dtype in (pl.Date, pl.Datetime)),
-        {name: zone for name, c in columns.items() if (zone := getattr(c.dtype, "time_zone", None))},
+        {name: column.zone for name, column in columns.items() if column.zone},
     )

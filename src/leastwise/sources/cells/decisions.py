@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -32,10 +32,13 @@ from leastwise.sources.cells.spellings import (
     MONTH_FIRST,
     PERIODS,
     POINT,
+    WALL_CLOCK,
+    YEAR_FIRST,
     Tally,
     parse,
     unmarked,
 )
+from leastwise.sources.cells.zones import in_zone
 from leastwise.sources.table import DOUBLE_ROUNDING, SINGLE_ROUNDING
 
 _MARK_NAMES = {POINT: "point", COMMA: "comma"}
@@ -94,6 +97,7 @@ class _Decision:
         self.name, self.tally, self.roles = quoted(self.profile.name), self.profile.tally, self.profile.roles
         self.reading, self.na = self.profile.reading, self.profile.na
         self.missing = _numeric_markers(self.na, self.reading.decimal)
+        self.zones = {dtype.time_zone for dtype in self.profile.dtypes if isinstance(dtype, pl.Datetime)}
 
     def _remark(self, kind: str, template: str, **fields: str | Private) -> None:
         self.origin.remarks.append(note(kind, template, column=self.name, **fields))
@@ -173,7 +177,27 @@ class _Decision:
             raise self._refusal(tally.examples["century"], "whose year could be 19xx or 20xx", remedy)
         if "short year" in tally.examples and "%" not in complete[0]:
             self._remark("short_years", "took the two-digit years in {column} for 1969 to 2039")
-        return complete[0]
+        return self._with_zone(complete[0], tally)
+
+    def _with_zone(self, spelling: str, tally: Tally) -> str:
+        """Note the zone of times that are written with offsets from UTC, and give the spelling that reads them."""
+        offsets = tally.offsets.get(spelling)
+        if offsets is None or not offsets.stated:
+            return spelling
+        zone = offsets.zone()
+        if zone and not offsets.unstated:
+            self.zones.add(zone)
+        elif spelling == YEAR_FIRST and (zone or offsets.all_midnight or offsets.is_fixed):
+            return WALL_CLOCK  # In UTC a date might fall on the day before, and a fixed offset changes no gap.
+        else:
+            self.zones.add("UTC")
+            self._remark("mixed_zones", "read the times in {column} in UTC, since no one zone has their offsets")
+        return spelling
+
+    @property
+    def _zone(self) -> str | None:
+        """The files of a set may differ in their zone, and then share only UTC."""
+        return next(iter(self.zones)) if len(self.zones) == 1 else "UTC" if self.zones else None
 
     def _tell_serials(self) -> None:
         """Excel saves a date that has lost its format as a count of days. These are the years 1968 to 2064."""
@@ -289,8 +313,7 @@ class _Decision:
         if len(dtypes) == 1 and dtypes[0] != pl.String:
             return dtypes[0]
         if spellings.is_date(spelling):
-            zones = {getattr(dtype, "time_zone", None) for dtype in dtypes}
-            return pl.Datetime("us", zones.pop() if len(zones) == 1 else None)
+            return pl.Datetime("us", self._zone)
         if spelling == BOOLEAN:
             return pl.Boolean()
         whole = tally.total and tally.like["digits"] == tally.total and "long" not in tally.examples
@@ -308,6 +331,12 @@ class _Decision:
         return Column(dtype=pl.Enum(levels.labels), levels=levels)
 
     def _levels(self, spelling: str | None) -> Levels:
+        levels = self._levels_in_utc(spelling)
+        if self._zone and levels.labels.dtype == pl.Datetime:
+            return replace(levels, labels=in_zone(levels.labels, self._zone))
+        return levels
+
+    def _levels_in_utc(self, spelling: str | None) -> Levels:
         keys = self.profile.keys(self.origin.cells)
         known, named = set(self.reading.known.get(self.profile.name, ())), self.profile.value_labels
         # New rows are spelt as the model's levels are, though these few might read otherwise alone: true, 1.10, NA.
@@ -358,7 +387,7 @@ class _Decision:
         in_doubt = "order" in tally.examples and DAY_FIRST in complete and MONTH_FIRST in complete
         in_doubt |= "century" in tally.examples and "%" not in complete[0]
         listing = complete[0] == COMMA and self.origin.comma_separated and not self.reading.decimal  # "1,2"
-        return None if in_doubt or listing or tally.signs or not tally.total else complete[0]
+        return None if in_doubt or listing or tally.signs or not tally.total else self._with_zone(complete[0], tally)
 
     def _one_case(self, levels: Levels, refuse: bool) -> Levels:
         """Fold or refuse levels that differ only in letter case, in the width of their letters or by a final point."""

@@ -46,7 +46,7 @@ def as_text(values: pl.Series) -> pl.Series:
 
 def declared(categories: pl.Series) -> pl.Series:
     """Categories of any type as an Enum in their order."""
-    names = _comparable(categories)
+    names = categories if categories.dtype == pl.Datetime else _comparable(categories)
     if names.dtype != pl.String:
         names = (
             as_text(names) if names.dtype.is_integer() else pl.Series(level_names(_shortest(names)), dtype=pl.String)

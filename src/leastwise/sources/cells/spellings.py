@@ -1,18 +1,20 @@
 """The ways that text spells numbers, truth values and dates."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from leastwise.sources.cells.periods import BY_MONTHS, FIRST_MONTHS, MONTH, PART, WEEK, YEAR
+from leastwise.sources.cells.zones import OFFSET, Offsets
 
 # A spelling is one of these, or a date_format pattern.
 POINT, COMMA, BOOLEAN = ".", ",", "boolean"
 YEAR_FIRST, DAY_FIRST, MONTH_FIRST = "year first", "day first", "month first"
 PERIODS = "periods"  # weeks, months, quarters or half-years, each as its first day
+WALL_CLOCK = "wall clock"  # year first, with any offsets from UTC left aside
 MARKS = (POINT, COMMA)
 
 # Polars forgets which cells were quoted, so a quoted NA carries this noncharacter until its column's type is known.
@@ -58,16 +60,18 @@ _CLOCK = (
 _D, _M, _NAME, _Y = r"(?P<d>\d\d?)", r"(?P<m>\d\d?)", r"(?P<m>[a-z]{3,9})\.?", r"(?P<y>\d{4}|\d\d)"
 # Dashes are left out with two-digit years, since 24-01-31 may as well begin with the year.
 _NAMED = (rf"{_D}[-/. ]*{_NAME}[-/, ]*{_Y}", rf"{_NAME}[-/ ]{_D}[-/, ]+{_Y}")
+_ISO_DAY = r"\d{4}-\d\d-\d\d"  # pandas writes a week as its first and last day, with a slash between
 _PERIOD_LIKE = rf"{WEEK}|^({re.sub('[?]P<.>', '', '|'.join(BY_MONTHS))})$"
 _DATES = {
     PERIODS: tuple(f"{period}(?P<d>)" for period in BY_MONTHS),
-    YEAR_FIRST: (rf"(?P<y>\d{{4}})[-/.]{_M}[-/.]{_D}",),
+    YEAR_FIRST: (rf"(?P<y>\d{{4}})[-/.]{_M}[-/.]{_D}(?:/{_ISO_DAY})?",),
     DAY_FIRST: (rf"{_D}[/.]{_M}[/.]{_Y}", rf"{_D}-{_M}-(?P<y>\d{{4}})", *_NAMED),
     MONTH_FIRST: (rf"{_M}[/.]{_D}[/.]{_Y}", rf"{_M}-{_D}-(?P<y>\d{{4}})", *_NAMED),
 }
 _DATE_LIKE = (
     rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|(\d\d?[-/.]\d\d?[-/.]|\d\d?[-/. ]*{MONTH}[-/., ]*"
     rf"|{MONTH}[-/. ]+\d\d?[-/, ]+)(\d{{4}}|\d\d))($|[T ,:]+\d\d?:)|^({PART})[-/' ]+\d\d$|{_PERIOD_LIKE}"
+    rf"|^{_ISO_DAY}/{_ISO_DAY}$"
 )
 # Anything but plain text from a letter on, so empty text too; a word for a value; a decimal; and what may begin a
 # date or an amount.
@@ -129,6 +133,8 @@ def parse(text: pl.Series, spelling: str) -> pl.Series:
         return _numbers(text, spelling)
     if spelling == BOOLEAN:
         return text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    if spelling == WALL_CLOCK:
+        return parse(text.str.replace(OFFSET, "${clock}"), YEAR_FIRST)
     if spelling in _DATES:
         dates = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
         for pattern in (f"(?i)^{date}{_CLOCK}$" for date in _DATES[spelling]):
@@ -212,6 +218,7 @@ class Tally:
     like: Counter[str] = field(default_factory=Counter)  # values that look like "digits", a "date" and so on
     examples: dict[str, str] = field(default_factory=dict)  # the first value with each trait
     signs: dict[str, str] = field(default_factory=dict)  # the first value with each sign
+    offsets: defaultdict[str, Offsets] = field(default_factory=lambda: defaultdict(Offsets))  # by spelling
 
     @property
     def complete(self) -> list[str]:
@@ -231,6 +238,8 @@ class Tally:
             if len(tried):
                 parsed[spelling] = parse(tried, spelling)
                 self.read[spelling] += parsed[spelling].count()
+                if is_date(spelling) and parsed[spelling].count():
+                    self.offsets[spelling].add(tried, parsed[spelling])
         self.like["date"] += len(dates)
         self.like["number"] += int((others.str.contains(_DRESSED) & ~others.str.contains(_ORDINAL)).sum())
         self.like["digits"] += int(others.str.contains("^[0-9]+$").sum())
@@ -260,6 +269,8 @@ class Tally:
         self.total += later.total
         self.read.update(later.read)
         self.like.update(later.like)
+        for spelling, offsets in later.offsets.items():
+            self.offsets[spelling].merge(offsets)
         self.examples = later.examples | self.examples
         self.signs |= {sign: value for sign, value in later.signs.items() if sign not in self.signs}
 

@@ -13,12 +13,10 @@ import polars as pl
 from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError, listed
 from leastwise.notes import Note, Private, note
-from leastwise.sources.cells.levels import RUN
 from leastwise.sources.cells.spellings import is_number
 from leastwise.sources.cells.summaries import EDGE, LABEL, Digest, Run, is_text, near_sums, numbers_of
 from leastwise.sources.names import folded
 from leastwise.sources.reading import Reading
-from leastwise.sources.store import streamed
 from leastwise.sources.table import NO_ROWS, Request
 
 SHORT = 20_000  # rows, up to which it is quicker to read a table whole than to pick out its ends
@@ -88,17 +86,6 @@ def ends_of(runs: Iterable[pl.DataFrame]) -> pl.DataFrame:
     for run in map(trimmed, runs):
         kept = trimmed(pl.concat([joinable(kept), joinable(run)], how="diagonal_relaxed")) if kept.height else run
     return kept
-
-
-def scanned_ends(rows: pl.LazyFrame, height: int) -> Iterable[pl.DataFrame]:
-    """Runs for `ends_of`, from a query that can begin at any row."""
-    if height <= SHORT:
-        return [rows.collect()]
-    for at, dtype in enumerate(rows.collect_schema().dtypes()):
-        if is_text(dtype) and names_a_few(run.to_series() for run in streamed(rows.select(pl.nth(at)), RUN)):
-            return streamed(rows, RUN)
-    # One query for both ends would scan the whole file.
-    return [rows.head(EDGE).collect(), rows.slice(height - EDGE, EDGE).collect()]
 
 
 class Words(NamedTuple):

@@ -8,9 +8,11 @@ from typing import IO, Any
 
 import polars as pl
 
-from leastwise.sources.cells.arrow_types import is_native, opaque, to_series
+from leastwise.errors import LeastwiseError
+from leastwise.sources.cells.arrow_types import PERIOD, is_native, opaque, periods_of, to_series
 from leastwise.sources.files.datafile import DataFile, Wanted
 from leastwise.sources.files.paths import Source
+from leastwise.sources.indexes import saved_index
 from leastwise.sources.reading import Reading
 from leastwise.sources.store import POLARS_FAULTS, run_length
 
@@ -38,7 +40,8 @@ def open_columnar(kind: str, source: Source, names: Sequence[str], reading: Read
         # Without its end marker a stream that is cut between batches would read as a shorter one.
         if kind == STREAM and stream.seek(source.size - 8) and stream.read() != b"\xff\xff\xff\xff\0\0\0\0":
             raise pa.ArrowInvalid("it has no end marker")
-        scanned = all(map(is_native, schema.types)) and (kind == PARQUET or (kind == ARROW and _scans(stream, schema)))
+        native = all(is_native(field.type) and not _holds_periods(field) for field in schema)
+        scanned = native and (kind == PARQUET or (kind == ARROW and _scans(stream, schema)))
     if scanned:
         return ColumnarFile(source, kind, schema, about.num_rows if kind == PARQUET else None)
     return BatchFile(source, kind, schema)
@@ -67,6 +70,11 @@ def _has_mark(field: Any, mark: bytes) -> bool:
     return any(key.startswith(mark) for key in field.metadata or ())
 
 
+def _holds_periods(field: Any) -> bool:
+    """Until pandas has told pyarrow of the type, its periods are integers with a mark."""
+    return bool((field.metadata or {}).get(b"ARROW:extension:name") == PERIOD.encode())
+
+
 def _has_no_order(field: Any) -> bool:
     """A Categorical of Polars' own is written in the order in which its values happened to come."""
     return _has_mark(field, b"_PL_CATEGORICAL")
@@ -77,6 +85,7 @@ class _ArrowSchemaFile(DataFile):
         super().__init__(source)
         self.kind, self._schema = kind, schema
         self.names = schema.names
+        self.index, self._counted = saved_index(schema)
         self.ordered = {at for at, kind in enumerate(schema.types) if getattr(kind, "ordered", False)}
 
 
@@ -88,8 +97,14 @@ class ColumnarFile(_ArrowSchemaFile):
         with source.guard(kind, *POLARS_FAULTS):
             scan = pl.scan_parquet if kind == PARQUET else pl.scan_ipc
             self._frame = scan(source.whole(), glob=False, hive_partitioning=False)
-            self._dtypes = self._frame.collect_schema().dtypes()
             self.height = self._frame.select(pl.len()).collect().item() if height is None else height
+            if self._counted is not None and len(self._counted) != self.height:  # Rows were taken out since.
+                self.index = {}
+            elif self._counted is not None:
+                name = self.index[len(self.names)]
+                counts = self._counted.start + self._counted.step * pl.first().cast(pl.Int64)
+                self._frame = self._frame.with_row_index(name).select(pl.nth(range(1, len(self.names) + 1)), counts)
+            self._dtypes = self._frame.collect_schema().dtypes()
 
     def categories(self, position: int) -> pl.Enum | None:
         """Polars forgets the order that pandas and R declare, so it is taken from the first dictionary."""
@@ -113,13 +128,24 @@ class BatchFile(_ArrowSchemaFile):
     """One that Polars would misread or fail at, and that pyarrow reads once, batch by batch."""
 
     def runs(self, wanted: Mapping[str, Wanted]) -> Generator[pl.DataFrame]:
-        positions = sorted({column.position for column in wanted.values()}) or [0]
+        positions = sorted({column.position for column in wanted.values()} - {len(self.names)}) or [0]
+        counts = self._counted if any(column.position == len(self.names) for column in wanted.values()) else None
+        height = 0
         with _opened(self.source, self.kind) as stream:
             for batch in self._batches(stream, positions):
-                arrays = dict(zip(positions, batch.columns, strict=True))
-                columns = {name: self._cells(arrays[c.position], c.position) for name, c in wanted.items()}
+                cells = {at: self._cells(array, at) for at, array in zip(positions, batch.columns, strict=True)}
+                if counts is not None:
+                    rows = pl.int_range(height, height + batch.num_rows, eager=True)
+                    cells[len(self.names)] = counts.start + counts.step * rows
+                height += batch.num_rows
+                columns = {name: cells[column.position] for name, column in wanted.items()}
                 self.done = stream.tell() / self.source.size
                 yield pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.num_rows)
+        if counts is not None and len(counts) != height:
+            raise LeastwiseError(
+                f"The index that {self.source.name} describes has {len(counts):,} rows, but the file has {height:,}. "
+                "Save it again with the index as a column."
+            )
 
     def _batches(self, stream: Any, positions: list[int]) -> Iterator[Any]:
         import pyarrow as pa
@@ -140,7 +166,9 @@ class BatchFile(_ArrowSchemaFile):
         import pyarrow as pa
 
         field = self._schema.field(position)
-        if _has_mark(field, b"ARROW:extension:name"):  # such as pandas' periods, whose numbers are codes
+        if _holds_periods(field):
+            return periods_of(array, field.metadata[b"ARROW:extension:metadata"])
+        if _has_mark(field, b"ARROW:extension:name"):  # Its numbers may be codes for anything.
             return opaque(len(array))
         order_lost = pa.types.is_dictionary(field.type) and not pa.types.is_dictionary(array.type)
         cells = to_series(array.dictionary_encode() if order_lost else array)

@@ -10,9 +10,10 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.notes import Note
-from leastwise.sources.cells import totals
 from leastwise.sources.cells.spellings import AMBIGUOUS, COMMA, any_match, are_names, unmarked
 from leastwise.sources.files.paths import Source
+from leastwise.sources.names import Index
+from leastwise.sources.scans import scanned_ends
 from leastwise.sources.store import run_length
 
 
@@ -57,6 +58,7 @@ class DataFile(ABC):
     def __init__(self, source: Source) -> None:
         self.source = source
         self.remarks: list[Note] = []
+        self.index: Index = {}  # Positions past the names are columns that the file describes and does not store.
 
     @abstractmethod
     def runs(self, wanted: Mapping[str, Wanted]) -> Generator[pl.DataFrame | pl.LazyFrame]:
@@ -71,7 +73,7 @@ class DataFile(ABC):
     def ends(self) -> Iterator[pl.DataFrame]:
         """Runs of those columns that begin and end as the file does. A reader that can should leave out the rest."""
         for run in self.first_runs():
-            yield from totals.scanned_ends(run, self.height) if isinstance(run, pl.LazyFrame) else [run]
+            yield from scanned_ends(run, self.height) if isinstance(run, pl.LazyFrame) else [run]
 
     def categories(self, position: int) -> pl.Enum | None:
         """A column's declared order, where its type in the runs does not carry that."""
@@ -88,7 +90,7 @@ class DataFile(ABC):
 class LoadedFile(DataFile):
     """A format that can only be parsed whole."""
 
-    columns: list[pl.Series]  # one for each name
+    columns: list[pl.Series]  # one for each name, and then any that the index adds
 
     def runs(self, wanted: Mapping[str, Wanted]) -> Generator[pl.DataFrame]:
         columns = {name: self.columns[column.position] for name, column in wanted.items()}

@@ -26,6 +26,7 @@ from leastwise.sources.files.datafile import DataFile, EmptyFile, Wanted, narrow
 from leastwise.sources.files.dialect import cells, find_layout
 from leastwise.sources.files.paths import Source
 from leastwise.sources.files.records import Block, Decoder, by_signature, record_blocks, unix_lines
+from leastwise.sources.indexes import unnamed_index
 from leastwise.sources.names import ROW_NAMES
 from leastwise.sources.reading import Reading
 from leastwise.sources.store import overlapped
@@ -68,6 +69,7 @@ class TextFile(DataFile):
         del layout.body[100:]
         self._layout, self._fields = layout, layout.fields
         self.names = layout.header[: self._fields]
+        self.index = unnamed_index(self.names, layout.body)
         self.sep = layout.sep
         self.header_lines = layout.lines
         self.comma_separated = layout.sep == ","

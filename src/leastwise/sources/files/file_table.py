@@ -99,10 +99,13 @@ class FileTable(StreamTable):
             except EmptyFile as empty:
                 refusal = empty
                 continue
-            constants = {key: value for key, value in source.constants.items() if key not in file.names}
-            positions = self._positions(file, [*file.names, *constants])
+            # An index that is not stored is there only to be named, and is not shown among the columns.
+            shown = self._request is None or self._request.verbatim
+            columns = file.names if shown else names.with_index(file.names, file.index)
+            constants = {key: value for key, value in source.constants.items() if key not in columns}
+            positions = self._positions(file, [*columns, *constants])
             self._files.append(file)
-            yield file, self._selected(file, positions, list(constants.values()), as_written)
+            yield file, self._selected(file, positions, dict(enumerate(constants.values(), len(columns))), as_written)
         if refusal and not self._files:
             raise refusal
         self._empty = len(self._sources) - len(self._files)
@@ -133,7 +136,7 @@ class FileTable(StreamTable):
             optional = self._request is not None and self._request.verbatim
             present = (name for name in self._profiles if not optional or names.holds(keys, [name]))
             return {name: names.position(name, keys, file.source.name) for name in present}
-        positions, roles = names.select(self._request, columns, file.source.name)
+        positions, roles = names.select(self._request, columns, file.index, file.source.name)
         for name, position in positions.items():
             self._profiles[name] = Profile(name, roles[name], self._reading, file.value_labels.get(position))
         self.descriptions = {n: file.descriptions[i] for n, i in positions.items() if i in file.descriptions}
@@ -143,7 +146,7 @@ class FileTable(StreamTable):
         return positions
 
     def _selected(
-        self, file: DataFile, positions: Mapping[str, int], constants: Sequence[str | None], as_written: Set[str]
+        self, file: DataFile, positions: Mapping[str, int], constants: Mapping[int, str | None], as_written: Set[str]
     ) -> Selected:
         wanted, added = {}, []
         digits_are_dates = re.fullmatch("(%[a-zA-Z])+", self._reading.date_format or "")
@@ -152,12 +155,12 @@ class FileTable(StreamTable):
             narrowing = Narrowing.INTEGERS if profile.levels_asked else Narrowing.NUMBERS
             if name in as_written or digits_are_dates or "verbatim" in profile.roles:
                 narrowing = Narrowing.NONE
-            if position < len(file.names):
+            if position not in constants:
                 wanted[name] = Wanted(position, narrowing)
                 if order := file.categories(position):
                     profile.add_type(order, 0)
             else:
-                value = pl.Series([constants[position - len(file.names)]], dtype=pl.String)
+                value = pl.Series([constants[position]], dtype=pl.String)
                 value = narrowed(value, min(narrowing, Narrowing.INTEGERS), (), None)
                 added.append(pl.lit(value[0], value.dtype).alias(name))
         added += [pl.lit(None).alias(name) for name in self._profiles if name not in positions]

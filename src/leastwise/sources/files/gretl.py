@@ -11,7 +11,9 @@ import polars as pl
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.sources.cells.levels import without
 from leastwise.sources.files.datafile import LoadedFile
+from leastwise.sources.files.gretl_calendar import calendar
 from leastwise.sources.files.paths import Source
+from leastwise.sources.names import holds
 from leastwise.sources.reading import Reading
 from leastwise.sources.store import POLARS_FAULTS
 
@@ -30,11 +32,14 @@ class GretlFile(LoadedFile):
                 raise ValueError("its rows do not hold one value for each variable")
             strings = {table.get("owner"): table for table in root.iterfind("string-tables/valstrings")}
             self.columns = [_column(cells.list.get(i), strings.get(name)) for i, name in enumerate(self.names)]
+            described = calendar(root, rows, dict(zip(self.names, self.columns, strict=True)))
         if any(row_names := [row.get("label") for row in rows]):
             self.names.insert(0, "")
             self.columns.insert(0, pl.Series(row_names, dtype=pl.String))
         labels = enumerate((variable.get("label") for variable in variables), len(self.names) - len(variables))
         self.descriptions = {position: label for position, label in labels if label}
+        self.index = {at: _unused(name, self.names) for at, name in enumerate(described, len(self.names))}
+        self.columns += described.values()
 
     def _parse(self, xml: IO[bytes]) -> Element:
         def doctype(name: str, system: str | None, public: str | None, has_definitions: int) -> None:
@@ -51,6 +56,10 @@ class GretlFile(LoadedFile):
         parser.EndElementHandler = builder.end
         parser.ParseFile(xml)
         return builder.close()
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    return _unused(f"{name}_", taken) if holds(taken, [name]) else name
 
 
 def _column(cells: pl.Series, strings: Element | None) -> pl.Series:

@@ -10,6 +10,7 @@ from leastwise.errors import LeastwiseError, listed, quoted, suggestion
 from leastwise.notes import Private, note
 from leastwise.sources.cells.arrow_types import opaque
 from leastwise.sources.cells.levels import declared, without
+from leastwise.sources.cells.zones import is_known
 from leastwise.sources.files.archives import check_expansion
 from leastwise.sources.files.datafile import LoadedFile, Wanted
 from leastwise.sources.files.paths import Source
@@ -43,7 +44,8 @@ class RFile(LoadedFile):
     def _values(self, vector: RObject, errors: str = "strict") -> pl.Series:
         """A vector's elements, whatever its class."""
         if vector.kind == Kind.COMPACT:
-            return self._expanded(*vector.value, errors)
+            form, state = vector.value
+            return self._expanded(form, state, errors)
         if vector.kind == Kind.TEXT:
             return pl.Series([self._string(string, errors) for string in vector.value], dtype=pl.String)
         if vector.kind == Kind.REAL:
@@ -171,6 +173,4 @@ def _microseconds(seconds: pl.Series) -> pl.Series:
 
 def _in_zone(zone: str | None = None) -> pl.Datetime:
     """With no zone R shows the reader's local time, which would make results depend on the machine."""
-    from zoneinfo import available_timezones
-
-    return pl.Datetime("us", zone if zone and zone in available_timezones() else "UTC")
+    return pl.Datetime("us", zone if zone and is_known(zone) else "UTC")

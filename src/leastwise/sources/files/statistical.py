@@ -77,7 +77,7 @@ class StatisticalFile(DataFile):
                 columns = records.read(stream, fixed, start, count, self._stata_encoding)
             found = dict(zip(fixed, columns, strict=True))
         if others := {self._keys[at]: at for at in positions if at not in found}:
-            # Beside the records there are only Stata's long texts, which pyreadstat takes for UTF-8 whatever it is told.
+            # All that records lack is Stata's long texts, which pyreadstat takes for UTF-8 whatever it is told.
             values = self._read(records is not None, usecols=list(others), row_offset=start, row_limit=rows)[0]
             found |= {at: pl.Series(list(values[key]), strict=False) for key, at in others.items()}
         return {at: self._typed(self._keys[at], found[at]) for at in positions}

@@ -15,6 +15,7 @@ from leastwise.sources.files import grid
 from leastwise.sources.files.datafile import DataFile, EmptyFile, Narrowing, Wanted
 from leastwise.sources.files.paths import Source
 from leastwise.sources.files.sheet_xml import Merged, inspect_sheet
+from leastwise.sources.indexes import unnamed_index
 from leastwise.sources.names import ROW_NAMES, holds
 from leastwise.sources.reading import Reading
 
@@ -36,6 +37,7 @@ class Workbook(DataFile):
         below = [at for at in range(self._header + 1, len(rows)) if any(rows[at])][:100]
         labels = grid.label_rows(self.names, [rows[at] for at in below], self._na)
         self._body, above = [rows[at] for at in below[labels:]], below[labels - 1] if labels else self._header
+        self.index = unnamed_index(self.names, self._body)
         if len(book.sheet_names) > 1 and reading.sheet is None:
             sheet = Private(f"sheet {quoted(self._sheet)}", "one sheet")
             self.remarks.append(note("sheet", "read {sheet} of {count}", sheet=sheet, count=len(book.sheet_names)))

@@ -9,20 +9,21 @@ import polars as pl
 
 from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, quoted
-from leastwise.sources import names
 from leastwise.sources.cells.summaries import EDGE
 from leastwise.sources.cells.totals import SHORT, ends_of, joinable, named_rows
 from leastwise.sources.frames.libraries import PandasLibrary
 from leastwise.sources.frames.margins import at_ends, has_named_rows, margin
 from leastwise.sources.frames.queries import QueryTable
-from leastwise.sources.frames.series import from_pandas
+from leastwise.sources.frames.series import from_index, from_pandas
+from leastwise.sources.indexes import index_names
 from leastwise.sources.reading import Reading
 from leastwise.sources.scheduler import Workers, delayed
 from leastwise.sources.table import Request, Result
 
 
-def _from_pandas(labels: Mapping[str, Any], unordered: Set[str], part: Any) -> pl.DataFrame:
+def _from_pandas(labels: Mapping[str, Any], levels: Mapping[str, int], unordered: Set[str], part: Any) -> pl.DataFrame:
     columns = {name: from_pandas(part[label]).take(0, len(part)) for name, label in labels.items()}
+    columns |= {name: from_index(part.index, level).take(0, len(part)) for name, level in levels.items()}
     columns |= {name: columns[name].cast(pl.String).cast(pl.Categorical) for name in unordered}
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=len(part))
 
@@ -42,22 +43,23 @@ def _is_named(margin: pl.DataFrame) -> bool:
 class DaskTable(QueryTable):
     def __init__(self, frame: Any, request: Request | None, reading: Reading, scheduler: Any) -> None:
         self._frame, self._client = frame, Workers(scheduler).client
-        index = [] if frame.index.name is None else [str(frame.index.name)]
-        if request and index and names.holds(request.names, index) and not names.holds(map(str, frame.columns), index):
-            self._frame = frame.assign(**{index[0]: frame.index})
-        super().__init__([str(label) for label in self._frame.columns], request, reading)
-        dtypes = self._frame.dtypes.tolist()
+        columns = [str(label) for label in frame.columns]
+        index = frame._meta.index  # Dask's own index does not tell of several levels.
+        levels = index_names(index.names, index.dtype.kind == "M" or hasattr(index.dtype, "freq"), columns)
+        super().__init__(columns, {len(columns) + level: name for level, name in levels.items()}, request, reading)
+        dtypes = [*frame.dtypes, *getattr(index, "dtypes", [index.dtype])]
         self.ordered = frozenset(name for name, at in self._positions.items() if getattr(dtypes[at], "ordered", False))
 
     def _run(self, positions: Mapping[str, int], first: Sequence[int], whole: bool) -> Iterable[pl.DataFrame]:
         columns, workers, margins = self._frame.columns, Workers(self._client), Workers(self._client)
-        labels = {name: columns[position] for name, position in positions.items()}
+        labels = {name: columns[at] for name, at in positions.items() if at < len(columns)}
+        levels = {name: at - len(columns) for name, at in positions.items() if at >= len(columns)}
         used = self._frame[list(dict.fromkeys([*labels.values(), *columns[list(first)]])) or list(columns[:1])]
         # Where Dask does not know the categories, each partition has its own, and no order was declared.
         unordered = {
             name for name, label in labels.items() if used[label].dtype == "category" and not used[label].cat.known
         }
-        tasks = (partial(_from_pandas, labels, unordered), partial(_margin, list(columns[list(first)]), whole))
+        tasks = (partial(_from_pandas, labels, levels, unordered), partial(_margin, list(columns[list(first)]), whole))
         kept = workers.keep([delayed(task, part) for part in used.to_delayed() for task in tasks])
         workers.parts, margins.parts = kept[::2], kept[1::2]
         try:

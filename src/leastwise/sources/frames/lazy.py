@@ -8,10 +8,11 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.sources.cells.profile import add_run
-from leastwise.sources.cells.totals import ends_of, joinable, scanned_ends
+from leastwise.sources.cells.totals import ends_of, joinable
 from leastwise.sources.frames.lineage import can_seek
 from leastwise.sources.frames.queries import QueryTable
 from leastwise.sources.reading import Reading
+from leastwise.sources.scans import scanned_ends
 from leastwise.sources.store import POLARS_FAULTS, Store, run_length, streamed
 from leastwise.sources.table import Request
 
@@ -21,7 +22,7 @@ class LazyTable(QueryTable):
         self._frame, self._repeatable = frame, can_seek(frame)
         with _guard():
             types = frame.collect_schema()
-        super().__init__(types.names(), request, reading)
+        super().__init__(types.names(), {}, request, reading)
         dtypes = types.dtypes()
         self.ordered = frozenset(name for name, position in self._positions.items() if dtypes[position] == pl.Enum)
         del self._frame

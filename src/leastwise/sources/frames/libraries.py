@@ -11,18 +11,21 @@ import polars as pl
 
 from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, counted, quoted
-from leastwise.sources import names
 from leastwise.sources.cells.levels import dictionary, is_declared
 from leastwise.sources.frames.series import (
     Cells,
     from_any,
     from_arrow,
+    from_index,
+    from_numpy,
     from_pandas,
     from_pandas_array,
     from_polars,
     labels_of,
     pandas_array,
 )
+from leastwise.sources.indexes import are_dated, index_names, saved_index
+from leastwise.sources.names import Index
 from leastwise.sources.table import Request, Result, as_polars
 
 _COPIED_CELLS = 1 << 17
@@ -77,7 +80,10 @@ class Frame(ABC):
         self.data = data
 
     @abstractmethod
-    def names(self, request: Request | None) -> list[str]: ...
+    def names(self) -> list[str]: ...
+
+    def index(self, columns: list[str], request: Request | None) -> Index:
+        return {}
 
     @abstractmethod
     def cells(self, position: int) -> Cells: ...
@@ -90,7 +96,7 @@ class Frame(ABC):
 
 
 class PolarsFrame(Frame):
-    def names(self, request: Request | None) -> list[str]:
+    def names(self) -> list[str]:
         return list(self.data.columns)
 
     def cells(self, position: int) -> Cells:
@@ -98,10 +104,17 @@ class PolarsFrame(Frame):
 
 
 class _ArrowFrame(Frame):
-    def names(self, request: Request | None) -> list[str]:
+    def names(self) -> list[str]:
         return list(self.data.schema.names)
 
+    def index(self, columns: list[str], request: Request | None) -> Index:
+        index, self._counted = saved_index(self.data.schema)
+        # The record stays with a table whose rows are filtered, and is then no longer true.
+        return index if self._counted is None or len(self._counted) == len(self.data) else {}
+
     def cells(self, position: int) -> Cells:
+        if position == self.data.num_columns and (counted := self._counted) is not None:
+            return from_numpy(np.arange(counted.start, counted.stop, counted.step))
         return from_arrow(self.data.column(position))
 
     def library(self) -> Library:
@@ -109,19 +122,20 @@ class _ArrowFrame(Frame):
 
 
 class _PandasFrame(Frame):
-    def names(self, request: Request | None) -> list[str]:
+    def names(self) -> list[str]:
         self._labels = labels_of(self.data.columns)
-        columns = [str(label) for label in self._labels]
-        self._levels: list[Any] = []
-        if request is not None and (others := [name for name in request.names if name not in columns]):
-            # A panel keeps its firm and year in the index, where a formula may name them.
-            others = [name for name in others if not names.holds(columns, [name])]
-            self._levels = [n for n in self.data.index.names if n is not None and names.holds(others, [str(n)])]
-        return [*columns, *map(str, self._levels)]
+        return [str(label) for label in self._labels]
+
+    def index(self, columns: list[str], request: Request | None) -> Index:
+        if request is None or {*request.names, *request.without} <= set(columns):
+            return {}
+        index = self.data.index
+        levels = index_names(index.names, are_dated(index[:5]), columns)
+        return {len(columns) + level: name for level, name in levels.items()}
 
     def cells(self, position: int) -> Cells:
         if position >= len(self._labels):
-            return from_pandas(self.data.index.get_level_values(self._levels[position - len(self._labels)]).to_series())
+            return from_index(self.data.index, position - len(self._labels))
         small = len(self.data) * len(self._labels) <= _COPIED_CELLS
         if small and (cells := from_pandas_array(pandas_array(self.data, position), exposed=True)):
             return cells
@@ -133,7 +147,7 @@ class _PandasFrame(Frame):
 
 
 class _DictFrame(Frame):
-    def names(self, request: Request | None) -> list[str]:
+    def names(self) -> list[str]:
         self._keys = list(self.data)
         self._index: Any = None  # of the first pandas Series that is used
         return [str(key) for key in self._keys]

@@ -31,8 +31,8 @@ _NUMBER_ROLES = {"numbers", "either", "rest", "shown"}
 class MemoryTable(Table):
     def __init__(self, frame: Frame, request: Request | None, reading: Reading) -> None:
         """Without a request, every column is read for showing."""
-        columns = frame.names(request)
-        positions, roles = names.select(request, columns)
+        columns = frame.names()
+        positions, roles = names.select(request, columns, frame.index(columns, request))
         self._cells = {name: _picked(frame, name, position) for name, position in positions.items()}
         self.size = self._size = size = frame.height(self._cells)
         self._library = frame.library()

@@ -21,8 +21,8 @@ class QueryTable(StreamTable):
 
     _repeatable = False  # whether the ends come from a run of their own
 
-    def __init__(self, columns: Sequence[str], request: Request | None, reading: Reading) -> None:
-        self._positions, roles = names.select(request, columns)
+    def __init__(self, columns: Sequence[str], index: names.Index, request: Request | None, reading: Reading) -> None:
+        self._positions, roles = names.select(request, columns, index)
 
         def run(first: Sequence[int], whole: bool) -> Iterable[pl.DataFrame]:
             self._profiles = {name: Profile(name, roles[name], reading) for name in self._positions}
@@ -32,7 +32,7 @@ class QueryTable(StreamTable):
         try:
             ends = totals.ends_of(run(first, whole=False))
         except LeastwiseError:  # A column that the model does not use is no cause for a refusal.
-            used = sorted(set(self._positions.values()))
+            used = sorted(at for at in set(self._positions.values()) if at < len(columns))
             if set(first) <= set(used):
                 raise
             ends = totals.ends_of(run(first := [at for at in first if at in used] or used[:1], whole=False))

@@ -14,14 +14,18 @@ import polars as pl
 
 from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, quoted
-from leastwise.sources.cells.arrow_types import is_native, to_series, zoned
+from leastwise.sources.cells.arrow_types import PERIOD, is_native, periods_of, to_series
 from leastwise.sources.cells.levels import code_type, declared, decoded, dictionary
+from leastwise.sources.cells.pandas_periods import period_starts
 from leastwise.sources.cells.spellings import written
+from leastwise.sources.cells.zones import in_zone, is_known
 from leastwise.sources.forking import require_polars
 from leastwise.sources.table import DOUBLE_ROUNDING, SINGLE_ROUNDING
 
 _PLAIN: dict[type, float] = dict.fromkeys((pl.Float64, pl.Int64, pl.Int32, pl.Int16, pl.Int8), DOUBLE_ROUNDING)
 _PLAIN[pl.Float32] = SINGLE_ROUNDING
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_MICROSECOND = datetime.timedelta(microseconds=1)
 
 
 @dataclass(slots=True)
@@ -55,6 +59,8 @@ class Cells:
 def from_polars(series: pl.Series) -> Cells:
     dtype = series.dtype
     plain = _PLAIN.get(type(dtype))
+    if not plain and isinstance(dtype, pl.BaseExtension) and dtype.ext_name() == PERIOD:
+        return from_polars(periods_of(series.ext.storage(), dtype.ext_metadata() or ""))
     viewed = bool(plain) and series.n_chunks() == 1 and not series.has_nulls()
     # Polars takes over a NumPy array without a copy, so whoever holds that array can still change the column.
     array = series.to_numpy() if viewed else None
@@ -93,10 +99,21 @@ def _objects(values: Sequence[Any]) -> pl.Series:
         return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
     if kinds in ({datetime.date}, {datetime.time}, {datetime.timedelta}):
         return pl.Series(values)
+    if kinds == {datetime.datetime} and (zone := _shared_zone(values)):
+        microseconds = [None if value is None else (value - _EPOCH) // _MICROSECOND for value in values]
+        return in_zone(pl.Series(microseconds, dtype=pl.Int64), zone)
     if kinds <= {str, int, float, bool, decimal.Decimal, datetime.date, datetime.datetime}:
         text = [None if value is None else written(value) for value in values]
         return pl.Series(text, dtype=pl.String)
     return pl.Series([None if value is None else b"" for value in values], dtype=pl.Binary)
+
+
+def _shared_zone(times: Sequence[datetime.datetime | None]) -> str | None:
+    """The name of the one zone that all have, in zoneinfo or pytz. Other times are read from their text."""
+    zones = {id(time.tzinfo): time.tzinfo for time in times if time is not None}
+    names = {getattr(zone, "key", None) or getattr(zone, "zone", None) for zone in zones.values()}
+    name = names.pop() if len(names) == 1 else None
+    return name if name and is_known(name) else None
 
 
 def _scalar(value: Any) -> Any:
@@ -188,16 +205,12 @@ def from_pandas(series: Any) -> Cells:
     if usual := from_pandas_array(series.to_numpy() if isinstance(dtype, np.dtype) else series.array, exposed):
         cells = usual
     elif isinstance(dtype, pandas.PeriodDtype):
-        # A fiscal quarter's name is not that of the calendar quarter in which it starts, so it stays a name.
-        fiscal = getattr(dtype.freq, "startingMonth", 12) != 12
-        cells = from_pandas(series.astype(str).where(series.notna()) if fiscal else series.dt.to_timestamp())
+        counts = pl.Series(series.array.asi8.copy()).scatter(np.flatnonzero(series.isna()), None)
+        cells = from_polars(period_starts(counts, series.array.freqstr))
     elif isinstance(dtype, pandas.SparseDtype):
         cells = from_pandas(series.sparse.to_dense())
     elif isinstance(dtype, pandas.DatetimeTZDtype):
-        import pyarrow as pa
-
-        utc, zone = from_pandas(series.dt.tz_convert(None)), zoned("us", pa.timestamp("us", dtype.tz).tz)
-        cells = Cells(utc.size, lambda start, stop: utc.take(start, stop).to_physical().cast(zone))
+        cells = _from_zoned(series)
     elif dtype.kind in "mM":
         stamps, unit = series.to_numpy(copy=exposed), f"{dtype.kind}8[us]"
         cells = Cells(len(stamps), lambda start, stop: pl.Series(stamps[start:stop].astype(unit)))
@@ -207,6 +220,24 @@ def from_pandas(series: Any) -> Cells:
         cells = from_polars(_objects(series.to_numpy(object, na_value=None).tolist()))
     cells.owner = series
     return cells
+
+
+def from_index(index: Any, level: int) -> Cells:
+    # pandas would take a level's position for the name of another level, if that is a number.
+    return from_pandas(index.set_names([None] * index.nlevels).get_level_values(level).to_series())
+
+
+def _from_zoned(series: Any) -> Cells:
+    import pyarrow as pa
+
+    try:
+        kind = pa.timestamp("us", series.dtype.tz)
+    except (pa.ArrowException, ValueError, AttributeError):
+        kind = None
+    if kind is None or not (kind.tz.startswith(("+", "-")) or is_known(kind.tz)):  # such as dateutil's local zone
+        return from_polars(_objects(series.tolist()))
+    utc = series.dt.tz_convert(None).to_numpy().astype("M8[us]")
+    return from_arrow(pa.array(utc, from_pandas=True).cast(kind))
 
 
 def from_any(name: str, values: Any) -> Cells:
