@@ -48,7 +48,7 @@ def test_against_linearmodels(case):
 
 @pytest.mark.parametrize("vcov", ["classical", "HC1", "CR1"])
 def test_conditional_first_stages(vcov):
-    """Sanderson and Windmeijer (2016): test the instruments on one regressor's 2SLS residual on the other."""
+    """Sanderson and Windmeijer (2016): test the spare instruments on one regressor's 2SLS residual on the other."""
     data, cluster = draw(0), "c" if vcov == "CR1" else None
     fit = lw.iv("y ~ w + [x + r ~ z1 + z2 + z3]", data, vcov=vcov, cluster=cluster)
     z = with_constant(*(data[name] for name in ("w", "z1", "z2", "z3")))
@@ -56,7 +56,10 @@ def test_conditional_first_stages(vcov):
         others = with_constant(data["w"], data[other])
         residual = data[own] - others @ np.linalg.lstsq(z @ np.linalg.lstsq(z, others)[0], data[own])[0]
         found = fit.instruments.first_stage[own]
-        close(found.statistic, Dense(z, residual, data.get(cluster)).wald(np.eye(5)[2:], vcov)[0] * 3 / 2)
+        fitted_first = np.column_stack([z @ np.linalg.lstsq(z, others)[0], data["z1"], data["z2"]])
+        close(found.statistic, Dense(fitted_first, residual, data.get(cluster)).wald(np.eye(5)[3:], vcov)[0])
+        if vcov == "classical":
+            close(found.statistic, Dense(z, residual).wald(np.eye(5)[2:], vcov)[0] * 3 / 2)
         assert found.df_num == 2
     endogenous = np.column_stack([data["x"], data["r"]])
     controls = with_constant(data["w"], endogenous, endogenous - z @ np.linalg.lstsq(z, endogenous)[0])

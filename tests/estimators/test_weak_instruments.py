@@ -191,3 +191,31 @@ def test_a_gap_is_found_however_large_the_standard_error():
     assert low < 0 < high
     for end in (low, high):
         close(lw.ols(f"y - ({end - 1!r}) * x ~ z", data).p_value["z"], 0.4, 1e-6)
+
+
+SUBGROUPS = "y ~ poor + w + [took + took:poor ~ offer + offer:poor]"
+
+
+def trial(seed, pull_on_poor):
+    """A random offer raises take-up, in a small subgroup by `pull_on_poor`. Take-up adds 0.3 for everyone."""
+    random = np.random.default_rng(seed)
+    poor, offer = random.random((2, 1000)) < [[0.15], [0.5]]
+    u, v, w = random.normal(size=(3, 1000))
+    took = np.where(poor, pull_on_poor, 1.5) * offer - 0.7 + u / 2 + v > 0
+    return {"y": 0.3 * took + w / 5 + u, "took": took, "offer": offer, "poor": poor, "w": w}
+
+
+def test_strong_instruments_in_two_subgroups_give_about_walds_interval():
+    for seed in range(12):
+        for row in map(lw.iv(SUBGROUPS, trial(seed, 1.5)).summary().coefficients.get, ("took", "poor:took")):
+            assert len(row.conf_set) == 1
+            assert (row.conf_high - row.conf_low) / (row.wald[1] - row.wald[0]) < 1.15
+
+
+def test_a_subgroup_with_no_first_stage_is_called_weak():
+    for seed in range(12):
+        data = trial(seed, 0.0)
+        fit = lw.iv(SUBGROUPS, data)
+        alone = lw.ols("took ~ offer", data, where="poor == 1").statistic["offer"] ** 2
+        assert fit.instruments.first_stage["poor:took"].statistic == pytest.approx(alone, abs=0.3)
+        assert fit.check()["first_stage"].status == "problem"

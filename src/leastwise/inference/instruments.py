@@ -17,7 +17,7 @@ from leastwise.inference.auxiliary import Addition, added_columns
 from leastwise.kernels.linear import Linear
 from leastwise.model.reduced_form import ReducedForm
 from leastwise.model.results import ChiSquareTest, Instruments, JointTest
-from leastwise.model.wald import calibrating, f_critical_value, f_tail, f_test, normalised
+from leastwise.model.wald import calibrating, f_critical_value, f_test, normalised
 from leastwise.notes import note
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.clusters.liang_zeger import CR0
@@ -63,11 +63,25 @@ def _partialled(stages: Stages, position: int) -> Floats:
     return np.append(own - others @ fit, 0.0)
 
 
-def _conditional(test: JointTest, endogenous: int) -> JointTest:
-    """Sanderson and Windmeijer (2016): each other endogenous regressor uses up one instrument."""
-    df = test.df_num - endogenous + 1
-    statistic = test.statistic * test.df_num / df
-    return replace(test, statistic=statistic, df_num=df, p_value=f_tail(statistic, df, test.df_den))
+def _conditional_first_stage(stages: Stages, name: str, vcov: Vcov, position: int) -> JointTest:
+    """Sanderson and Windmeijer's (2016) test that the instruments move a regressor otherwise than they move the rest.
+
+    Each other endogenous regressor uses up one combination of the instruments: its own fitted values. Those are
+    controls here, and only the remaining combinations are tested. Under the classical variance that is their F. Under
+    a robust one, testing the used combinations too would find strength where a subgroup has none.
+    """
+    width, first = len(stages.projection), stages.exogenous
+    others = [other for other in stages.endogenous.values() if other != position]
+    used = (stages.projection @ stages.coordinates[:, others])[first:]
+    rotation = np.eye(width)
+    rotation[first:, first:] = np.linalg.qr(used, mode="complete")[0]
+    outcome = _partialled(stages, position)
+
+    def columns(block: Block) -> Block:
+        values = np.array(block.columns)
+        return replace(block, columns=[*(rotation.T @ values[:width]), outcome @ values[width:]])
+
+    return added_columns(name, stages.sample.derive(columns), first + len(others), vcov, stages.effects).test
 
 
 def _wu_hausman(estimates: Estimates, stages: Stages, vcov: Vcov) -> JointTest:
@@ -224,17 +238,19 @@ def assess(
         form, regressor = guarded[0], _partialled(stages, *stages.endogenous.values())
         if form.estimable and np.linalg.eigvalsh(form.totals - form.slopes.T @ form.slopes)[0] > 1e-6:
             regress = partial(_from_reduced_form, *guarded, regressor)
-    additions = {
-        name: regress(f"the first stage of {name}", vcov, _partialled(stages, position))
-        for name, position in stages.endogenous.items()
-    }
-    first_stage = {name: _conditional(addition.test, len(additions)) for name, addition in additions.items()}
+    first_stage, robust_set = {}, None
+    for name, position in stages.endogenous.items():
+        title = f"the first stage of {name}"
+        if len(stages.endogenous) > 1:
+            first_stage[name] = _conditional_first_stage(stages, title, vcov, position)
+            continue
+        first = regress(title, vcov, _partialled(stages, position))
+        first_stage[name] = first.test
+        if estimates.ss_residual:
+            robust_set = _anderson_rubin(estimates, stages, vcov, first, level, regress)
     wu_hausman = _wu_hausman(estimates, stages, vcov)
     overidentification = _overidentification(estimates, stages, vcov)
     notes = [*(note for test in (*first_stage.values(), wu_hausman) for note in test.notes), *overidentification.notes]
-    robust_set = None
-    if len(additions) == 1 and estimates.ss_residual:
-        robust_set = _anderson_rubin(estimates, stages, vcov, next(iter(additions.values())), level, regress)
     if weak := [quoted(name) for name, test in first_stage.items() if test.statistic < WEAK]:
         template = f"The instruments are weak for {{terms}} (first-stage F below {WEAK}), so 2SLS leans towards OLS"
         if guarded:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Integers
 
 Pieces = tuple[tuple[float, float], ...]  # intervals in order, whose outer ends may be infinite
 _POINTS = 1000
+_SLIGHT_PROJECTION, _LARGE_PROJECTION = 1.0, 50.0  # on the scale of χ²
+_MOVES = 3
 
 
 @cache
@@ -37,17 +39,23 @@ def _ridged(matrices: Floats) -> Floats:
     return np.asarray(matrices + np.eye(matrices.shape[-1]) * (1e-15 * matrices + 1e-100))
 
 
-def _explained(gram: Floats, columns: np.typing.NDArray[np.intp]) -> Floats:
-    """For each Gram matrix, the squared length of its first vector's projection on some of the others."""
+def _projection(gram: Floats, columns: Integers) -> tuple[Floats, Floats]:
+    """For each Gram matrix, regress its first vector on some of the others: the slopes, and the explained square."""
     rows = np.arange(len(gram))[:, None]
-    across, among = gram[rows, 0, columns], gram[rows[:, :, None], columns[:, :, None], columns[:, None, :]]
-    return np.asarray(np.vecdot(across, np.linalg.solve(_ridged(among), across[:, :, None])[:, :, 0]))
+    across = gram[rows, 0, columns]
+    among = gram[rows[:, :, None], columns[:, :, None], columns[:, None, :]]
+    slopes = np.linalg.solve(_ridged(among), across[:, :, None])[:, :, 0].astype(np.float64)
+    return slopes, np.vecdot(across, slopes)
 
 
 class _Statistics(NamedTuple):
+    """The parts of the test, for each of some hypotheses."""
+
     score: Floats  # K
     spare: Floats  # J
     rank: Floats
+    projected: Floats  # what was taken off K, as the part that better values of the other coefficients would remove
+    step: Floats  # Gauss and Newton's change in the outcomes' weights towards those values
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,17 +97,22 @@ class ReducedForm:
         gram = vectors @ inverse @ vectors.mT  # of g, and of each outcome's slopes made independent of it
         # The latter have the combination b equal to 0, so any p of them span the rest. These keep their digits.
         spanning = np.argsort(np.abs(b), axis=1)[:, :-1]
-        along = _explained(gram, 1 + spanning)
-        others = np.tile(2 + np.delete(np.arange(size - 1), which), (points, 1))
-        score = np.where(usable, np.maximum(along - (_explained(gram, others) if size > 2 else 0.0), 0.0), np.nan)
+        along = _projection(gram, 1 + spanning)[1]
+        projected, step = np.zeros(points), np.zeros_like(b)
+        if size > 2:
+            others = 1 + np.delete(np.arange(size - 1), which)
+            slopes, projected = _projection(gram, np.tile(1 + others, (points, 1)))
+            step[:, others] = -slopes
+        score = np.where(usable, np.maximum(along - projected, 0.0), np.nan)
         if m == size - 1:
-            return _Statistics(score, score, score)
+            return _Statistics(score, score, score, projected, step)
         noise = np.tensordot(inverse, blocks, ((1, 2), (2, 3)))
         noise -= carried.reshape(points, size, -1) @ (inverse[:, None] @ with_g).reshape(points, size, -1).mT
         pick = np.arange(points)[:, None, None], spanning[:, :, None], spanning[:, None, :]
         ratios = np.linalg.solve(gram[:, 1:, 1:][pick], noise[pick] / m)
         largest = ratios[:, 0, 0] if size == 2 else np.linalg.eigvals(ratios).real.max(axis=1)
-        return _Statistics(score, np.maximum(gram[:, 0, 0] - along, 0.0), 1 / np.maximum(largest, 1e-12))
+        spare = np.maximum(gram[:, 0, 0] - along, 0.0)
+        return _Statistics(score, spare, 1 / np.maximum(largest, 1e-12), projected, step)
 
     def _tail(self, found: _Statistics, near: float | None) -> Floats:
         spare, df = self.slopes.shape[0] - len(self.positions), min(self.df, 1e12)
@@ -119,6 +132,30 @@ class ReducedForm:
         tails[open_] = _conditional_p(ratio[open_], rank[open_], spare + 1)
         return tails
 
+    def _p_values(self, which: int, b: Floats, variance: Floats, near: float | None) -> Floats:
+        """Return the p-values under one variance.
+
+        The projection stands for a move of the other coefficients to their best values. Far from the estimate it can
+        promise a fit that no move gives, and accept a value that the data reject at 1e-20. So wherever it takes much
+        off, the move is made, and the test with no projection must accept there too. That test has a share of the
+        level which grows with the projection, and so adds little to the size: at the truth the projection is small.
+        """
+        statistics = self._statistics(which, b, variance)
+        p_values = self._tail(statistics, near)
+        doubted = np.flatnonzero((statistics.projected > _SLIGHT_PROJECTION) & (p_values >= (near or 0.0)))
+        if not len(doubted):
+            return p_values
+        share_of_level = np.minimum(statistics.projected[doubted] / _LARGE_PROJECTION, 1.0)
+        moved = b[doubted] + statistics.step[doubted]
+        best = np.zeros(len(doubted))
+        for _ in range(_MOVES):
+            moved /= np.linalg.norm(moved, axis=1, keepdims=True)
+            there = self._statistics(which, moved, variance)
+            best = np.fmax(best, self._tail(there._replace(score=there.score + there.projected), None))
+            moved += there.step
+        p_values[doubted] = np.minimum(p_values[doubted], best / share_of_level)
+        return p_values
+
     def p_values(self, which: int, gaps: Floats, near: float | None = None) -> Floats:
         """For hypotheses that lie these gaps above the estimate. With `near`, only their side of that is right."""
         if not self.estimable:
@@ -126,7 +163,7 @@ class ReducedForm:
         step, found = max((1 << 20) // self.slopes.size // len(self.slopes), 1), []
         for start in range(0, len(gaps), step):
             b = self._combinations(which, gaps[start : start + step])
-            found.append(np.fmax.reduce([self._tail(self._statistics(which, b, v), near) for v in self.variances]))
+            found.append(np.fmax.reduce([self._p_values(which, b, v, near) for v in self.variances]))
         return np.concatenate(found)
 
     def _grid(self, which: int, scale: float) -> Floats:
