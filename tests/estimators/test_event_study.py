@@ -66,6 +66,32 @@ def test_a_cohort_of_one_borrows_the_others_variance():
     assert found.df == pytest.approx(10)
 
 
+def noisy_loner(scale, drift=0.0):
+    """One unit of 25 is treated in the last of 16 periods. Errors are independent, and its own are `scale` as large."""
+    unit, year = np.indices((25, 16)).reshape(2, -1)
+    errors = np.random.default_rng(3).normal(size=len(unit))
+    y = np.where(unit == 0, scale * errors + drift * year, errors)
+    return {"unit": unit, "year": year, "first": np.where(unit == 0, 15, np.nan), "y": y}
+
+
+def test_a_plainly_noisier_cohort_of_one_takes_the_size_of_its_errors_from_its_earlier_periods():
+    data = noisy_loner(6)
+    fit = lw.event_study("y ~ 1", data, **COLUMNS)
+    table = data["y"].reshape(25, 16)
+    own_changes = np.diff(table[0] - table[1:].mean(axis=0))[:-1]
+    others_changes = np.diff(table[1:])
+    ratio = own_changes.var() / (others_changes[:, :-1] - others_changes[:, :-1].mean(axis=0)).var(axis=1).sum() * 23
+    assert fit.average.std_error == pytest.approx(others_changes[:, -1].std(ddof=1) * np.sqrt(ratio))
+    assert fit.average.df < 13
+    assert "noisier" in fit.notes[0]
+
+
+def test_a_steady_drift_is_not_taken_for_noise():
+    level, drifting = (lw.event_study("y ~ 1", noisy_loner(1, drift), **COLUMNS) for drift in (0, 5))
+    assert drifting.average.std_error == pytest.approx(level.average.std_error)
+    assert not any("noisier" in note for note in drifting.notes)
+
+
 def test_a_lone_cluster_of_few_units_borrows_more():
     """Its change is the mean of 2 units, and each other cluster's the mean of 6."""
     data = staggered(cohorts=[1] * 2 + [None] * 60, years=2).with_columns(state=(pl.col("unit") + 4) // 6)

@@ -58,10 +58,16 @@ class Events:
 
     events: Integers  # for each code of a cell, that of its event time; 0 is the reference and the controls
     comparisons: Integers  # for each pair, a code that it shares only with pairs whose mean is fitted with its own
-    periods: int
+    cells: Integers  # for each cohort and period, the code of its cell
+    is_earlier: Flags  # for each cohort and period, whether it is the reference or a cell before treatment
     references: Mapping[str, str]  # the event time of each cohort's reference period
     renamed: Mapping[str, str]  # the column of times to that of periods, where they differ
     notes: tuple[Note, ...]
+
+    @property
+    def periods(self) -> int:
+        """How many periods the study has."""
+        return int(self.cells.shape[1])
 
     def by_period(self, effect: Effect) -> Effect:
         """Return an effect with a level for each period, where it would have one for each date."""
@@ -204,4 +210,6 @@ def learn_events(
         causes={**selection.causes, **{cause: cause for cause in cells.lost}},
     )
     comparisons = np.where(roles.control, 0, np.arange(len(cohorts.firsts)))[:, None] * count + np.arange(count)
-    return Events(events, comparisons.ravel(), count, references, renamed, tuple(notes)), selection
+    is_earlier = cells.references | (cells.free & (event_times < 0))
+    cell_table = cell_of_pair.reshape(present.shape)
+    return Events(events, comparisons.ravel(), cell_table, is_earlier, references, renamed, tuple(notes)), selection

@@ -15,9 +15,8 @@ from leastwise.inference.lone_cohorts import pooled
 from leastwise.model import wald
 from leastwise.model.model import Instrumented, Model, Origin
 from leastwise.variance.clusters.adjusted import CR2
-from leastwise.variance.clusters.liang_zeger import CR0, clustering_advice
+from leastwise.variance.clusters.liang_zeger import clustering_advice
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, leans_on
-from leastwise.variance.robust import HC0
 from leastwise.variance.scores import Scores
 
 
@@ -85,10 +84,6 @@ def _model(
         )
     asked = contrasts_asked(fitted, events)
     covariance = _sharpened(known or vcov.estimate(scores, asked), vcov, scores, asked.singles)
-    if not variance.small_sample and (variance.serial or (variance.robust and scores.influence)):
-        # These do not look at leverage themselves. What least squares cannot see, they cannot either.
-        seen = Vcov(CR0 if vcov.cluster else HC0, vcov.cluster).estimate(scores.least_squares, Contrasts.none(scores.k))
-        covariance = replace(covariance, blind=seen.blind, cause=seen.cause)
     if events and variance is CR2 and covariance.blind is not None:
         covariance = pooled(fitted, vcov, covariance, asked)
     if scores.effects and not (vcov.cluster or variance.serial):

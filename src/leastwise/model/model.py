@@ -127,7 +127,7 @@ class Model:
         """`involved` says which coefficients each contrast draws on. Without it, the contrasts are the coefficients."""
         covariance = self.covariance
         directions, lengths = wald.normalised(contrasts)
-        errors, blind, negative = wald.standard_errors(covariance, directions)
+        errors, blind, negative = wald.standard_errors(covariance, directions, not self.estimates.sigma)
         df, notes = np.full(len(lengths), float(covariance.df)), []
         if covariance.answers and with_df:
             wanted, bounded = ~blind & (lengths > 0), False

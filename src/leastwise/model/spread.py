@@ -60,6 +60,17 @@ def _few_clusters_advice(estimates: Estimates, covariance: Covariance) -> str:
     return "Intervals may be too short; prefer one-way CR2."
 
 
+def _few_periods_notes(estimates: Estimates, covariance: Covariance, effective: Floats) -> list[Note]:
+    """The note on the slopes that rest on only a few of DK's periods, which number one more than its df."""
+    few = np.flatnonzero(effective < min(FEW_CLUSTERS, (covariance.df + 1) / 2))
+    template = (
+        "Few periods bear on {terms}, so DK's errors there are probably too small. If the units are independent, "
+        "cluster by unit."
+    )
+    terms = listed(quoted(estimates.terms[term]) for term in few)
+    return [note("few periods for a term", template, terms=terms)] if few.size else []
+
+
 def few_clusters_notes(
     estimates: Estimates, covariance: Covariance, vcov: Vcov, spread: Spread, shown: Flags | None = None
 ) -> list[Note]:
@@ -69,6 +80,8 @@ def few_clusters_notes(
     slopes = np.arange(estimates.k) >= (estimates.design.formula.intercept and estimates.k > 1)
     judged = slopes & (spread.std_error > 0) & ~spread.blind & (True if shown is None else shown)
     effective = np.where(judged, covariance.effective_clusters, np.inf)
+    if not covariance.clusters:
+        return _few_periods_notes(estimates, covariance, effective)
     few = np.flatnonzero(effective < FEW_CLUSTERS - 1e-6)
     if not few.size:
         return []

@@ -107,7 +107,8 @@ def quadratic(matrix: Floats, directions: Floats) -> tuple[Floats, Floats]:
     return np.einsum("ij,ij->j", matrix @ directions, directions), np.einsum("ij,ij->j", np.abs(matrix) @ sizes, sizes)
 
 
-def standard_errors(covariance: Covariance, directions: Floats) -> Errors:
+def standard_errors(covariance: Covariance, directions: Floats, is_perfect: bool = False) -> Errors:
+    """Return the standard errors of contrasts of length 1. `is_perfect` says that every residual is 0."""
     matrix, (k, count) = covariance.matrix, directions.shape
     ordinary = count > _MANY and covariance.blind is None and not (covariance.floors or covariance.calibration)
     if ordinary and not covariance.quiet and _is_positive(matrix, 1e-8 * matrix.trace()):  # Nothing can cancel.
@@ -126,7 +127,7 @@ def standard_errors(covariance: Covariance, directions: Floats) -> Errors:
     blind, zero = covariance.blind_to(directions), terms <= 1e-26 * np.abs(matrix).max()
     negative, lost = ~zero & (variance < -_CANCELLED * terms), ~zero & (variance <= _CANCELLED * terms)
     # Where the residuals are blind, a variance of 0 says nothing, except in a perfect fit.
-    missing = lost | (blind & (covariance.refuses_blind | zero) & matrix.any())
+    missing = lost | (blind & (covariance.refuses_blind | zero) & (not is_perfect))
     if covariance.calibration:
         working, expected = (quadratic(part, directions)[0] for part in covariance.calibration)
         variance = variance * working / np.where(expected > 0, expected, np.inf)
@@ -160,9 +161,9 @@ def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats
     def because(kind: str, reason: str, **fields: str) -> JointTest:
         return unknown(note(kind, "The test of {test} is not estimable" + reason, test=name, **fields))
 
-    if not q or not covariance.matrix.any():
+    if not q or (not covariance.matrix.any() and covariance.blind is None):
         return unknown()
-    if covariance.refuses_blind and covariance.blind_to_any(directions):
+    if (covariance.refuses_blind or not covariance.matrix.any()) and covariance.blind_to_any(directions):
         return because("blind test", " under {vcov}, because {cause}.", vcov=covariance.name, cause=covariance.cause)
     variance, *others = (directions.T @ matrix @ directions for matrix in (covariance.matrix, *covariance.floors))
     noise = _CANCELLED * max(variance.trace(), np.abs(covariance.matrix).max())

@@ -15,6 +15,7 @@ from leastwise.variance.scores import Scores
 
 # A contrast leans on a direction if more than this share of its squared length lies there.
 LEANING = 1e-14
+_ROUNDING = 1e-20  # the share of the classical variance below which a robust one is rounding error
 POOLED_SHARE = 0.05  # of a contrast's variance, up to which rows of leverage 1 take the pooled variance
 
 
@@ -130,6 +131,8 @@ class Vcov:
         # The working model of sampling weights is about residuals, so other scores take that of precision weights.
         has_other_scores = scores.influence is not None and scores.influence.residuals is None
         covariance = self.variance.compute(scores, asked, replace(self, sampled=False) if has_other_scores else self)
+        if covariance.blind is not None and np.abs(covariance.matrix).max() < _ROUNDING * scores.classical.max():
+            covariance = replace(covariance, matrix=np.zeros_like(covariance.matrix))  # Every direction is blind.
         if self.df == "normal":
             return replace(covariance, df=np.inf, df_label="normal")
         return replace(covariance, df=scores.df_residual, df_label="n - k") if self.df else covariance
@@ -161,19 +164,16 @@ def visible_part(blind: Floats | None, joint: Floats, share: float = LEANING) ->
     return joint if visible.shape == joint.shape else visible
 
 
-def may_be_blind(scores: Scores, meat: Floats) -> bool:
-    """Scores have no part in a blind direction, so a meat of full rank rules one out without a look at leverages."""
-    if not scores.orthonormal:
-        return False
-    spectrum = np.linalg.eigvalsh(meat)
-    if scores.effects:  # A blind direction then lies partly among the effects, and leaves the meat small but not 0.
-        return bool(spectrum[0] < 0.3 * scores.classical[0, 0])
-    return bool(spectrum[0] <= 1e-9 * max(spectrum[-1], scores.classical[0, 0]))
-
-
 def span_of(directions: Floats) -> Floats | None:
     """Columns that are orthonormal, but for their lengths' rounding."""
     return directions / np.linalg.norm(directions, axis=0) if directions.size else None
+
+
+def joined_span(*directions: Floats) -> Floats:
+    """Return orthonormal columns that span all these sets of directions."""
+    axes, sizes, _ = np.linalg.svd(np.hstack(directions), full_matrices=False)
+    spanning: Floats = axes[:, sizes > 1e-6]
+    return spanning
 
 
 def symmetric_power(matrix: Floats, power: float) -> Floats:

@@ -7,6 +7,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError, counted
 from leastwise.notes import note
+from leastwise.variance.blind import with_blind_spots
 from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov
 from leastwise.variance.scores import Scores
 from leastwise.variance.series import Series, Windows
@@ -56,7 +57,9 @@ def _newey_west(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
         template = "With lags for over a quarter of the rows, the standard errors are far too small. Use fewer."
         notes.append(note("many lags", template))
     label = f"HAC (Newey–West, {counted(lags, 'lag')}{f', in order of {vcov.time}' if vcov.time else ''})"
-    return Covariance(vcov.name, label, total * n / scores.df_residual, scores.df_residual, "n - k", notes=tuple(notes))
+    df = scores.df_residual
+    result = Covariance(vcov.name, label, total * n / df, df, "n - k", refuses_blind=True, notes=tuple(notes))
+    return with_blind_spots(result, scores, None, white)
 
 
 HAC = Variance("HAC", _newey_west, serial=True, takes_lags=True)

@@ -9,9 +9,9 @@ from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.errors import counted
 from leastwise.variance.absorbed.expanded import Padded, expanded
+from leastwise.variance.blind import rows_of_leverage_one
 from leastwise.variance.cosines import Cosines
 from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov, answered
-from leastwise.variance.robust import blind_rows
 from leastwise.variance.scores import Scores
 from leastwise.variance.series import Series, Windows
 
@@ -86,7 +86,8 @@ def _har(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
         persistence=rho,
     )
     if np.linalg.eigvalsh(moments.expected)[0] < 1e-9 * moments.working.trace():
-        result = blind_rows(scores.least_squares, result)[0]
+        blind, cause, _ = rows_of_leverage_one(scores.least_squares)
+        result = replace(result, blind=blind, cause=cause)
     return result if vcov.df else answered(Padded(moments, plain.k), asked, result)
 
 

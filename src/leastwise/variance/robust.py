@@ -7,9 +7,9 @@ import numpy as np
 
 from leastwise import kernels
 from leastwise.arrays import Floats
-from leastwise.design.block import Block
 from leastwise.kernels.linear import FULL_LEVERAGE, Linear
-from leastwise.variance.absorbed.corrections import adjusted_groups, blind_spots
+from leastwise.variance.absorbed.corrections import adjusted_groups
+from leastwise.variance.blind import rows_of_leverage_one, with_blind_spots
 from leastwise.variance.covariance import (
     POOLED_SHARE,
     Contrasts,
@@ -17,9 +17,6 @@ from leastwise.variance.covariance import (
     Variance,
     Vcov,
     answered,
-    lone_rows,
-    may_be_blind,
-    span_of,
     whitened,
 )
 from leastwise.variance.hat import Hat, Measured, hat_of, influence_meat
@@ -27,33 +24,12 @@ from leastwise.variance.row_degrees import Known, RowDegrees, bounding, fourth_m
 from leastwise.variance.scores import Scores
 
 
-def blind_rows(scores: Scores, result: Covariance) -> tuple[Covariance, float]:
-    """The result with its rows of leverage 1 named, and the largest leverage among the rest."""
-    if scores.effects:
-        directions, cause = blind_spots(scores, None)
-        return replace(result, blind=directions, cause=cause), 1.0
-    rows, leverage_of = scores.rows, scores.leverage
-
-    def summarise(block: Block) -> tuple[list[float], list[tuple[int, Floats]]]:
-        q = kernels.transform(rows(block))[:-1]
-        leverage = leverage_of(block, q)
-        full = leverage >= FULL_LEVERAGE
-        blind = zip(block.rows.positions[full].tolist(), q.T[full], strict=True)
-        return [leverage[~full].max(initial=0.0)], list(blind)
-
-    largest, blind = scores.sample.total(summarise)
-    if blind:
-        cause = lone_rows(scores.sample, [row for row, _ in blind])
-        result = replace(result, blind=span_of(np.array([q for _, q in blind]).T), cause=cause)
-    return result, max(largest)
-
-
 def _white(corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     """Σ q q′ e², which needs no leverages."""
     df = scores.df_residual
     meat = scores.sandwich(0, np.empty((scores.k, 0)), 0).meat * (scores.n / df if corrected else 1.0)
     result = Covariance(vcov.name, vcov.label, meat, df, "n - k")
-    return blind_rows(scores, result)[0] if may_be_blind(scores, meat) else result
+    return with_blind_spots(result, scores, None, meat)
 
 
 def _any_hat(
@@ -93,7 +69,8 @@ def adjusted_rows(
         meat = influence_meat(sample, hat, scores.influence, power / 2)
     result = Covariance(vcov.name, vcov.label, meat, plain.df_residual, "n - k", refuses_blind=True)
     if (largest := max(leverages)) >= FULL_LEVERAGE:
-        result, largest = blind_rows(plain, result)
+        blind, cause, largest = rows_of_leverage_one(plain)
+        result = replace(result, blind=blind, cause=cause)
     unseen = None
     if pooled and result.blind is not None and not scores.influence and meat.any():
         # The variance of θ under the working model, in the blind directions.

@@ -1,7 +1,7 @@
 """HC2, HC3, CR2, CR3 and the jackknife, as the regression with dummies would have them."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from leastwise.variance.absorbed.adjuster import Adjuster
 from leastwise.variance.absorbed.hat_factors import Factors, scaled_rows
 from leastwise.variance.absorbed.pieces import Piece, Pieces
 from leastwise.variance.absorbed.satterthwaite import AbsorbedDegrees
-from leastwise.variance.absorbed.sweep import LOST, Sweep, Sweeper
+from leastwise.variance.absorbed.sweep import LOST, Sweeper, lost_variance
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, answered, leans_on, lone_rows
 from leastwise.variance.scores import Scores
 
+_CONCENTRATED = 0.1  # the share of a direction of Q that one cluster must hold to be looked at
 _APPROXIMATE = note(
     "approximate leverage",
     "Two effects have many levels, so leverages are approximate. That moves a standard error by under 0.5%.",
@@ -39,19 +40,44 @@ def _sweeper(scores: Scores, clusters: Clusters | None, power: float, sampled: b
     return Sweeper(pieces, Adjuster(factors, power))
 
 
-def _blind(scores: Scores, clusters: Clusters | None, sweep: Sweep) -> tuple[Floats | None, Note]:
-    shares, axes = np.linalg.eigh(sweep.lost)
+def _blind(scores: Scores, clusters: Clusters | None, lost: Floats, groups: list[int]) -> tuple[Floats | None, Note]:
+    """Return the blind directions and their cause, from the part of θ's variance that these groups hide."""
+    shares, axes = np.linalg.eigh(lost)
     if shares[-1] <= LOST:
         return None, Note()
-    lone = sorted(set(sweep.lone))
+    lone = sorted(set(groups))
     cause = clusters.cause(scores.sample, lone) if clusters else lone_rows(scores.sample, lone)
     return axes[:, shares > LOST] * np.sqrt(shares[shares > LOST]), cause
 
 
-def blind_spots(scores: Scores, clusters: Clusters | None) -> tuple[Floats | None, Note]:
-    """What the residuals cannot see, and why."""
+def _lost_in_concentrated(adjuster: Adjuster, piece: Piece) -> tuple[Floats, list[int]]:
+    """Return what a piece's clusters hide, looking only at those that hold much of some direction of Q."""
+    k = adjuster.factors.k
+    q = piece.fields.z[:k]
+    traces = np.bincount(piece.groups, np.einsum("ij,ij->j", q, q))
+    blocks = ((g, q[:, piece.rows_of(np.array([g]))]) for g in np.flatnonzero(traces > _CONCENTRATED))
+    suspects = [g for g, block in blocks if np.linalg.eigvalsh(block @ block.T)[-1] > _CONCENTRATED]
+    if not suspects:
+        return np.zeros((k, k)), []
+    part = piece.take(np.array(suspects))
+    return lost_variance(part, adjuster(part))
+
+
+def blind_spots(
+    scores: Scores, clusters: Clusters | None, concentrated_only: bool = False
+) -> tuple[Floats | None, Note]:
+    """Return what the residuals cannot see, and why.
+
+    A direction that lies in one cluster keeps most of its length there once the effects are taken out. Looking only at
+    such clusters is many times as fast, and misses only a share of a contrast too small to matter to its error.
+    """
     sweeper = _sweeper(scores.least_squares, clusters, 0.5)
-    return _blind(scores, clusters, sweeper.refined(sweeper.run(Contrasts.none(scores.least_squares.k))))
+    if concentrated_only:
+        factors = sweeper.adjuster.factors
+        exact = Adjuster(replace(factors, solves=not factors.effects.exact), 0.5)
+        return _blind(scores, clusters, *reduce(add, sweeper.pieces.map(partial(_lost_in_concentrated, exact))))
+    sweep = sweeper.refined(sweeper.run(Contrasts.none(scores.least_squares.k)))
+    return _blind(scores, clusters, sweep.lost, sweep.lone)
 
 
 def adjusted_groups(
@@ -67,7 +93,7 @@ def adjusted_groups(
     sweeper, plain = _sweeper(scores, clusters, power, vcov.sampled), scores.least_squares
     sweep = sweeper.refined(sweeper.run(asked))
     meat = scores.influence.bread @ sweep.meat @ scores.influence.bread.T if scores.influence else sweep.meat
-    blind, cause = _blind(scores, clusters, sweep)
+    blind, cause = _blind(scores, clusters, sweep.lost, sweep.lone)
     if vcov.sampled and blind is not None:  # What the residuals cannot see does not depend on the working model.
         blind, cause = blind_spots(scores, clusters)
     notes = (_APPROXIMATE,) * sweeper.adjuster.guessed

@@ -178,7 +178,7 @@ class Factors:
         effects, (_, basis, columns, values, *_) = self.effects, piece.fields
         places, entries = effect_entries(effects.whitening, piece.levels(), basis, columns, values)
         width = effects.whitening[0].size + effects.layout.starts[-1]
-        return Cells(piece.bounds, np.zeros((1, basis.shape[1])), np.vstack(places), np.vstack(entries), width)
+        return Cells(piece.bounds, np.zeros((1, columns.shape[1])), np.vstack(places), np.vstack(entries), width)
 
     def _raw(self, piece: Piece) -> Any:
         effects, fields = self.effects, piece.fields

@@ -37,6 +37,14 @@ class Sweep(NamedTuple):
     loadings: list[tuple[Floats, Floats]]  # where clusters are few: Γ_g with C = I, and [B̃ Q]′P_g, B̃ orthonormal
 
 
+def lost_variance(piece: Piece, adjusted: Adjusted) -> tuple[Floats, list[int]]:
+    """Return the part of θ's variance that a piece's residuals cannot see, and the groups that hide it."""
+    if adjusted.lost is None:
+        return np.zeros((len(adjusted.p),) * 2), []
+    groups = np.unique(piece.groups[(adjusted.lost**2).sum(axis=0) > LOST])
+    return adjusted.lost @ adjusted.lost.T, piece.names[groups].tolist()
+
+
 def _block_diagonal(*blocks: Floats) -> Floats:
     """SciPy's takes longer than the rest of a small sweep."""
     ends = np.cumsum([block.shape for block in blocks], axis=0)
@@ -99,12 +107,8 @@ class Sweeper:
         gram, scored = sums.T @ sums, len(column)
         meat, gammas = gram[:scored, :scored], gram[scored:, scored:]
         squares, bounds = (((part @ tests) * tests).sum(axis=0) for part in np.hsplit(gammas[:count], [count]))
-        lost, lone, doubts = np.zeros((k, k)), [], np.zeros((3, k))
-        if found.lost is not None:
-            lost, lone = (
-                found.lost @ found.lost.T,
-                piece.names[np.unique(piece.groups[(found.lost**2).sum(axis=0) > LOST])].tolist(),
-            )
+        lost, lone = lost_variance(piece, found)
+        doubts = np.zeros((3, k))
         if (doubt := found.doubt) is not None:
             own = piece.sums(Linear.of(fields.z[:k]), np.arange(k), np.arange(k)).T
             doubts = np.array([doubt.sum(axis=1), np.vecdot(doubt, doubt), np.vecdot(doubt, doubt / (own + 1e-300))])

@@ -14,7 +14,7 @@ from leastwise.design.sample import Sample
 from leastwise.execution.reduction import Reduction
 from leastwise.variance.clustering import FEW_CELLS, Clusters, cell_keys, cells_that_recur
 from leastwise.variance.clusters.adjusted import adjusted_clusters
-from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov
+from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov, joined_span
 from leastwise.variance.robust import HC3
 from leastwise.variance.scores import Scores
 
@@ -62,8 +62,7 @@ def _cr3(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
         return a
     (b,), blind = others, None
     if unseen := [part.blind for part in (a, *others) if part.blind is not None]:
-        axes, sizes, _ = np.linalg.svd(np.hstack(unseen), full_matrices=False)
-        blind = axes[:, sizes > 1e-6]
+        blind = joined_span(*unseen)
     effective = np.array([a.effective_clusters, b.effective_clusters])
     return replace(
         a,

@@ -1,6 +1,5 @@
 """Cluster-robust variances from sums of scores: CR0 and CR1 (Liang and Zeger 1986), one-way and two-way."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,11 +12,9 @@ from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.sums import GroupSums
 from leastwise.kernels.linear import Linear
 from leastwise.notes import Note, note
-from leastwise.variance.absorbed.corrections import blind_spots
+from leastwise.variance.blind import with_blind_spots
 from leastwise.variance.clustering import FEW_CELLS, Clusters, cell_keys, cells_that_recur, group_sums
-from leastwise.variance.clusters.leverage import ClusterLeverage
-from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov, may_be_blind
-from leastwise.variance.hat import hat_of
+from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov
 from leastwise.variance.scores import Scores, summable
 
 _FEWEST_UNITS = 8
@@ -122,15 +119,8 @@ def _estimate(corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> 
         effective_clusters=np.min(effective, axis=0) if scores.orthonormal else None,
         scarcer_ways=tuple(np.argmin(effective, axis=0).tolist()) if len(ways) > 1 else (),
     )
-    for way, own in zip(ways, meats, strict=True):
-        if may_be_blind(scores, own):
-            blind, cause = (
-                blind_spots(scores, way)
-                if scores.effects
-                else ClusterLeverage(scores.sample, hat_of(scores), way).blind()
-            )
-            if blind is not None:
-                return replace(result, blind=blind, cause=cause)
+    for way, own_meat in zip(ways, meats, strict=True):
+        result = with_blind_spots(result, scores, way, own_meat)
     return result
 
 
