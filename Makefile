@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml setup.py $(wildcard src/leastwise/kernels/*.[ch])
 
-.PHONY: demo test lint sanitize oldest bench clean
+.PHONY: demo test grid lint sanitize oldest bench clean
 
 demo: .venv/.package
 	$(BIN)/leastwise ols "testscr ~ str" example:caschool --vcov HC1
@@ -11,6 +11,12 @@ demo: .venv/.package
 test: lint
 	$(BIN)/pytest -q
 	LEASTWISE_KERNEL=blas $(BIN)/pytest -q $(addprefix tests/,kernels design variance estimators model inference diagnostics)
+
+# A long run of the property-based grid. A failure prints the SEED and CASE that run it alone.
+SEED ?= 1
+COUNT ?= 1000
+grid: .venv/.test
+	GRID_SEED=$(SEED) GRID_COUNT=$(COUNT) GRID_CASE=$(CASE) $(BIN)/pytest -q tests/grid/test_grid.py
 
 lint: .venv/.test
 	$(BIN)/ruff check .

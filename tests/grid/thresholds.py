@@ -1,0 +1,55 @@
+"""The sizes at which the source takes another route to the same result, and values that put a small table past them."""
+
+import sys
+from contextlib import contextmanager
+from importlib import import_module
+
+import pytest
+
+THRESHOLDS = {
+    "absorb.sorting.BATCH_ROWS": 64,
+    "absorb.equations._EDGES": 10,
+    "design.groupings._TABLED": 4,
+    "design.sample._COPIED_ROWS": 0,
+    "design.sample.KEPT_VALUES": 0,
+    "design.slots._FEWEST_SAVED": 1,
+    "estimators.solver._CHEAP_VALUES": 0,
+    "inference.batch._WORTH_SHARING": 0,
+    "kernels.sparse._MOST_FILL": 0,
+    "sources.cells.levels.RUN": 64,
+    "sources.cells.levels._DENSE": 2,
+    "sources.files.file_table._LARGE_BYTES": 0,
+    "sources.files.records.BLOCK_BYTES": 4096,
+    "sources.files.stata_records._BYTES": 8192,
+    "sources.files.statistical._CELLS": 1024,
+    "sources.frames.libraries._COPIED_CELLS": 0,
+    "sources.frames.memory._COPIED_BYTES": 0,
+    "sources.store.HELD_BYTES": 0,
+    "variance.absorbed.adjuster._MANY": 3,
+    "variance.absorbed.hat_factors._NARROW": 0,
+    "variance.absorbed.sweep._KEPT": 0,
+    "variance.clustering.FEW_CELLS": 0,
+    "variance.clusters.leverage._SMALL": 0,
+    "variance.hat._IN_CACHE": 1024,
+    "variance.row_pairs._BAND": 16,
+    "variance.series._PIECE": 64,
+    "variance.squares._NARROW": 0,
+    "variance.squares._WIDE": 0,
+}
+MOST_ROWS = 1100  # A larger table would take long in such small pieces.
+
+
+@contextmanager
+def moved(case):
+    """A context in which about half of the thresholds are moved, also in the modules that import them."""
+    with pytest.MonkeyPatch.context() as patch:
+        for path, value in THRESHOLDS.items():
+            if len(case.table.values) > MOST_ROWS or case.dealer.chance(path, 0.5):
+                continue
+            home, _, name = f"leastwise.{path}".rpartition(".")
+            usual = getattr(import_module(home), name)
+            modules = [home] if name.startswith("_") else [key for key in sys.modules if key.startswith("leastwise.")]
+            for module in modules:
+                if getattr(sys.modules[module], name, None) is usual:
+                    patch.setattr(sys.modules[module], name, value)
+        yield

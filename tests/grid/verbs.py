@@ -1,0 +1,118 @@
+"""Every public verb, and every member of a fit, as a function of a trial.
+
+A key starts with the public name. What follows a space tells several calls of it apart.
+"""
+
+import pickle
+from operator import attrgetter
+
+import numpy as np
+
+import leastwise as lw
+
+SAMPLE = ("where", "weights", "sampling_weights", "freq_weights", "cluster", "panel", "time", "step", "vcov", "lags")
+ATTRIBUTES = """absorbed adj_r_squared aic aliased average bic clusters coef df df_residual dropped_rows durbin_watson
+    f_test formula instruments n notes p_value pre_trend r_squared r_squared_within se sigma ss_explained ss_residual
+    ss_total statistic vcov""".split()  # noqa: SIM905
+
+
+def _covariance(trial):
+    terms = list(trial.fit.coef)
+    return {a: dict(zip(terms, row, strict=True)) for a, row in zip(terms, trial.fit.covariance, strict=True)}
+
+
+def _joint_test(trial):
+    """That x does not matter in any of its terms."""
+    terms = [term for term in trial.fit.coef if term == "x" or "x:" in term or "x^2" in term]
+    return trial.fit.test(", ".join(f"`{term}` = 0" for term in terms or ["x"]))
+
+
+def _back_transformed(trial):
+    is_in_logs = trial.case.model.outcome.startswith("log")
+    return trial.fit.predict(trial.new, "confidence", back_transform="smearing" if is_in_logs else None)
+
+
+def _many(trial):
+    formulas = [trial.formula, trial.formula.replace(trial.case.model.outcome, "w", 1)]
+    return lw.many(formulas, trial.data, **trial.options_among(*SAMPLE))
+
+
+def _saved(trial):
+    trial.fit.save(trial.folder / "model.json", effects=bool(trial.case.model.effects))
+    return lw.load(trial.folder / "model.json")
+
+
+# What these return is compared, number by number, between cases that must agree.
+ANSWERS = {
+    **{f"fit.{name}": attrgetter(f"fit.{name}") for name in ATTRIBUTES},
+    "fit.covariance": _covariance,
+    "fit.fitted": lambda t: np.sort(t.fit.fitted),
+    "fit.residuals": lambda t: np.sort(t.fit.residuals),
+    "fit.leverage": lambda t: np.sort(t.fit.leverage),
+    "fit.augment": lambda t: t.fit.augment(dropped=True),
+    "fit.summary": lambda t: t.fit.summary(),
+    "fit.conf_int": lambda t: t.fit.conf_int(0.8),
+    "fit.tidy": lambda t: t.fit.tidy(),
+    "fit.glance": lambda t: t.fit.glance(),
+    "fit.effects": lambda t: t.fit.effects(),
+    "fit.test": lambda t: t.fit.test("x = 0.5", "greater"),
+    "fit.test joint": _joint_test,
+    "fit.estimate": lambda t: t.fit.estimate("exp(x) / 2"),
+    "fit.slopes": lambda t: t.fit.slopes(),
+    "fit.slopes by": lambda t: t.fit.slopes("x", by="h", data=t.data),
+    "fit.means": lambda t: t.fit.means(),
+    "fit.means at": lambda t: t.fit.means(at={"x": [-1, 1]}),
+    "fit.predict": lambda t: t.fit.predict(t.new),
+    "fit.predict mean": _back_transformed,
+    "fit.predict row": lambda t: t.fit.predict(t.new, "prediction"),
+    "fit.prediction_error": lambda t: t.fit.prediction_error(),
+    "fit.prediction_error new": lambda t: t.fit.prediction_error(t.new),
+    "fit.with_vcov": lambda t: t.fit.with_vcov("CR2", cluster="h" if t.case.model.is_series else "unit", data=t.data),
+    "fit.compare_vcov": lambda t: t.fit.compare_vcov(),
+    "fit.check": lambda t: t.fit.check(),
+    "fit.sensitivity": lambda t: t.fit.sensitivity("x"),
+    "compare": lambda t: lw.compare(t.short, t.fit),
+    "omitted": lambda t: lw.omitted(t.short_formula, t.formula, t.data, **t.options_among(*SAMPLE)),
+    "many": _many,
+    "many by": lambda t: lw.many("y ~ x + size", t.data, by="h", **t.options_among(*SAMPLE)).tidy(adjust="holm"),
+    "descriptives": lambda t: lw.descriptives(
+        t.data, ["y", "count", "flag", "C(g)"], by="h", **t.options_among(*SAMPLE)
+    ),
+    "correlations": lambda t: lw.correlations(t.data, ["y", "x", "single", "count"], **t.options_among("where")),
+}
+
+# These fit many models each, so that a comparison asks only some of them.
+SLOW = ("fit.compare_vcov", "fit.check", "fit.with_vcov", "compare", "omitted", "many", "many by", "descriptives")
+
+PLOTS = ("fit", "added-variable", "residuals", "scale-location", "qq", "influence", "diagnostics", "coefficients")
+
+# These draw, write, describe the source itself or use random numbers. They are called, and not compared.
+DISPLAYS = {
+    **{
+        f"fit.plot {kind}": lambda t, kind=kind: t.fit.plot(kind, x="x" if kind in PLOTS[:2] else None)
+        for kind in PLOTS
+    },
+    "fit.plot": lambda t: t.fit.plot(path=t.folder / "plot.svg"),
+    "fit.report": lambda t: t.fit.report(t.folder / "report.html"),
+    "fit.explain": lambda t: t.fit.explain(),
+    "fit.equation": lambda t: t.fit.equation(format="latex"),
+    "fit.simulate": lambda t: t.fit.simulate(reps=20, seed=1),
+    "fit.test wild": lambda t: t.fit.test("x = 0", method="wild", reps=99, seed=1),
+    "fit.model": lambda t: t.fit.model.summary,
+    "fit.save": _saved,
+    "load": _saved,
+    "Fit": lambda t: pickle.loads(pickle.dumps(t.fit)),
+    "table": lambda t: lw.table([t.short, t.fit], stars=True),
+    "Latex": lambda t: lw.table([t.fit], labels={"x": lw.Latex(r"$\xi$", "xi")}, below="conf_int"),
+    "plot_coefficients": lambda t: lw.plot_coefficients([t.short, t.fit]),
+    "read": lambda t: lw.read(t.data),
+    "describe": lambda t: lw.describe(t.data),
+    "describe by": lambda t: lw.describe(t.data, by="g"),
+    "descriptives of all": lambda t: lw.descriptives(t.data),
+    "correlations of all": lambda t: lw.correlations(t.data),
+    "scatter": lambda t: lw.scatter(t.data, "period", "y", by="g", **t.options_among("where")),
+    "histogram": lambda t: lw.histogram(t.data, "count", by="rank", **t.options_among("where")),
+    "example": lambda t: lw.example("grunfeld"),
+    "codebook": lambda t: [lw.codebook(), lw.codebook("grunfeld")],
+    "simulate": lambda t: [lw.simulate(), lw.simulate("staggered-adoption", reps=20, seed=t.case.dealer.number)],
+}
