@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from naive import close
 
 import leastwise as lw
 from leastwise.model.ranges import rounded_outward
@@ -34,6 +35,26 @@ def earners():
     income = random.lognormal(10, 0.5, 400)
     age = random.uniform(18, 90, 400)
     return {"income": income, "age": age, "y": age + income * random.normal(size=400)}
+
+
+def numbers_in(value):
+    if isinstance(value, dict):
+        return numbers_in(list(value.values()))
+    if isinstance(value, list):
+        return [number for item in value for number in numbers_in(item)]
+    return [value] if isinstance(value, float) else []
+
+
+@pytest.mark.parametrize("formula", ["y ~ income + age", "y ~ log(income) * scale(age)", "y ~ poly(income, 2)"])
+def test_no_number_is_a_rows(formula, earners, tmp_path):
+    fit = lw.ols(formula, earners)
+    fit.save(tmp_path / "m.json")
+    assert fit.model.predictive.noise.features
+    income = earners["income"]
+    rows = np.concatenate([*earners.values(), np.log(income), income**2, fit.fitted, fit.residuals])
+    saved = np.array(numbers_in(json.loads((tmp_path / "m.json").read_text())))
+    assert not np.isclose(saved[:, None], rows, 1e-9, 0).any()
+    close(lw.load(tmp_path / "m.json").predict(earners)["fit"], fit.fitted)
 
 
 def test_only_a_live_model_knows_the_exact_range(earners, tmp_path):

@@ -181,8 +181,12 @@ class Prediction:
         if wanted.interval:
             low, high = model.ends(result[0], spread._replace(std_error=result[1]), wanted.level)
             if wanted.interval == "prediction":
-                margin = self._margin(padded, fit, std_error**2, spread.df, contrasts)
-                low, high = np.fmin(low, fit - margin), np.fmax(high, fit + margin)
+                if self._two_values:
+                    least, greatest = (np.where(np.isnan(fit), np.nan, value) for value in self._two_values)
+                else:
+                    margin = self._margin(padded, fit, std_error**2, spread.df, contrasts)
+                    least, greatest = fit - margin, fit + margin
+                low, high = np.fmin(low, least), np.fmax(high, greatest)
             result += [low, high]
         return self._back.in_levels(result) if wanted.back_transform else result
 
@@ -193,6 +197,11 @@ class Prediction:
         self._notes[note("no errors", template)] = None
         result = [fit + self._factor(block, fit)[0], np.full(len(fit), np.nan)]
         return self._back.in_levels(result) if self.wanted.back_transform else result
+
+    @property
+    def _two_values(self) -> tuple[float, float] | None:
+        """Of an outcome that has no others. An interval holds both, as a line cannot show that either is rare."""
+        return self.model.predictive.two_values if self.wanted.modelled(self.model) else None
 
     def _margin(self, block: Block, fit: Floats, variance: Floats, df: Floats, contrasts: Floats) -> Floats:
         """Half the width of the interval for a new row, from the mean's variance and degrees of freedom."""
@@ -248,7 +257,8 @@ class Prediction:
         estimates, covariance = self.model.estimates, self.model.covariance
         weight = " or no weight" if self.builder.selection.weights else ""
         lag = " or lag" if "lag" in self.builder.selection.causes.values() else ""
-        instead = " The prediction interval uses the classical one." if self.wanted.interval == "prediction" else ""
+        has_margin = self.wanted.interval == "prediction" and not self._two_values
+        instead = " The prediction interval uses the classical one." if has_margin else ""
         templates = {
             "missing": "No prediction for {rows} with a missing input" + f"{lag}{weight}.",
             "outside": "Extrapolating in {rows}, beyond the range of {ranges}.",

@@ -1,5 +1,6 @@
 """What prediction needs to know about the sample, found in one pass when it is first wanted."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ class Predictive:
     noise: NoiseModel
     quantiles: tuple[float, ...] | None  # of the standardised residuals' sizes, at LEVELS; format 1 has none
     exposed_rows: int  # of leverage 1, which the estimates and their variance give away
+    two_values: tuple[float, float] | None = None  # of an outcome that has no others
 
 
 def logarithm_of(design: Design) -> str | None:
@@ -45,7 +47,28 @@ def thinning(rows: int, most: int) -> Callable[[Block], Flags]:
     return lambda block: block.rows.scrambled <= threshold
 
 
-_Summary = tuple[Floats, list[Floats], int]
+_Summary = tuple[Floats, list[Floats], int, list[dict[float, float] | None]]
+
+
+def _tally_of_two(block: Block) -> dict[float, float] | None:
+    """How many rows have each value of the outcome, or None if it has more than two."""
+    outcome = block.observed[-1]
+    ends = {float(end): outcome == end for end in (outcome.min(), outcome.max())}
+    if sum(map(np.count_nonzero, ends.values())) < len(outcome):
+        return None
+    return {end: float(block.times[rows].sum()) for end, rows in ends.items()}
+
+
+def _two_values(tallies: list[dict[float, float] | None]) -> tuple[float, float] | None:
+    counts: Counter[float] = Counter()
+    for tally in tallies:
+        if tally is None:
+            return None
+        counts.update(tally)
+    # A value that occurs once is one person's, and a sign that there are others to come.
+    if len(counts) != 2 or (min(counts.values()) < 2 and counts.keys() != {0, 1}):
+        return None
+    return min(counts), max(counts)
 
 
 def ranges_of(fitted: Estimation) -> dict[str, tuple[float, float]]:
@@ -84,10 +107,11 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
             smear,
             [picked],
             int(np.count_nonzero((np.abs(q[:, np.flatnonzero(leverage >= FULL_LEVERAGE)]) > 1e-9).any(axis=0))),
+            [_tally_of_two(block)],
         )
 
     def finish(summary: _Summary) -> Predictive:
-        smear, pieces, exposed = summary
+        smear, pieces, exposed, tallies = summary
         rows = np.hstack(pieces)
         rows = rows.compress(~np.isnan(rows[-3]), axis=1)
         variables, (squares, shares, times) = rows[:-3], rows[-3:]
@@ -100,6 +124,7 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
         noise = fit_noise(variables, squares, worth, variance)
         quantiles = tail_quantiles(squares / noise.variance(list(variables)), shares) if variance and rows.size else ()
         rounded = {name: rounded_outward(*ends) for name, ends in ranges.items()}
-        return Predictive(rounded, float(smear[0, 2]), spread, noise, quantiles, exposed)
+        two_values = _two_values(tallies) if variance else None
+        return Predictive(rounded, float(smear[0, 2]), spread, noise, quantiles, exposed, two_values)
 
     return fitted.sample.in_cache.run(Reduction(summarise, finish=finish))
