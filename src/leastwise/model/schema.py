@@ -1,6 +1,6 @@
 """The saved form of a model, field by field. A change here is a change of format, and needs a migration.
 
-Nothing may come from a single row of the data, but for the ends of each regressor's range, and quantiles of the
+Nothing may come from a single row of the data, but for a spline's knots, and quantiles of the standardised
 residuals' sizes. A field with a default is one that format 1 lacks.
 """
 
@@ -138,6 +138,7 @@ class ReducedForm(Struct):
 class Noise(Struct):
     features: tuple[tuple[Count, Annotated[int, Meta(ge=0, le=4)], float, float], ...]
     coefficients: tuple[float, ...]
+    bounds: tuple[float, float] = (-math.inf, math.inf)
 
 
 class Predictive(Struct):
@@ -147,6 +148,7 @@ class Predictive(Struct):
     noise: Noise
     exposed_rows: Count
     quantiles: tuple[float, ...] | None = None
+    two_values: tuple[float, float] | None = None
 
 
 class Effects(Struct):

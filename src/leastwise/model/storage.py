@@ -234,7 +234,7 @@ def _predictive(saved: schema.Predictive, design: Design) -> Predictive:
     if saved.quantiles and len(saved.quantiles) != len(LEVELS):
         raise ValueError("the quantiles do not fit their levels")
     ranges = {name: saved.ranges[name] for name in number_columns(design)}
-    return _built(Predictive, saved, ranges=ranges, noise=NoiseModel(features, saved.noise.coefficients))
+    return _built(Predictive, saved, ranges=ranges, noise=_built(NoiseModel, saved.noise, features=features))
 
 
 def _effects(saved: schema.Effects, design: Design) -> Effects:
