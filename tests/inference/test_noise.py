@@ -68,3 +68,14 @@ def test_a_plots_band_holds_both_values_and_the_textbooks_formula_stays():
 def test_other_outcomes_are_not_taken_to_have_two_values(y, any_blocks):
     low, high = ends(lw.ols("y ~ 1", {"y": y}), {"y": [0]})
     close((low + high) / 2, [np.mean(y)])
+
+
+def test_few_rows_with_counts_give_the_band_of_the_rows_repeated():
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 5, 15)
+    y = x + x**2 * random.normal(size=15)
+    counts = random.integers(10, 20, 15)
+    counted = lw.ols("y ~ x", {"x": x, "y": y, "f": counts}, freq_weights="f")
+    repeated = lw.ols("y ~ x", {"x": x.repeat(counts), "y": y.repeat(counts)})
+    new = {"x": [1.5, 4.5]}
+    np.testing.assert_allclose(counted.predict(new, "prediction"), repeated.predict(new, "prediction"), rtol=1e-6)

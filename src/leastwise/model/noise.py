@@ -168,7 +168,7 @@ def fit_noise(variables: Floats, squares: Floats, times: Floats, variance: float
         return constant
     mean = float(np.average(squares, weights=times))
     ratios = np.maximum(squares / mean, 1e-8)
-    rows = min(len(times), times.sum())
+    rows = float(times.sum())
     one = np.ones(len(ratios))
     fits: dict[tuple[Feature, ...], tuple[Floats, float, float]] = {}
 
