@@ -195,3 +195,11 @@ def test_clusters_that_leave_next_to_no_degrees_of_freedom_rule_out_no_value():
     z, v, u, e = np.random.default_rng(5).normal(size=(4, 50))
     data = {"y": z + 2 * u + e, "x": z + u, "z": z, "v": v, "c": np.repeat([0, 1, 2], [40, 8, 2])}
     assert lw.iv("y ~ [x ~ z + v] | c", data, cluster="c").instruments.anderson_rubin == ((-np.inf, np.inf),)
+
+
+def test_with_next_to_no_degrees_of_freedom_the_set_has_no_gaps_of_rounding():
+    random = np.random.default_rng(0)
+    z, z2, error, noise = random.normal(size=(4, 60))
+    d = z + z2 + error + noise
+    data = {"y": d + error, "d": d, "z": z, "z2": z2, "c": np.arange(60) % 2}
+    assert lw.iv("y ~ [d ~ z + z2]", data, cluster="c").instruments.anderson_rubin == ((-np.inf, np.inf),)

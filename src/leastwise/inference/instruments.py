@@ -151,7 +151,7 @@ def _anderson_rubin(
     parts = at_estimate, regress("AR", vcov, residual - unit * regressor), first
     hotelling = (test.df_den + q - 1) / test.df_den if at_estimate.covariance.joint else 1.0
     critical = q * f_critical_value(q, test.df_den, level) * hotelling
-    if not critical < 1e100:  # There are next to no degrees of freedom.
+    if not critical < 1e8:  # There are next to no degrees of freedom, and rounding alone would place any gap.
         return ((-np.inf, np.inf),)
     # At β = b + t·unit, the test accepts where critical·V(t) − g(t)g(t)′ = A + Bt + Ct² has no negative eigenvalue,
     # for any one of the variances.
