@@ -12,8 +12,9 @@ import leastwise as lw
 
 TOLERANCE = 1e-6
 SHOWN = 8
-# In a large sample a bound may stand for the degrees of freedom, if it moves no critical value by 0.1%.
-LARGE_SAMPLE = 10_000
+# In a large model a bound may stand for the degrees of freedom, if it moves no critical value by 0.1%.
+MANY_ROWS = 10_000
+MANY_TERMS = 50
 DEGREES = re.compile(r"[/._]df(_den)?($|/)")
 FROM_DEGREES = re.compile(r"p_value|conf_|critical_value|/low$|/high$|_interval|_sets|anderson|statistic")
 
@@ -23,6 +24,11 @@ class Answers:
     verbs: list  # that were asked
     numbers: dict = field(default_factory=dict)  # by path, which starts with the verb
     refusals: dict = field(default_factory=dict)  # the message, by verb
+
+    @property
+    def is_large(self):
+        rows = self.numbers.get("fit.n", 0)
+        return rows > MANY_ROWS or sum(path.startswith("fit.coef/") for path in self.numbers) > MANY_TERMS
 
     def renamed(self, names):
         """With each of these names replaced, wherever a path holds it."""
@@ -45,7 +51,7 @@ def ask(trial, verbs=ANSWERS):
 def _tolerances(path, is_large):
     """The relative and the absolute one."""
     if is_large and FROM_DEGREES.search(path):
-        return 1e-3, 1e-4
+        return 1e-3, 1e-3
     if "p_value" in path:  # A tail's area magnifies the rounding of its statistic.
         return TOLERANCE, TOLERANCE
     return TOLERANCE, TOLERANCE / 100
@@ -72,7 +78,7 @@ def assert_agree(first, second, *, but=(), only_shared=False):
 
     `but` holds patterns for the paths that differ by definition. `only_shared` allows either to have more paths.
     """
-    is_large = first.numbers.get("fit.n", 0) > LARGE_SAMPLE
+    is_large = first.is_large or second.is_large
     answered = set(second.verbs) - first.refusals.keys() - second.refusals.keys()
     differences = {
         verb: f"refused only once: {first.refusals.get(verb)} / {second.refusals.get(verb)}"

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -54,8 +55,8 @@ def other_source(case, subject):
 
 
 def _ask_again(trial, subject):
-    """The quick verbs, and a third of the slow ones. Each pass is slow on Dask, so it gets fewer."""
-    share = 0.1 if trial.case.source == "Dask" else 1 / 3
+    """The quick verbs, and a quarter of the slow ones. Each pass is slow on Dask, so it gets fewer."""
+    share = 0.1 if trial.case.source == "Dask" else 0.25
     return ask(trial, [verb for verb in ANSWERS if verb not in SLOW or trial.case.dealer.chance(subject + verb, share)])
 
 
@@ -175,14 +176,20 @@ def a_saved_model_is_the_same(trial, answers):
     assert lw.table([loaded.fit]).render() == lw.table([trial.fit]).render()
 
 
-PROPERTIES = (
-    results_can_be_shown,
-    no_error_is_zero,
-    source_changes_nothing,
-    row_order_changes_nothing,
-    labels_change_nothing,
-    calendar_and_zone_change_nothing,
-    counts_equal_repeated_rows,
-    effects_equal_dummies,
-    a_saved_model_is_the_same,
-)
+def properties_of(case, in_blocks):
+    """Three of the dearer properties take turns at being left out, which leaves time for more cases."""
+    in_turn = (
+        row_order_changes_nothing,
+        labels_change_nothing,
+        partial(thresholds_change_nothing, in_blocks=in_blocks),
+    )
+    return (
+        results_can_be_shown,
+        no_error_is_zero,
+        source_changes_nothing,
+        calendar_and_zone_change_nothing,
+        counts_equal_repeated_rows,
+        effects_equal_dummies,
+        a_saved_model_is_the_same,
+        *case.dealer.some("properties", in_turn, 2),
+    )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from grid import calendars
 
-# Both sides of the source's thresholds on rows. `properties.THRESHOLDS` brings the dearer ones down to small tables.
+# Both sides of the source's thresholds on rows. `thresholds.py` brings the dearer ones down to small tables.
 SMALL_SIZES = (60, 90, 120, 160, 200, 260, 340)
 LARGE_SIZES = (490, 520, 990, 1060, 1950, 2100, 4000, 4200, 5200, 19_500, 20_600, 32_000, 33_600)
 

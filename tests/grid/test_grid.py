@@ -10,7 +10,7 @@ import pytest
 from grid import calendars, models, sources, tables
 from grid.agreement import ask
 from grid.cases import Trial, draw_case
-from grid.properties import PROPERTIES, other_source, shown_verbs, thresholds_change_nothing
+from grid.properties import other_source, properties_of, shown_verbs
 from grid.verbs import ANSWERS, DISPLAYS
 
 import leastwise as lw
@@ -40,9 +40,8 @@ def test_case(number, refusals, in_blocks):
         answers = ask(trial)
         refusals[number] = set(answers.refusals)
         if "fit.coef" not in answers.refusals:
-            for holds in PROPERTIES:
+            for holds in properties_of(case, in_blocks):
                 holds(trial, answers)
-            thresholds_change_nothing(trial, answers, in_blocks)
 
 
 @whole_run

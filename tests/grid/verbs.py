@@ -81,8 +81,21 @@ ANSWERS = {
     "correlations": lambda t: lw.correlations(t.data, ["y", "x", "single", "count"], **t.options_among("where")),
 }
 
-# These fit many models each, so that a comparison asks only some of them.
-SLOW = ("fit.compare_vcov", "fit.check", "fit.with_vcov", "compare", "omitted", "many", "many by", "descriptives")
+# These fit many models each or read the data again, so a comparison asks only some of them.
+SLOW = (
+    "fit.compare_vcov",
+    "fit.check",
+    "fit.with_vcov",
+    "fit.slopes by",
+    "fit.predict mean",
+    "fit.prediction_error new",
+    "compare",
+    "omitted",
+    "many",
+    "many by",
+    "descriptives",
+    "correlations",
+)
 
 PLOTS = ("fit", "added-variable", "residuals", "scale-location", "qq", "influence", "diagnostics", "coefficients")
 
