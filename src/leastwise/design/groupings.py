@@ -188,7 +188,8 @@ def averaged_grouping(
     passes: Passes[Rows] = Passes(table, executor, partial(_selected, selection, []), BLOCK_ROOM)
     sizes = passes.total(lambda rows: np.bincount(grouping.key(rows.codes), minlength=len(sets)))
     used = sizes > 0
-    return replace(grouping, lookup=used.cumsum(dtype=np.int32) - 1, sizes=sizes[used], averaged=sets[used])
+    lookup = np.where(used, used.cumsum(dtype=np.int32) - 1, np.int32(-1))
+    return replace(grouping, lookup=lookup, sizes=sizes[used], averaged=sets[used])
 
 
 def _simplest(anchors: Floats) -> Floats:
