@@ -61,6 +61,14 @@ def _step(option: str, value: object) -> str:
     return value
 
 
+def _method(option: str, value: object) -> str | None:
+    """Return a fit's method of testing. The names of the defaults give None."""
+    method = choice(option, value, ("shrunk", "hotelling", "robust", "wald", "wild"))
+    if method == "wild":
+        raise LeastwiseError("The wild bootstrap applies to a hypothesis. Give method='wild' to test.")
+    return method if method in ("hotelling", "wald") else None
+
+
 # These have a say in which rows are used, and are the fields of `Sampling`.
 SAMPLING: Options = {
     "cluster": Option(list[str], "COLUMN", "Cluster by this column. Give it twice for two-way clusters.", column_names),
@@ -77,6 +85,12 @@ SAMPLING: Options = {
 VARIANCE: Options = {
     "vcov": Option(str, "NAME", "The variance, such as classical, HC1, CR1 or stata."),
     "lags": Option(int, "N", "Lags for HAC or DK.", partial(whole_number, least=0)),
+    "method": Option(
+        str,
+        "NAME",
+        "hotelling for joint tests; wald for iv's usual intervals; wild to bootstrap each --test.",
+        _method,
+    ),
     "df": Option(
         str, "residual|normal", "Override the degrees of freedom.", partial(choice, known=("residual", "normal"))
     ),

@@ -41,7 +41,10 @@ def test_a_joint_test_takes_the_degrees_of_freedom_of_least_squares(name, cluste
     estimator, options, _ = REMEDIES[name]
     fit = estimator(FORMULA, DATA, cluster=cluster, **options)
     plain = fit.with_vcov("CR2" if cluster else "HC2") if name == "fgls" else lw.ols(FORMULA, DATA, cluster=cluster)
-    b, df = np.array([*fit.coef.values()][1:]), plain.f_test.df_den
+    b, df = (
+        np.array([*fit.coef.values()][1:]),
+        plain.test(" = ".join([*list(fit.coef)[1:], "0"]), method="hotelling").df_den,
+    )
     wald = b @ np.linalg.solve(fit.covariance[1:, 1:], b)
     agree(fit.f_test, dense.f_summary(wald / 2 * df / (df + 1), 2, df))
 

@@ -100,11 +100,12 @@ def test_a_lone_cluster_of_few_units_borrows_more():
     assert found.std_error == pytest.approx(change.std(ddof=1) * np.sqrt(6 / 2 + 1 / 10))
 
 
-def test_too_many_earlier_terms_leave_a_test_of_the_nearest():
-    fit = lw.event_study("y ~ 1", staggered(cohorts=[12] * 5 + [None] * 5, years=14), **COLUMNS)
-    assert np.isnan(fit.pre_trend.p_value)
-    nearest = fit.test("event[-5] = event[-4] = event[-3] = event[-2] = 0")
-    assert fit.pre_trend.notes[1].fields["p_value"] == pytest.approx(nearest.p_value)
+def test_more_earlier_terms_than_clusters_are_tested():
+    data = staggered(cohorts=[12] * 5 + [None] * 5, years=14)
+    assert lw.event_study("y ~ x", data, **COLUMNS).pre_trend.p_value > 0.05
+    drifting = data.with_columns(pl.col("y") + pl.col("first").is_null() * pl.col("year"))
+    assert lw.event_study("y ~ x", drifting, **COLUMNS).pre_trend.p_value < 0.01
+    assert np.isnan(lw.event_study("y ~ x", data, **COLUMNS, method="hotelling").pre_trend.p_value)
 
 
 def test_the_average_and_the_earlier_trends_cost_no_sweep_of_their_own(monkeypatch):

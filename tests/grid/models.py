@@ -130,6 +130,8 @@ def draw_model(dealer):
         options["step"] = "{step}"
     if dealer.chance("any df", 0.1):
         options["df"] = dealer.deal("df", ("residual", "normal"))
+    if dealer.chance("hotelling", 0.15):
+        options.setdefault("method", "hotelling")
     if dealer.chance("any level", 0.1):
         options["level"] = 0.9
 

@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import io
 import json
+import re
 from collections.abc import Mapping
 from numbers import Real
 
@@ -20,10 +21,17 @@ NAMING = ("model", "formula", "term", "name", "column", "vcov", "effect", "level
 PER_ROW = ("fit", "std_error", "low", "high", "fitted", "residual", "leverage", "studentised", "cooks_distance")
 
 
+def _spelt_alike(name):
+    """A level keeps its source's spelling, so one month may be 1999-10 or 1999-10-01, and one number 2 or 2.0."""
+    if re.fullmatch(r"\d{4}(-\d\d|Q\d)", name):
+        return str(pd.Period(name).start_time.date())
+    return name.removesuffix(".0")
+
+
 def _title(row, place):
     names = [row[key] for key in NAMING if isinstance(row.get(key), str | Mapping) or (key == "h" and key in row)]
     parts = [part for name in names for part in (name.values() if isinstance(name, Mapping) else [name])]
-    return " ".join(str(part).removesuffix(".0") for part in parts) or str(place)
+    return " ".join(_spelt_alike(str(part)) for part in parts) or str(place)
 
 
 def _of_frame(frame):

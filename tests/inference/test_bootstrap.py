@@ -29,8 +29,11 @@ def refitted(dense, contrasts, null, weights="rademacher", side="two-sided"):
     membership = np.eye(units.max() + 1)[units]
     scores = np.einsum("dn,qn,ng->dgq", outcomes - coef @ dense.x.T, contrasts @ dense.projector, membership)
     gaps, variances = coef @ contrasts.T - null, scores.swapaxes(1, 2) @ scores
-    if side == "two-sided":
-        statistics = np.einsum("da,dab,db->d", gaps, np.linalg.inv(variances), gaps)
+    if len(contrasts) > 1:  # the classical F, but for a constant
+        explained = np.einsum("da,ab,db->d", gaps, np.linalg.inv(contrasts @ pull), gaps)
+        statistics = explained / np.square(outcomes - coef @ dense.x.T).sum(axis=1)
+    elif side == "two-sided":
+        statistics = gaps[:, 0] ** 2 / variances[:, 0, 0]
     else:
         statistics = gaps[:, 0] / np.sqrt(variances[:, 0, 0]) * (1 if side == "greater" else -1)
     return np.mean(statistics[1:] >= statistics[0] - 1e-9)

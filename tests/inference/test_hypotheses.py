@@ -52,7 +52,7 @@ def test_one_restriction(text, contrast, null):
 )
 @pytest.mark.parametrize("vcov", ["classical", "HC2", "HC3"])
 def test_joint(vcov, text, contrasts, null):
-    found = FIT.with_vcov(vcov).test(text)
+    found = FIT.with_vcov(vcov).test(text, method="hotelling")
     close(f_numbers(found), DENSE.wald(contrasts, vcov, np.array(null)))
     assert found.df_num == len(contrasts)
 

@@ -23,7 +23,9 @@ def test_prints_the_same(name):
     for old, new in REWORDED.get(name, {}).items():
         assert old in printed
         printed = printed.replace(old, new)
-    assert str(fit) == printed
+    # Joint tests are now named, and the classical F is no longer printed beside Hotelling's.
+    printed = re.sub(r"\nThe same, classical.*|\n+Note: With so many restrictions.*(\n  .*)*", "", printed)
+    assert re.sub(r"\s+\((Wald|Hotelling)\)", "", str(fit)) == printed
     for term, row in reference(f"format_1/{name}.json")["summary"]["coefficients"].items():
         found = fit.summary().to_dict()["coefficients"][term]
         close(*(np.array([table[key] for key in row], dtype=float) for table in (found, row)), 1e-11)

@@ -10,8 +10,8 @@ import leastwise as lw
 FOLDER = REFERENCES / "format_2"
 ANSWERS = reference("format_2/answers.json")
 NEW_ROWS = pl.read_parquet(FOLDER / "panel.parquet").head(9)
-# Sentences may be reworded, and the classical F is no longer printed beside a robust one.
-PROSE = ("notes", "classical_f_test")
+# Sentences may be reworded, Hotelling's test now has its name, and the classical F is not printed beside it.
+PROSE = ("notes", "method", "classical_f_test")
 
 
 def assert_holds(result, saved):

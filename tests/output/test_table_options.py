@@ -216,6 +216,7 @@ def test_the_command_gives_python_s_table(fits, tmp_path):
 
 
 def test_a_missing_test_of_earlier_trends_has_its_reason():
-    study = lw.event_study("log(violent) ~ 1", lw.example("guns"), panel="state", time="year", first_treated="first")
+    columns = {"panel": "state", "time": "year", "first_treated": "first"}
+    study = lw.event_study("log(violent) ~ 1", lw.example("guns"), **columns, method="hotelling")
     assert ["Pre-trend p-value", "n/a"] in cells(lw.table(study))
     assert "is not estimable" in flat(lw.table(study))

@@ -25,7 +25,13 @@ VARIANCES = {
 @pytest.mark.parametrize("r", reference("grid.json"), ids=lambda r: "|".join(map(str, r["case"])))
 def test_grid(r):
     formula, weights, variance, missing = r["case"]
-    fit = lw.ols(formula, HOLED if missing else DATA, **WEIGHTS[weights], **VARIANCES.get(variance, {"vcov": variance}))
+    fit = lw.ols(
+        formula,
+        HOLED if missing else DATA,
+        method="hotelling",
+        **WEIGHTS[weights],
+        **VARIANCES.get(variance, {"vcov": variance}),
+    )
     assert (list(fit.coef), fit.n) == (r["terms"], r["n"])
     close(fit.coef, r["coef"])
     close(fit.se, r["se"])

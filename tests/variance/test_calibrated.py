@@ -9,9 +9,10 @@ from calibrated import agree, expanded, scaled
 from naive import close, regression, with_constant
 from scipy import stats
 from scipy.signal import lfilter
+from shrunk import shrunk_series_test
 
 import leastwise as lw
-from leastwise.variance import series
+from leastwise.variance import cosines, series
 from leastwise.variance.clusters import jackknife
 
 N, SIZES = 90, [1, 1, 2, 2, 3, 4, 5, 7, 9, 12, 14, 30]
@@ -37,7 +38,13 @@ def by_definition(name, data, columns="one x0 x1 x2", **weights):
     fit = dense.Fit(scaled(rows, columns), rows["y"] * rows["root"])
     if name == "two-way":
         return partial(dense.two_way, fit, rows["c"], rows["b"])
-    return (dense.har(fit) if name == "HAR" else dense.jackknife(fit, rows["c"] if "cluster" in name else None)).test
+    if name == "HAR":
+        return partial(series_test, dense.har(fit))
+    return dense.jackknife(fit, rows["c"] if "cluster" in name else None).test
+
+
+def series_test(har, c, level=0.95):
+    return har.test(c, level) if c.shape[1] == 1 else shrunk_series_test(har, c)
 
 
 def shuffled(data):
@@ -91,7 +98,7 @@ def test_what_rests_on_one_row_or_cluster_has_no_error(name, lone, any_blocks):
     agree(fit.summary().coefficients["x1"], test(np.eye(5)[:, [2]]))
     agree(fit.test("x0 = x1 = 0"), test(np.eye(5)[:, 1:3]))
     agree(fit.f_test, test(np.eye(5)[:, 1:4]))
-    assert np.isnan([fit.se["d"], fit.test("x0 = d = 0").p_value]).all()
+    assert np.isnan([fit.se["d"], fit.test("x0 = d = 0", method="hotelling").p_value]).all()
     assert any("'d': no standard error" in note for note in fit.notes)
 
 
@@ -111,11 +118,23 @@ def test_two_way_takes_a_one_way_variance_where_the_sum_is_negative():
 
 
 def test_har_with_more_terms_than_cosines():
-    formula, data, x = regression(4, 40, 8)
-    fit, test = lw.ols(formula, data, vcov="HAR"), dense.har(dense.Fit(x, data["y"])).test
-    agree(fit.test("x3"), test(np.eye(9)[:, [4]]))
-    agree(fit.test("x0 = x1 = 0"), test(np.eye(9)[:, 1:3]))
-    assert np.isnan(fit.f_test.p_value)
+    formula, data, x = regression(4, 40, 24)
+    fit, har = lw.ols(formula, data, vcov="HAR"), dense.har(dense.Fit(x, data["y"]))
+    assert len(har.sums) < 24
+    agree(fit.test("x3"), har.test(np.eye(25)[:, [4]]))
+    agree(fit.test("x0 = x1 = 0", method="hotelling"), har.test(np.eye(25)[:, 1:3]))
+    agree(fit.f_test, shrunk_series_test(har, np.eye(25)[:, 1:]), 1e-7)
+    assert np.isnan(lw.ols(formula, data, vcov="HAR", method="hotelling").f_test.p_value)
+
+
+def test_random_contrasts_stand_in_for_very_many_restrictions(monkeypatch):
+    t = np.arange(600)
+    data = {"y": lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=600)), "season": t % 30}
+    exact = lw.ols("y ~ C(season)", data, vcov="HAR").f_test
+    monkeypatch.setattr(cosines, "_AFFORDABLE", 0)
+    probed = lw.ols("y ~ C(season)", data, vcov="HAR").f_test
+    assert probed.statistic == pytest.approx(exact.statistic, rel=0.02)
+    assert probed.df_den == pytest.approx(exact.df_den, rel=0.05)
 
 
 @pytest.mark.parametrize("n", [3, 4, 5, 6])
@@ -132,9 +151,8 @@ def test_a_long_series_is_calibrated_to_within_a_thousandth(episode, n, rho, row
     t = np.arange(n)
     data = {"x": x, "y": u, "t": t, "d": np.isin(t, episode) if episode else t > n / 2}
     plain = dense.Fit(with_constant(x, t / n, data["d"]), u)
-    rho, q = dense.persistence(plain), plain.q
-    count = int(np.clip(0.4 * (n * min(1, (1 - rho) / 0.3)) ** (2 / 3), 4, 64))
-    cosines = np.sqrt(2 / count) * np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(n) + 0.5) / n)
+    (rho, count), q = dense.persistence(plain), plain.q
+    waves = np.sqrt(2 / count) * np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(n) + 0.5) / n)
 
     def correlated(v):
         return lfilter([1], [1, -rho], v) + lfilter([1], [1, -rho], v[..., ::-1])[..., ::-1] - v
@@ -143,7 +161,7 @@ def test_a_long_series_is_calibrated_to_within_a_thousandth(episode, n, rho, row
         fits = [lw.ols(f"y ~ x + I(t / {n}) + d", table, time="t") for table in (data, shuffled(data))]
     close(fits[0].se, fits[1].se, 1e-5 if episode else 1e-9)  # Its variance is a millionth of the sums behind it.
     for row, a in zip(fits[0].summary().coefficients.values(), (q @ plain.to_q).T, strict=True):
-        loadings = cosines * a - (cosines * a) @ q @ q.T
+        loadings = waves * a - (waves * a) @ q @ q.T
         moments = correlated(loadings) @ loadings.T
         variance = ((loadings @ u) ** 2).sum() * (a @ correlated(a)) / moments.trace()
         half = stats.t.ppf(0.975, moments.trace() ** 2 / (moments**2).sum()) * np.sqrt(variance)

@@ -37,7 +37,7 @@ def test_cr2(weighted, sizes, method, monkeypatch, any_blocks):
     formula, data, x = regression(0, sum(SIZES[sizes]), 3, SIZES[sizes])
     options = {"weights": "w", "freq_weights": "f"} if weighted else {}
     dense = Dense(x, data["y"], data["c"], *(data[name] for name in options.values()))
-    check_cr2(lw.ols(formula, data, cluster="c", **options), dense)
+    check_cr2(lw.ols(formula, data, cluster="c", method="hotelling", **options), dense)
 
 
 @pytest.mark.parametrize("vcov", ["CR0", "CR1", "CR3"])
@@ -54,7 +54,7 @@ def test_other_orders(sizes, vcov, any_blocks):
 def test_series_and_eigenvectors_agree_with_the_definition(limit, monkeypatch):
     monkeypatch.setattr(cluster_leverage, "SERIES_LIMIT", limit)
     formula, data, x = regression(2, 350, 2, [1, 2, 4] * 50)
-    fit, dense = lw.ols(formula, data, cluster="c"), Dense(x, data["y"], data["c"])
+    fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     check_cr2(fit, dense, 1e-11)
     close(fit.with_vcov("CR3").se, dense.se("CR3"), 1e-11)
 
@@ -66,14 +66,14 @@ def test_leverage_near_one(far, method, monkeypatch):
     formula, data, _ = regression(3, 63, 2, SIZES["mixed"])
     data["x0"][np.argmax(data["c"] == 2)], data["x1"][np.argmax(data["c"] == 9)] = far, -far
     dense = Dense(with_constant(data["x0"], data["x1"]), data["y"], data["c"])
-    check_cr2(lw.ols(formula, data, cluster="c"), dense, 1e-6)
+    check_cr2(lw.ols(formula, data, cluster="c", method="hotelling"), dense, 1e-6)
 
 
 def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch):
     monkeypatch.setattr("leastwise.variance.clusters.leverage._SMALL", 0)
     monkeypatch.setattr(cluster_adjusted, "AFFORDABLE_VALUES", 1)
     formula, data, x = regression(4, 72, 2, SIZES["large"])
-    fit, dense = lw.ols(formula, data, cluster="c"), Dense(x, data["y"], data["c"])
+    fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     check_cr2(fit, dense)
     band = fit.predict(data, "confidence")
     close((band["high"] - band["fit"]) / band["std_error"], stats.t.ppf(0.975, dense.df(x)))
@@ -93,7 +93,7 @@ def test_bounds_never_overstate_and_are_labelled(sizes, monkeypatch, recwarn):
     monkeypatch.setattr(cluster_degrees, "AFFORDABLE_FLOPS", 0)
     monkeypatch.setattr(cluster_adjusted, "AFFORDABLE_FLOPS", 0)
     formula, data, x = regression(6, sum(sizes), 2, sizes)
-    fit, dense = lw.ols(formula, data, cluster="c"), Dense(x, data["y"], data["c"])
+    fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     band = fit.predict({name: values[:6] for name, values in data.items()}, "confidence")
     found = [
         (stats.t.ppf(0.975, array(fit.df)), dense.df(), fit.notes),
@@ -112,7 +112,7 @@ def test_cluster_dummies_leave_the_slopes_their_errors(method, monkeypatch, any_
     monkeypatch.setattr(cluster_degrees.Tests, "method", method)
     formula, data, x = regression(7, 63, 2, SIZES["mixed"])
     dense = Dense(np.column_stack([x, np.eye(11)[data["c"], 1:]]), data["y"], data["c"])
-    fit = lw.ols(formula + " + C(c)", data, cluster="c")
+    fit = lw.ols(formula + " + C(c)", data, cluster="c", method="hotelling")
     close(array(fit.se)[1:3], dense.se("CR2")[1:3])
     close(array(fit.df)[1:3], dense.df(np.eye(13)[1:3]))
     assert np.isnan(array(fit.se)[3:]).all()

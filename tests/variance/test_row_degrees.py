@@ -40,7 +40,7 @@ def band_df(band):
 @pytest.mark.parametrize(("weights", "counts"), [(None, None), ("w", None), (None, "f"), ("w", "f")])
 def test_exact(weights, counts, any_blocks, either_sum):
     formula, data, x = regression(0, 50, 3)
-    fit = lw.ols(formula, data, weights=weights, freq_weights=counts)
+    fit = lw.ols(formula, data, weights=weights, freq_weights=counts, method="hotelling")
     check_exact(fit, Dense(x, data["y"], None, data.get(weights), data.get(counts)))
 
 
@@ -50,7 +50,7 @@ def test_leverage_near_one(far, counts, any_blocks, either_sum):
     formula, data, _ = regression(1, 40)
     data["x0"][3], data["x1"][30], data["f"][[3, 30]] = far, 2 * far, (1, 2)
     dense = Dense(with_constant(data["x0"], data["x1"]), data["y"], counts=data.get(counts))
-    check_exact(lw.ols(formula, data, freq_weights=counts), dense, 1e-6)
+    check_exact(lw.ols(formula, data, freq_weights=counts, method="hotelling"), dense, 1e-6)
 
 
 def test_many_rows_of_high_leverage(either_sum):
@@ -93,7 +93,10 @@ def test_shortcuts_for_large_samples(n, counts, affordable, monkeypatch, recwarn
     monkeypatch.setattr(row_degrees, "EXACT_ROWS", 0)
     monkeypatch.setattr(row_degrees, "_AFFORDABLE_FLOPS", 1e20 * affordable)
     formula, data, x = regression(5, n)
-    fit, dense = lw.ols(formula, data, freq_weights=counts), Dense(x, data["y"], counts=data.get(counts))
+    fit, dense = (
+        lw.ols(formula, data, freq_weights=counts, method="hotelling"),
+        Dense(x, data["y"], counts=data.get(counts)),
+    )
 
     def labelled(notes):
         found = any("lower bound" in str(note) for note in notes)
@@ -125,7 +128,10 @@ def test_the_shortcut_is_taken_unlabelled_where_leverage_is_small(monkeypatch):
 def test_a_row_of_leverage_one_costs_only_its_own_coefficient(vcov, exact_rows, monkeypatch, any_blocks):
     monkeypatch.setattr(row_degrees, "EXACT_ROWS", exact_rows)
     formula, data, x = regression(7, 40)
-    fit, without = lw.ols(formula + " + d", data | {"d": np.arange(40) == 0}, vcov=vcov), Dense(x[1:], data["y"][1:])
+    fit, without = (
+        lw.ols(formula + " + d", data | {"d": np.arange(40) == 0}, vcov=vcov, method="hotelling"),
+        Dense(x[1:], data["y"][1:]),
+    )
     close(fit.se, [*without.se(vcov), np.nan])
     close(fit.df, [*(without.df() if vcov == "HC2" else [36] * 3), np.nan])
     close(f_numbers(fit.f_test), without.wald(np.eye(3)[1:], vcov))
@@ -141,12 +147,6 @@ def test_hc1_keeps_statas_number_at_leverage_one_with_a_note():
     assert any("leverage 1" in note for note in fit.notes)
 
 
-def test_the_classical_f_is_shown_where_hotellings_has_no_power():
-    formula, data, x = regression(8, 25, 8)
-    shown = lw.ols(formula, data).summary().classical_f_test
-    close(f_numbers(shown), Dense(x, data["y"]).wald(np.eye(9)[1:], "classical"))
-
-
 @pytest.mark.parametrize("counts", [None, "f"])
 @pytest.mark.parametrize("options", [{"vcov": "jackknife"}, {"sampling_weights": "w"}], ids=str)
 def test_the_bounds_from_the_sandwichs_pass_are_those_of_a_pass_of_their_own(options, counts, monkeypatch):
@@ -154,7 +154,7 @@ def test_the_bounds_from_the_sandwichs_pass_are_those_of_a_pass_of_their_own(opt
     monkeypatch.setattr(row_degrees, "_WHITE", 1e-3)
     with monkeypatch.context() as patch:
         patch.setattr(row_degrees.RowDegrees, "_bounds", None)
-        fit = lw.ols(formula, data, freq_weights=counts, **options)
+        fit = lw.ols(formula, data, freq_weights=counts, method="hotelling", **options)
     close(fit.df["x0"], fit.test("2 * x0 = 1").df)
     assert 0.998 < fit.f_test.df_den / fit.test("x0 + x1 = 0, x1 = 0").df_den < 1 + 1e-9
 
@@ -170,7 +170,7 @@ def test_leaving_out_the_products_that_dummies_make_zero(terms, options, monkeyp
     data["g"][:2] = 14
 
     def degrees():
-        fit = lw.ols(f"y ~ {terms}", data, **options)
+        fit = lw.ols(f"y ~ {terms}", data, method="hotelling", **options)
         return [*fit.df.values(), fit.f_test.df_den, *fit.predict(data, "confidence")["low"]]
 
     found = degrees()

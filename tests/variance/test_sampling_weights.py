@@ -24,7 +24,7 @@ def test_against_club_sandwich(r, any_blocks):
         where="firm > 1" if "firm" in r["formula"] else None,
     )
     close([[found[term] for term in "xz"] for found in (fit.coef, fit.se, fit.df)], [r["coef"], r["se"], r["df"]])
-    close(f_numbers(fit.test("x = z = 0")), r["joint"], 1e-8)
+    close(f_numbers(fit.test("x = z = 0", method="hotelling")), r["joint"], 1e-8)
     total = fit.estimate("x + z")
     close([total.statistic**2, total.df], r["total"])
 

@@ -67,9 +67,9 @@ def test_an_undefined_value_under_a_dummy_is_refused():
 
 def test_many_small_clusters_keep_their_errors_and_nearly_their_degrees_of_freedom(monkeypatch):
     data = survey(1, 60_000).assign(c=lambda d: np.random.default_rng(2).integers(15_000, size=len(d)))
-    quick = lw.ols("y ~ x + w", data, cluster="c")
+    quick = lw.ols("y ~ x + w", data, cluster="c", method="hotelling")
     monkeypatch.setattr(adjusted, "SERIES_LIMIT", 0.0)
-    exact = lw.ols("y ~ x + w", data, cluster="c")
+    exact = lw.ols("y ~ x + w", data, cluster="c", method="hotelling")
     np.testing.assert_allclose(quick.covariance, exact.covariance, 1e-12)
     ratios = np.divide([*quick.df.values(), quick.f_test.df_den], [*exact.df.values(), exact.f_test.df_den])
     assert ((ratios > 0.997) & (ratios < 1)).all()

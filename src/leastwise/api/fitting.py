@@ -65,6 +65,7 @@ def ols(
     step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,
@@ -104,6 +105,8 @@ def ols(
         How many HAC or DK takes.
     df
         "residual" or "normal", in place of the variance's own degrees of freedom.
+    method
+        "hotelling" gives the joint tests of R's clubSandwich, in place of the shrunk F.
     weights
         A column of precisions: the inverse of each row's variance.
     sampling_weights
@@ -144,6 +147,7 @@ def event_study(
     cluster: str | Sequence[str] | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,
@@ -202,6 +206,7 @@ def many(
     step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,
@@ -263,6 +268,7 @@ def fgls(
     step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,
@@ -296,7 +302,6 @@ def iv(
     formula: str,
     data: Data,
     *,
-    method: str | None = None,
     vcov: str | None = None,
     cluster: str | Sequence[str] | None = None,
     panel: str | None = None,
@@ -304,6 +309,7 @@ def iv(
     step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,
@@ -328,7 +334,8 @@ def iv(
     formula
         With the endogenous regressors and their instruments in brackets: ``"y ~ w + [x ~ z1 + z2]"``.
     method
-        An endogenous term's interval and p-value hold under weak instruments, unless this is "wald".
+        An endogenous term's interval and p-value hold under weak instruments, unless this is "wald". With
+        "hotelling", joint tests are as in `ols`.
 
     Examples
     --------
@@ -354,6 +361,7 @@ def truncated(
     step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,
@@ -401,6 +409,7 @@ def eiv(
     step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,

@@ -141,6 +141,7 @@ def descriptives(
     step: str | float | None = None,
     lags: int | None = None,
     df: str | None = None,
+    method: str | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     freq_weights: str | None = None,

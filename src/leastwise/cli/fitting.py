@@ -21,7 +21,6 @@ from leastwise.output.summary import comparison_page
 ASKING: Options = {
     "test": Option(list[str], "HYPOTHESIS", 'Such as "x = 1" or "a = 0, b = 0". May be repeated.'),
     "alternative": Option(str, "SIDE", "For --test: two-sided, less or greater."),
-    "method": Option(str, "wald|wild", "For --test: wild is the wild bootstrap."),
     "reps": Option(int, "N", "Draws of the wild bootstrap: 9999 unless given."),
     "seed": Option(int, "N", "Of the wild bootstrap."),
     "wild_weights": Option(str, "rademacher|webb", "Of the wild bootstrap."),
@@ -74,7 +73,9 @@ def _register(estimator: Estimator) -> None:
         save_effects: _SaveEffects = False,
         **options: Any,
     ) -> None:
-        asked = {key: options.pop(key) for key in ASKING if key in options and key not in estimator.options}
+        asked = {key: options.pop(key) for key in ASKING if key in options}
+        if options.get("method", "").casefold() == "wild":
+            asked["method"] = options.pop("method")
         hypotheses, functions, path = asked.pop("test", []), asked.pop("estimate", []), asked.pop("save", None)
         rows_path = asked.pop("residuals", None)
         if asked and not hypotheses:

@@ -51,7 +51,6 @@ class Opened:
     derived: tuple[Callable[[Span], Partition], ...]
     causes: Mapping[str, str]
     clock: Clock | None
-    calendar: Calendar | None  # unless the times are numbers of which only the order is used
 
 
 def distinct(*groups: Iterable[str]) -> tuple[str, ...]:
@@ -129,5 +128,4 @@ def open_inputs(data: Any, request: Request, reading: Reading, derivation: Deriv
     for name in computed.keys() - table.schema.rounding.keys():
         table.schema = replace(table.schema, rounding={**table.schema.rounding, name: DOUBLE_ROUNDING})
         derived.append(partial(with_computed, name, computed[name]))
-    calendar = clock.calendar if clock and (clock.has_dates or derivation.needs_periods) else None
-    return Opened(table, executor, tuple(derived), causes, clock, calendar)
+    return Opened(table, executor, tuple(derived), causes, clock)

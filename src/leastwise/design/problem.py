@@ -242,7 +242,7 @@ class Plan:
     selection: Selection
     scales: Scales
     clock: Clock | None
-    calendar: Calendar | None
+    calendar: Calendar | None  # unless the times are numbers of which only the order is used
     notes: tuple[Note, ...]
 
     @staticmethod
@@ -274,7 +274,11 @@ class Plan:
         )
         notes += unmatched(conditions, signs, table)
         scales = learn_scales(values, table)
-        return Plan(formula, sampling, selection, scales, opened.clock, opened.calendar, tuple(notes))
+        clock = opened.clock
+        has_lags = bool(shifts_of([*conditions, *formula.effect_slopes]))
+        uses_calendar = clock and (clock.has_dates or sampling.step or formula.study or has_lags)
+        calendar = clock.calendar if clock and uses_calendar else None
+        return Plan(formula, sampling, selection, scales, clock, calendar, tuple(notes))
 
     def pose(self, table: Table, executor: Executor, like: Problem | None = None, same_design: bool = False) -> Problem:
         """`like` is a problem with the same rows and effects, and maybe design, whose work on those is used again."""

@@ -1,7 +1,6 @@
 """Two-stage least squares, from orthonormal bases of the regressors and of the instruments."""
 
 from dataclasses import replace
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,12 +10,11 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.problem import Problem
-from leastwise.errors import LeastwiseError, choice, counted, listed, quoted
+from leastwise.errors import LeastwiseError, counted, listed, quoted
 from leastwise.estimators.estimates import Caveats, Estimation, Estimator, Stages
 from leastwise.estimators.ols import absorb, complement, constant_direction, describe_fit, solve_columns
 from leastwise.kernels.linear import Linear
 from leastwise.notes import note
-from leastwise.options import Option
 from leastwise.variance.scores import Scores
 
 _UNIDENTIFIED = 1e-9  # the smallest canonical correlation that is not rounding error
@@ -33,7 +31,7 @@ def _refuse_endogenous_controls(design: Design) -> None:
             )
 
 
-def _iv(problem: Problem, method: str = "robust") -> Estimation:
+def _iv(problem: Problem) -> Estimation:
     design = problem.design
     _refuse_endogenous_controls(design)
     roles, outcome = [column.role for column in design.columns], len(design.columns)
@@ -95,7 +93,6 @@ def _iv(problem: Problem, method: str = "robust") -> Estimation:
         overall=overall,
         overall_values=overall.T @ root @ (x.theta + change),
         notes=(*plain.notes, *notes),
-        parameters={"method": method} if method == "wald" else {},
     )
 
     def with_residual(block: Block) -> Block:
@@ -130,14 +127,6 @@ IV = Estimator(
     abbreviation="2SLS",
     purpose='Fit by two-stage least squares: "y ~ w + [x ~ z]".',
     fit=_iv,
-    options={
-        "method": Option(
-            str,
-            "robust|wald",
-            "wald gives intervals that need strong instruments.",
-            partial(choice, known=("robust", "wald")),
-        )
-    },
     instrumented=True,
     absorbs=True,
     structural=True,

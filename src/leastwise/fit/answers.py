@@ -210,8 +210,9 @@ class Answers(Attributes):
         level
             Of the interval.
         method
-            "wald", or "wild" for the wild bootstrap. Unless given it is Wald's, but for one endogenous coefficient the
-            test that holds under weak instruments.
+            For several restrictions under HC2, CR2 or HAR, "shrunk" or "hotelling"; the fit's own unless given. "wild"
+            is the wild bootstrap. "wald" gives the usual t test of an endogenous coefficient, in place of the test that
+            holds under weak instruments.
         reps, seed, weights
             Of the bootstrap: 9,999 draws unless given, of "rademacher" or "webb" weights.
 
@@ -222,14 +223,15 @@ class Answers(Attributes):
         """
         share, alternative = self._level(level), choice("alternative", alternative, ALTERNATIVES)
         restrictions = hypotheses.read_hypothesis(self.model.estimates, hypothesis)
-        wild = method is not None and choice("method", method, ("wald", "wild")) == "wild"
+        method = None if method is None else choice("method", method, ("shrunk", "hotelling", "wald", "wild"))
+        wild = method == "wild"
         if not wild and (reps, seed, weights) != (None, None, None):
             raise LeastwiseError("reps, seed and the bootstrap's weights belong to method='wild'. Add that.")
         model = self.model.verified(wild or bool(self.model.covariance.degrees))
         with serial_blas():
             if not wild:
-                test = hypotheses.wald_test if method else hypotheses.default_test
-                return with_critical_value(test(model, restrictions, share, alternative), share)
+                test = hypotheses.wald_test if method == "wald" else hypotheses.default_test
+                return with_critical_value(test(model, restrictions, share, alternative, method), share)
             from leastwise.inference.bootstrap import wild_test
 
             draws = 9999 if reps is None else reps

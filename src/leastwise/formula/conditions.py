@@ -118,8 +118,10 @@ def _refuse_foregone(logic: Node, text: str) -> None:
 
 def refuse_slips(root: Node, text: str) -> None:
     """Refuse any slip within an expression, with the spelling that works."""
+    splines = (node for node in root.walk() if node.kind == "call" and node.word == "spline")
+    keywords = {argument.at for spline in splines for argument in spline.operands[1:]}  # as in knots=(10, 20)
     for node in root.walk():
-        if node.precedence == COMPARISON:
+        if node.precedence == COMPARISON and node.at not in keywords:
             _refuse_lists(node, text)
         elif node.precedence in (AND, OR, NOT):
             _refuse_bare_values(node, text)

@@ -86,7 +86,7 @@ def _covariances(outcomes: Outcomes, vcov: Vcov) -> Sequence[Covariance | None]:
     if not alike or vcov.variance not in (HC2, CR2):
         return unshared
     stacked = first.scores.effects is not None and len(fits) * k <= _MOST_STACKED
-    found = vcov.estimate(outcomes.scores() if stacked else first.scores, contrasts_asked(first))
+    found = vcov.estimate(outcomes.scores() if stacked else first.scores, contrasts_asked(first, vcov))
     if found.blind is not None:  # What stands in for it depends on the outcome.
         return unshared
     if stacked:

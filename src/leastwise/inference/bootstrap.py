@@ -4,9 +4,10 @@ As in Roodman, Nielsen, MacKinnon and Webb (2019), a draw's statistic depends on
 of the unit's weight times a few fixed numbers. Those are linear in the null value, so inverting the test is free.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from leastwise.model.results import Contrast, JointTest
 from leastwise.model.wald import normalised
 from leastwise.notes import note
 from leastwise.variance.absorbed.expanded import expanded, padded
+from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.clustering import Clusters, group_sums
 from leastwise.variance.clusters.liang_zeger import small_sample_factor
 from leastwise.variance.covariance import Vcov, leans_on
@@ -69,74 +71,102 @@ class _Draws:
         return first, second
 
 
+class _Units(NamedTuple):
+    """Some rows or clusters, in increasing order, with what the bootstrap needs of each."""
+
+    numbers: Integers
+    counts: Floats | None  # how often each occurs
+    scores: Floats  # s = Q′e, as (unit, k)
+    leanings: Floats  # H·C for the tested contrasts C, as (unit, k, q)
+    squares: Floats  # e′e
+
+
 @dataclass(frozen=True)
-class _Test:
-    """Orthonormal contrasts C, and a basis for the restricted scores s + H·C·d, where d is the gap to the null."""
+class _Studentised:
+    """The t statistic of one contrast c. Restricted scores are s + H·c·d, where the gap d to the null may vary."""
 
     contrasts: Floats
-    gap: Floats | None  # None for one restriction, where scores and H·C are kept apart so that d can vary
 
-    def summarise(self, draws: _Draws, units: Integers, counts: Floats | None, s: Floats, p: Floats) -> tuple[Any, ...]:
-        """s is (unit, k), and p = H·C is (unit, k, q)."""
-        parts = np.stack([s, p[:, :, 0]], axis=1) if self.gap is None else (s + p @ self.gap)[:, None]
-        z = parts @ self.contrasts
-        linear = np.hstack([parts.reshape(len(s), -1), np.einsum("gja,gkb->gjakb", z, p).reshape(len(s), -1)])
-        first, second = draws.sums(units, counts, linear, np.einsum("gja,glb->gjalb", z, z).reshape(len(s), -1))
-        flat = p.reshape(len(s), -1)
-        return first, second, (flat if counts is None else flat * counts[:, None]).T @ flat
+    def summarise(self, draws: _Draws, units: _Units) -> tuple[Any, ...]:
+        leanings = units.leanings[:, :, 0]
+        parts = np.stack([units.scores, leanings], axis=1)
+        along = parts @ self.contrasts[:, 0]
+        size = len(parts)
+        linear = np.hstack([parts.reshape(size, -1), (along[:, :, None] * leanings[:, None]).reshape(size, -1)])
+        square = (along[:, :, None] * along[:, None]).reshape(size, -1)
+        counted_leanings = leanings if units.counts is None else leanings * units.counts[:, None]
+        return *draws.sums(units.numbers, units.counts, linear, square), counted_leanings.T @ leanings
 
     def finish(self, summary: tuple[Any, ...]) -> tuple[Floats, Floats]:
-        """For each draw, its estimate by part (draw, j, q) and its variance by pair of parts (draw, j, q, l, q)."""
-        first, second, pairs = summary
-        (k, q), j = self.contrasts.shape, 2 if self.gap is None else 1
-        change, mixed = first[:, : j * k].reshape(-1, j, k), first[:, j * k :].reshape(-1, j, q, k, q)
-        across = np.einsum("djakb,dlk->djalb", mixed, change)
-        refit = np.einsum("djamb,dlm->djalb", (change @ pairs.reshape(k, -1)).reshape(-1, j, q, k, q), change)
-        return change @ self.contrasts, second.reshape(-1, j, q, j, q) - across - across.transpose(
-            0, 3, 4, 1, 2
-        ) + refit
+        """Return each draw's estimate by part, as (draw, 2), and its variance by pair of parts, as (draw, 2, 2)."""
+        linear, square, leanings = summary
+        change, mixed = linear.reshape(len(linear), 2, 2, -1).swapaxes(0, 1)
+        across = mixed @ change.mT
+        refit = change @ leanings @ change.mT
+        return change @ self.contrasts[:, 0], square.reshape(-1, 2, 2) - across - across.mT + refit
 
 
-def _by_row(scores: Scores, test: _Test, draws: _Draws) -> tuple[Floats, Floats]:
+@dataclass(frozen=True)
+class _Classical:
+    """The classical F of orthonormal contrasts C whose estimates lie a gap d from the null (Mammen 1993)."""
+
+    contrasts: Floats
+    gap: Floats
+
+    def summarise(self, draws: _Draws, units: _Units) -> tuple[Any, ...]:
+        restricted = units.scores + units.leanings @ self.gap
+        squares = units.squares + (units.scores + restricted) @ (self.contrasts @ self.gap)
+        return draws.sums(units.numbers, units.counts, restricted, squares[:, None])
+
+    def finish(self, summary: tuple[Any, ...]) -> tuple[Floats, Floats]:
+        """Return each draw's sums of squares: that which the contrasts explain, and the residual one."""
+        change, squares = summary
+        return np.square(change @ self.contrasts).sum(axis=1), squares[:, 0] - np.square(change).sum(axis=1)
+
+
+def _by_row(scores: Scores, test: _Studentised | _Classical, draws: _Draws) -> tuple[Floats, Floats]:
     rows, sample = scores.rows, scores.sample
     # Enumeration needs the units numbered without gaps, and happens only with a handful of rows.
     order = np.concatenate(list(sample.each(lambda block: block.rows.positions))) if draws.enumerated else None
 
-    def summarise(block: Block) -> tuple[Any, ...]:
-        z, units, total = kernels.transform(rows(block)).T, block.rows.positions, None
-        units = units if order is None else order.searchsorted(units)
-        step = max((1 << 20) // test.contrasts.size // test.contrasts.shape[1], _RUN)
+    def pieces(block: Block) -> Iterator[_Units]:
+        z = kernels.transform(rows(block)).T
+        numbers = block.rows.positions if order is None else order.searchsorted(block.rows.positions)
+        step = max((1 << 20) // test.contrasts.size, _RUN)
         for start in range(0, len(z), step):
             part = slice(start, start + step)
-            q, counts = z[part, :-1], None if block.counts is None else block.counts[part]
-            found = test.summarise(
-                draws, units[part], counts, q * z[part, -1:], q[:, :, None] * (q @ test.contrasts)[:, None]
-            )
-            total = found if total is None else add(total, found)
-        assert total
-        return total
+            q, e = z[part, :-1], z[part, -1]
+            counts = None if block.counts is None else block.counts[part]
+            yield _Units(numbers[part], counts, q * e[:, None], q[:, :, None] * (q @ test.contrasts)[:, None], e * e)
+
+    def summarise(block: Block) -> Any:
+        return reduce(add, (test.summarise(draws, units) for units in pieces(block)))
 
     # A draw costs a row as much as thousands of columns would, so blocks are cut short to let Ctrl-C in.
     return test.finish(sample.derive(lambda block: block, draws.reps).total(summarise))
 
 
-def _by_cluster(scores: Scores, clusters: Clusters, test: _Test, draws: _Draws) -> tuple[Floats, Floats]:
+def _by_cluster(
+    scores: Scores, clusters: Clusters, test: _Studentised | _Classical, draws: _Draws
+) -> tuple[Floats, Floats]:
     rows, (k, q) = scores.rows, test.contrasts.shape
 
     def extended(block: Block) -> tuple[Integers, Linear, list[Any]]:
         return clusters(block), summable(rows(block), block, test.contrasts), []
 
+    def pieces(table: Floats) -> Iterator[_Units]:
+        for start in range(0, len(table), 64 * _RUN):
+            part = table[start : start + 64 * _RUN]
+            products = part[:, :-2].reshape(-1, k, q + 1)
+            yield _Units(start + np.arange(len(part)), None, products[:, :, 0], products[:, :, 1:], part[:, -2])
+
     def finish(sums: GroupSums) -> tuple[Floats, Floats]:
         table = sums.settled()
-        table, total, step = table[table[:, -1] > 0, :-1].reshape(-1, k, q + 1), None, 64 * _RUN
-        for start in range(0, len(table), step):
-            part = table[start : start + step]
-            found = test.summarise(draws, start + np.arange(len(part)), None, part[:, :, 0], part[:, :, 1:])
-            total = found if total is None else add(total, found)
-        assert total
-        return test.finish(total)
+        return test.finish(reduce(add, (test.summarise(draws, units) for units in pieces(table[table[:, -1] > 0]))))
 
-    pairs = ([*np.repeat(np.arange(k), q + 1), k + q + 1], [*list(range(k, k + q + 1)) * k, k + q + 1])
+    # The products of Q with e and with QC, then e with itself, and last a constant that tells which clusters have rows.
+    constant = k + q + 1
+    pairs = ([*np.repeat(np.arange(k), q + 1), k, constant], [*list(range(k, constant)) * k, k, constant])
     return group_sums(scores.sample, clusters.count, pairs, extended, finish)
 
 
@@ -163,17 +193,20 @@ def wild_test(
         raise LeastwiseError("The wild bootstrap tests linear hypotheses after ols or fgls. Use the default method.")
     if len(cluster) > 1 or model.vcov.variance.serial:
         raise LeastwiseError("The wild bootstrap needs independent rows or one-way clusters. Use the default method.")
-    # Each draw is studentised by HC1 or CR1, and so the sample's own statistic is too.
+    # Each draw of one restriction is studentised by HC1 or CR1, and so the sample's own statistic is too.
     variance = STATA.suiting(cluster, None)
     reference = model if model.vcov.variance is variance else infer(fitted, Vcov(variance, cluster), level)
-    observed = wald_test(reference, restrictions, level, alternative)
+    is_joint = len(restrictions.values) > 1
+    observed = wald_test(
+        infer(fitted, Vcov(CLASSICAL), level) if is_joint else reference, restrictions, level, alternative
+    )
     if np.isnan(observed.statistic):
         return observed
     directions, lengths = normalised(restrictions.contrasts)
     directions, root = np.linalg.qr(directions)
     scores = expanded(fitted.scores, "The wild bootstrap", "Use the default method.", *cluster)
     gap, k, q = np.linalg.solve(root.T, restrictions.values / lengths), scores.k, directions.shape[1]
-    if reps * k * q * q > _MOST_VALUES:
+    if reps * k > _MOST_VALUES:
         raise LeastwiseError(
             f"{counted(reps, 'draw')} of {quoted(observed.name)} would take too much memory. Use fewer."
         )
@@ -184,10 +217,9 @@ def wild_test(
         units < 21 and len(values) ** units <= reps and bool(cluster or not model.estimates.sampling.freq_weights)
     )
     draws = _Draws(values, len(values) ** units if enumerated else reps, seed, enumerated)
-    test = _Test(padded(directions, k), gap if q > 1 else None)
+    test = _Classical(padded(directions, k), gap) if is_joint else _Studentised(padded(directions, k))
     clusters = Clusters.of(scores.sample, cluster[0]) if cluster else None
-    changes, variances = _by_cluster(scores, clusters, test, draws) if clusters else _by_row(scores, test, draws)
-    variances *= small_sample_factor(fitted.scores, cluster, units)
+    drawn_parts = _by_cluster(scores, clusters, test, draws) if clusters else _by_row(scores, test, draws)
 
     def share(extreme: Any) -> float:
         return float(np.mean(extreme) if enumerated else (1 + np.sum(extreme)) / (1 + draws.reps))
@@ -205,18 +237,19 @@ def wild_test(
         blank = {"conf_low": np.nan, "conf_high": np.nan} if q == 1 else {}
         return replace(observed, statistic=np.nan, p_value=np.nan, method=method, notes=(cause,), **blank)  # type: ignore[arg-type]
     if isinstance(observed, JointTest):
-        inverses = np.linalg.pinv(variances[:, 0, :, 0], hermitian=True)
-        statistics = np.einsum("da,dab,db->d", changes[:, 0], inverses, changes[:, 0]) / q
-        p_value = share(statistics >= observed.statistic * (1 - _TIE))
+        explained, residual = drawn_parts
+        p_value = share(explained / q >= observed.statistic * (1 - _TIE) * residual / fitted.scores.df_residual)
         return replace(observed, df_den=np.nan, p_value=p_value, method=method, notes=tuple(notes))
 
+    changes, variances = drawn_parts
+    variances *= small_sample_factor(fitted.scores, cluster, units)
     unit = observed.std_error / lengths[0] * root[0, 0]
 
     def p_at(t: float, side: str = "two-sided") -> float:
         """At the null from which the estimate is t standard errors away."""
         d = t * unit
-        variance = variances[:, 0, 0, 0, 0] + 2 * d * variances[:, 0, 0, 1, 0] + d * d * variances[:, 1, 0, 1, 0]
-        drawn = root[0, 0] * (changes[:, 0, 0] + d * changes[:, 1, 0]) / np.sqrt(np.maximum(variance, 1e-30 * unit**2))
+        variance = variances[:, 0, 0] + 2 * d * variances[:, 0, 1] + d * d * variances[:, 1, 1]
+        drawn = root[0, 0] * (changes[:, 0] + d * changes[:, 1]) / np.sqrt(np.maximum(variance, 1e-30 * unit**2))
         gaps = {"two-sided": np.abs(drawn) - abs(t), "less": t - drawn, "greater": drawn - t}
         return share(gaps[side] >= -_TIE * max(abs(t), 1) ** 2)
 

@@ -61,7 +61,7 @@ def with_variance(model: Model, options: Mapping[str, Any], data: Any) -> Model:
         lags = own.lags
     time = options.get("time", sampling.time)
     wanted = replace(sampling, cluster=cluster, time=time, step=sampling.step if time == sampling.time else None)
-    vcov = choose(wanted, model.estimates.estimator.variances, name, lags, options.get("df"))
+    vcov = choose(wanted, model.estimates.estimator.variances, name, lags, options.get("df"), own.method)
     if not set(cluster) <= set(sampling.key_columns) or wanted.time != sampling.time:
         fitted = with_columns(model, wanted, data)
     return infer(fitted, vcov, model.level, model.origin)

@@ -246,9 +246,11 @@ def read_function(estimates: Estimates, text: str) -> Restrictions:
         return _restrictions(estimates, text, [reader(parse_function(text, reader.names))])
 
 
-def default_test(model: Model, restrictions: Restrictions, level: float, alternative: str) -> Contrast | JointTest:
+def default_test(
+    model: Model, restrictions: Restrictions, level: float, alternative: str, method: str | None = None
+) -> Contrast | JointTest:
     """Wald's, but for one endogenous coefficient the test that its own interval comes from."""
-    return guarded_test(model, restrictions, wald_test(model, restrictions, level, alternative))
+    return guarded_test(model, restrictions, wald_test(model, restrictions, level, alternative, method))
 
 
 def guarded_test(model: Model, restrictions: Restrictions, result: T) -> T | Contrast:
@@ -269,14 +271,17 @@ def guarded_test(model: Model, restrictions: Restrictions, result: T) -> T | Con
     return replace(result, notes=(*result.notes, caution))
 
 
-def wald_test(model: Model, restrictions: Restrictions, level: float, alternative: str) -> Contrast | JointTest:
+def wald_test(
+    model: Model, restrictions: Restrictions, level: float, alternative: str, method: str | None = None
+) -> Contrast | JointTest:
+    """Test under the fit's variance. `method` may name the joint test."""
     name, values, vcov = restrictions.name, restrictions.values, model.covariance.name
     if len(values) > 1:
         if alternative != "two-sided":
             raise LeastwiseError(f"A one-sided test takes one restriction, and {quoted(name)} has {len(values)}.")
         if restrictions.problem:
             return JointTest(name, np.nan, len(values), np.nan, np.nan, vcov, notes=(restrictions.problem,))
-        return model.joint(name, restrictions.contrasts, values, restrictions.involved)
+        return model.joint(name, restrictions.contrasts, values, restrictions.involved, method)
     if restrictions.problem:
         nan = np.nan
         return Contrast(
@@ -284,5 +289,5 @@ def wald_test(model: Model, restrictions: Restrictions, level: float, alternativ
         )
     spread = model.spread(restrictions.contrasts, restrictions.involved)
     (contrast,) = model.contrasts([name], values, spread, level, alternative)
-    method = "t" if restrictions.linear else "delta method"
-    return replace(contrast, method=method, notes=tuple(model.explain_spread([name], spread)))
+    how = "t" if restrictions.linear else "delta method"
+    return replace(contrast, method=how, notes=tuple(model.explain_spread([name], spread)))

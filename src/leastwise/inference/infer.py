@@ -36,10 +36,10 @@ def _sharpened(covariance: Covariance, vcov: Vcov, scores: Scores, singles: Floa
     return replace(covariance, quiet=(axes[:, :count], matrix[:count, :count]))
 
 
-def contrasts_asked(fitted: Estimation, events: EventSummaries | None = None) -> Contrasts:
+def contrasts_asked(fitted: Estimation, vcov: Vcov, events: EventSummaries | None = None) -> Contrasts:
     """Those whose degrees of freedom the summary needs."""
     singles = wald.normalised(fitted.estimates.coefficients.each()[1])[0]
-    return Contrasts(singles, fitted.estimates.overall, events.directions(fitted) if events else ())
+    return Contrasts(singles, fitted.estimates.overall, events.directions(fitted) if events else (), vcov.shrinks)
 
 
 def infer(
@@ -50,7 +50,7 @@ def infer(
         return _settled(_model(fitted, fitted.scores, vcov, level, origin, known), fitted.scores.sample)
     estimates, variance = fitted.estimates, vcov.variance
     # The variances that other programs use keep their Wald intervals too, so that their results can be had again.
-    guarded = (variance.small_sample or variance.serial) and estimates.parameters.get("method") != "wald"
+    guarded = (variance.small_sample or variance.serial) and vcov.method != "wald"
     with stages.sample.kept() as sample:
         model = _model(fitted, replace(fitted.scores, sample=sample), vcov, level, origin, known)
 
@@ -68,7 +68,7 @@ def infer(
 def _settled(model: Model, sample: Sample) -> Model:
     """All that the summary needs from the rows is found now, unless they are sure to be at hand and unchanged."""
     if not sample.is_at_hand:
-        _ = model.covariance.singles, model.covariance.joint, model.instruments
+        _ = model.covariance.singles, model.covariance.joint, model.covariance.shrinkage, model.instruments
     return model
 
 
@@ -82,7 +82,7 @@ def _model(
             f"An event study fits each cohort's mean in each period, which leaves {variance.name} nothing to measure. "
             "Use the default variance, with cluster= if units are dependent."
         )
-    asked = contrasts_asked(fitted, events)
+    asked = contrasts_asked(fitted, vcov, events)
     covariance = _sharpened(known or vcov.estimate(scores, asked), vcov, scores, asked.singles)
     if events and variance is CR2 and covariance.blind is not None:
         covariance = pooled(fitted, vcov, covariance, asked)

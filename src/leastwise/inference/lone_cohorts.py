@@ -17,6 +17,7 @@ from leastwise.model.wald import quadratic
 from leastwise.notes import Note, note
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import Contrasts, Covariance, Degrees, Freedom, Vcov, answered
+from leastwise.variance.joint_sums import JointSums
 
 _PLAINLY = 0.05  # the chance that a lone cluster which is no noisier than the others is taken to be
 _MOST_CELLS = 3e7  # of cluster and period
@@ -61,6 +62,22 @@ class _Pooled:
         df = 1 / (1 / found.df + (whole - rest) / whole / self.df)
         total = quadratic(self.variance, contrasts)[0].sum(keepdims=True)
         return found._replace(df=self._with_own_noise(df, lambda part: quadratic(part, contrasts)[0].sum() / total))
+
+    @property
+    def working(self) -> Floats | None:
+        seen = self.seen.working
+        return None if seen is None else seen + self.blind @ self.blind.T
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        sums = self.seen.joint_sums(contrasts).with_pooled(self.df)
+        # The size of a noisier cluster's errors scales its whole share of the variance at once.
+        variance = contrasts.T @ self.variance @ contrasts
+        q = len(variance)
+        for own in self.noisier:
+            part = contrasts.T @ own.variance @ contrasts * q / variance.trace()
+            pairs = float(part.trace() ** 2 / own.df)
+            sums = sums._replace(least=sums.least + pairs, most=sums.most + pairs)
+        return sums
 
 
 def _sharing(fitted: Estimation, clusters: Clusters, comparisons: Integers) -> Integers:

@@ -58,6 +58,7 @@ class Replication:
             "where": (model.origin and model.origin.where) or sampling.where,
             "lags": vcov.lags,
             "df": vcov.df,
+            "method": vcov.method,
             "level": None if model.level == 0.95 else model.level,
             "threads": None,  # Where the work runs changes no result.
             "scheduler": None,

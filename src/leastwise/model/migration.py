@@ -3,6 +3,7 @@
 from typing import Any
 
 from leastwise.formula.terms import parse_formula
+from leastwise.model.results import HOTELLING
 from leastwise.notes import Private, note
 
 _RELIABILITY = "reliability of "
@@ -60,12 +61,25 @@ def _from_format_1(old: Any) -> Any:
     }
 
 
+def _with_methods(part: Any) -> Any:
+    """Name the saved joint tests of a variance whose contrasts each have their own degrees of freedom."""
+    if isinstance(part, list):
+        return [_with_methods(item) if isinstance(item, dict) else item for item in part]
+    if not isinstance(part, dict):
+        return part
+    if "df_num" in part:
+        return part | {"method": HOTELLING} if part["df_num"] > 1 else part
+    return {key: _with_methods(value) for key, value in part.items()}
+
+
 def _from_format_2(old: Any) -> Any:
-    """Format 2 had only the calendar's own boundaries, and did not list an event study's cohorts."""
+    """Format 2 had only the calendar's own boundaries, did not list a study's cohorts, and did not name its tests."""
     step = old["design"].get("step")
     calendar = step and ["1" if step == "period" else step, 0.0]
     study = old.get("study") and [*old["study"], {}]
-    return old | {"design": old["design"] | {"calendar": calendar}, "study": study}
+    vcov = old["vcov"] | {"method": old["estimates"]["parameters"].get("method")}
+    renamed = old | {"design": old["design"] | {"calendar": calendar}, "study": study, "vcov": vcov}
+    return _with_methods(renamed) if old["covariance"]["singles"] else renamed
 
 
 def migrated(body: Any, version: int) -> Any:

@@ -16,19 +16,15 @@ from leastwise.execution.later import Later
 from leastwise.formula.terms import EVENT
 from leastwise.model import wald
 from leastwise.model.effects import Effects, effects_of
+from leastwise.model.joint import BORROWED_DF, joint_test, overall_test, smallest_df
 from leastwise.model.predictive import Predictive, predictive_of, ranges_of
 from leastwise.model.products import Product, products_of
 from leastwise.model.reduced_form import ReducedForm
 from leastwise.model.results import Contrast, Instruments, JointTest, Summary
 from leastwise.model.spread import Spread, design_notes, set_notes
 from leastwise.notes import Note, note
-from leastwise.variance.classical import CLASSICAL
-from leastwise.variance.covariance import Covariance, Freedom, Vcov, leans_on, visible_part
+from leastwise.variance.covariance import Covariance, Vcov, leans_on
 
-_BORROWED_DF = note(
-    "borrowed df",
-    "A saved model has no rows, so the degrees of freedom are the smallest among the coefficients involved.",
-)
 _BOUNDED_DF = note(
     "bounded df", "Some degrees of freedom are lower bounds, as the exact ones would take too long here."
 )
@@ -135,8 +131,8 @@ class Model:
                 df, flags = covariance.answers.singles.value
                 bounded = bool(flags.any())
             elif covariance.degrees is None:
-                df[wanted] = self._smallest_df(involved[:, wanted])
-                notes = [_BORROWED_DF] if (involved[:, wanted].sum(axis=0) > 1).any() else []
+                df[wanted] = smallest_df(covariance, involved[:, wanted])
+                notes = [BORROWED_DF] if (involved[:, wanted].sum(axis=0) > 1).any() else []
             elif wanted.any():
                 df[wanted], flags = covariance.degrees.single(directions if wanted.all() else directions[:, wanted])
                 bounded = bool(flags.any())
@@ -150,31 +146,13 @@ class Model:
         skew = None if covariance.skew is None else covariance.skew[:-1] @ contrasts
         return Spread(errors * lengths, np.where(np.isnan(errors), np.nan, df), blind, negative, skew, tuple(notes))
 
-    def _smallest_df(self, involved: Flags) -> Floats:
-        assert self.covariance.singles
-        known: Floats = np.fmin.reduce(np.where(involved, self.covariance.singles.df[:, None], np.nan), axis=0)
-        return np.nan_to_num(known, nan=1.0)
-
-    def joint(self, name: str, contrasts: Floats, values: Floats, involved: Flags) -> JointTest:
-        """Test linearly independent contrasts together."""
-        covariance = self.covariance
-        directions, lengths = wald.normalised(contrasts)
-        directions, root = np.linalg.qr(directions)
-        eta, notes = None, []
-        blind = covariance.blind_to_any(directions)
-        if covariance.answers and not blind:
-            if covariance.degrees:
-                eta = covariance.degrees.joint(directions)
-            else:
-                # The F's denominator has η − q + 1 degrees of freedom.
-                smallest = self._smallest_df(np.atleast_2d(involved.any(axis=1)).T)
-                eta, notes = Freedom(smallest + len(values) - 1, np.zeros(1, dtype=bool)), [_BORROWED_DF]
-        if blind and not covariance.refuses_blind:
-            template = "The test of {test} rejects too readily, because {cause}."
-            notes.append(note("understated test", template, test=name, cause=covariance.cause))
-        with np.errstate(over="ignore", invalid="ignore"):
-            test = wald.f_test(name, covariance, directions, np.linalg.solve(root.T, values / lengths), eta)
-        return replace(test, notes=(*test.notes, *notes))
+    def joint(
+        self, name: str, contrasts: Floats, values: Floats, involved: Flags, method: str | None = None
+    ) -> JointTest:
+        """Test linearly independent contrasts together, by the fit's own method unless another is given."""
+        vcov = replace(self.vcov, method=method) if method in ("shrunk", "hotelling") else self.vcov
+        overall = self.estimates.overall if vcov.shrinks else None
+        return joint_test(name, self.covariance, contrasts, values, involved, overall)
 
     def ends(self, values: Floats, spread: Spread, level: float) -> tuple[Floats, Floats]:
         """Of the intervals. Where an error grows with σ, which moves with the estimate, they are not symmetric."""
@@ -255,31 +233,8 @@ class Model:
 
     @cached_property
     def _overall(self) -> JointTest:
-        covariance, contrasts, values = self.covariance, self.estimates.overall, self.estimates.overall_values
         name = "all slopes" if self.estimates.centred else "all coefficients"
-        test = wald.f_test(name, covariance, contrasts, values, covariance.joint)
-        if not np.isnan(test.statistic):
-            return test
-        known = covariance.answers and covariance.answers.visible
-        visible = known.value if known else visible_part(covariance.blind, contrasts, covariance.tolerated)
-        if 0 < visible.shape[1] < len(values):
-            name = f"the estimable part of {name}"
-            part = wald.f_test(name, covariance, visible, visible.T @ (contrasts @ values), covariance.joint)
-            if not np.isnan(part.statistic):
-                template = "F tests only what is estimable: {tested} of its {all} restrictions."
-                only = note("partial test", template, tested=visible.shape[1], all=len(values))
-                return replace(part, notes=(only, *part.notes))
-        return test
-
-    def _classical_overall(self) -> JointTest | None:
-        """Hotelling's correction has almost no power with many restrictions and few rows."""
-        test, estimates = self._overall, self.estimates
-        if self.covariance.joint is None or test.df_num < 2 or not estimates.sigma or self.vcov.sampled:
-            return None
-        if self.covariance.joint.df[0] - test.df_num + 1 >= max(5, test.df_num):
-            return None
-        classical = Covariance(CLASSICAL.name, "", estimates.classical, estimates.df_residual, "")
-        return wald.f_test(test.name, classical, estimates.overall, estimates.overall_values, None)
+        return overall_test(name, self.covariance, self.estimates.overall, self.estimates.overall_values)
 
     @cached_property
     def _spread(self) -> Spread:
@@ -304,7 +259,7 @@ class Model:
 
     def summary_at(self, level: float) -> Summary:
         estimates, covariance, terms = self.estimates, self.covariance, self.estimates.terms
-        spread, classical = self._spread, None if self.study else self._classical_overall()
+        spread = self._spread
         notes = [
             *estimates.notes,
             *covariance.notes,
@@ -312,14 +267,6 @@ class Model:
             *design_notes(estimates, covariance, self.vcov, spread),
         ]
         notes += self._overall.notes if estimates.overall.shape[1] > 1 and not self.study else ()
-        if classical:
-            dependent = covariance.clusters or self.vcov.variance.serial
-            assumes = "independent rows with equal variances" if dependent else "equal variances"
-            template = (
-                "With so many restrictions for these data the {vcov} F test has little power, so the classical F is "
-                "shown too. It assumes {assumes}."
-            )
-            notes.append(note("classical F", template, vcov=covariance.name, assumes=assumes))
         rows = self.table if level == self.level else self.table_at(level)
         notes += (found for row in rows.values() for found in row.notes)
         average = base = None
@@ -360,7 +307,6 @@ class Model:
             aic=estimates.aic,
             bic=estimates.bic,
             f_test=self._overall,
-            classical_f_test=classical,
             aliased=tuple(estimates.aliased),
             dropped_rows=estimates.dropped,
             where=estimates.sampling.where,

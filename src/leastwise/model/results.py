@@ -32,6 +32,11 @@ def plain(value: Any) -> Any:
     return value
 
 
+# The methods of a joint test whose p-value is from the F distribution, with the names that they are printed under.
+WALD, HOTELLING, SHRUNK = "F", "Hotelling", "shrunk F"
+F_TESTS = {WALD: "Wald", HOTELLING: "Hotelling", SHRUNK: "shrunk F"}
+
+
 class Record:
     """A result that prints, and shows as HTML in a notebook. Subclasses are dataclasses with repr=False."""
 
@@ -117,7 +122,7 @@ class JointTest(Test):
     df_den: float
     p_value: float
     vcov: str
-    method: str = "F"
+    method: str = WALD
     notes: tuple[Note, ...] = ()
     level: float = 0.95
     critical_value: float = math.nan
@@ -217,7 +222,6 @@ class Summary(Record):
     aic: float
     bic: float
     f_test: JointTest
-    classical_f_test: JointTest | None
     aliased: tuple[str, ...]
     dropped_rows: Mapping[str, int]
     where: str | None

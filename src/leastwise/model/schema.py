@@ -1,7 +1,7 @@
 """The saved form of a model, field by field. A change here is a change of format, and needs a migration.
 
 Nothing may come from a single row of the data, but for a spline's knots, and quantiles of the standardised
-residuals' sizes. A field with a default is one that format 1 lacks.
+residuals' sizes. A field with a default is one that an earlier format lacks.
 """
 
 import math
@@ -90,6 +90,7 @@ class Covariance(Struct):
     floors: tuple[Floats, ...] = ()
     skew: Floats | None = None
     scarcer_ways: tuple[Literal[0, 1], ...] = ()
+    shrinkage: tuple[Floats, Floats, float, float, float, float, bool] | None = None  # of the overall test
 
 
 class Vcov(Struct):
@@ -97,6 +98,7 @@ class Vcov(Struct):
     time: str | None
     lags: Count | None
     df: str | None
+    method: Literal["hotelling", "wald"] | None = None
 
 
 class JointTest(Struct):

@@ -38,7 +38,7 @@ from leastwise.model.results import ChiSquareTest, Instruments, JointTest
 from leastwise.model.schema import FORMAT_VERSION
 from leastwise.notes import Note, note, worded
 from leastwise.options import SAMPLING, given
-from leastwise.variance.covariance import Answers, Covariance, Freedom, Vcov
+from leastwise.variance.covariance import Answers, Covariance, Freedom, Shrinkage, Vcov
 from leastwise.variance.registry import VARIANCES
 from leastwise.writing import PathLike, protect, replacing
 
@@ -49,7 +49,7 @@ T = TypeVar("T")
 def _encoded(value: Any) -> Any:
     """JSON has no NaN or infinity, so they are spelled as text, which float() reads back."""
     if isinstance(value, Note):
-        return {"kind": value.kind, "fields": dict(value.public.fields), "text": str(value.public)}
+        return {"kind": value.kind, "fields": _encoded(value.public.fields), "text": str(value.public)}
     if isinstance(value, msgspec.Struct | Mapping):
         return {key: _encoded(item) for key, item in (value if isinstance(value, Mapping) else asdict(value)).items()}
     if isinstance(value, np.ndarray | np.generic):
@@ -214,7 +214,10 @@ def _covariance(saved: schema.Covariance, k: int) -> Covariance:
         _require((saved.quiet[0], (k, len(saved.quiet[1]))), (saved.quiet[1], (len(saved.quiet[1]),) * 2))
     fields = asdict(saved)
     singles, joint = freedom(fields.pop("singles"), k), freedom(fields.pop("joint"), 1)
-    return Covariance(**fields, answers=singles and Answers(_known(singles), _known(joint)))
+    shrinkage = (parts := fields.pop("shrinkage")) and Shrinkage(*parts)
+    if shrinkage:
+        _require((shrinkage.restating, (len(shrinkage.damping),) * 2), (shrinkage.damping, shrinkage.restating.shape))
+    return Covariance(**fields, answers=singles and Answers(_known(singles), _known(joint), _known(shrinkage)))
 
 
 def _instruments(saved: schema.Instruments) -> Instruments:

@@ -12,13 +12,13 @@ from leastwise import kernels
 from leastwise.arrays import Flags, Floats
 from leastwise.errors import counted
 from leastwise.kernels.linear import Linear
-from leastwise.model.results import Contrast, JointTest
+from leastwise.model.results import F_TESTS, HOTELLING, WALD, Contrast, JointTest
 from leastwise.notes import Note, note
 from leastwise.variance.covariance import Covariance, Freedom, symmetric_power
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 # A variance below this share of the terms that make it up is rounding error.
-_CANCELLED = 1e-13
+CANCELLED = 1e-13
 _MANY = 300
 _SMOOTH = 12  # degrees of freedom
 
@@ -72,7 +72,7 @@ def f_critical_value(df_num: int, df_den: float, level: float) -> float:
 
 def with_critical_value(test: Contrast | JointTest, level: float) -> Contrast | JointTest:
     if isinstance(test, JointTest):
-        known = test.method == "F"
+        known = test.method in F_TESTS
         critical = f_critical_value(test.df_num, test.df_den, level) if known else np.nan
     else:
         known, share = (
@@ -125,7 +125,7 @@ def standard_errors(covariance: Covariance, directions: Floats, is_perfect: bool
         variance = np.maximum(variance, quadratic(floor, directions)[0])
     # Residuals that should be 0 come out near 1e-16 of the others.
     blind, zero = covariance.blind_to(directions), terms <= 1e-26 * np.abs(matrix).max()
-    negative, lost = ~zero & (variance < -_CANCELLED * terms), ~zero & (variance <= _CANCELLED * terms)
+    negative, lost = ~zero & (variance < -CANCELLED * terms), ~zero & (variance <= CANCELLED * terms)
     # Where the residuals are blind, a variance of 0 says nothing, except in a perfect fit.
     missing = lost | (blind & (covariance.refuses_blind | zero) & (not is_perfect))
     if covariance.calibration:
@@ -154,9 +154,10 @@ def _is_positive(variance: Floats, noise: float) -> bool:
 def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats, eta: Freedom | None) -> JointTest:
     """Wald's F for orthonormal contrasts, with Hotelling's correction where `eta` is given."""
     q = len(values)
+    method = HOTELLING if eta is not None and q > 1 else WALD
 
     def unknown(*notes: Note) -> JointTest:
-        return JointTest(name, np.nan, q, np.nan, np.nan, covariance.name, notes=notes)
+        return JointTest(name, np.nan, q, np.nan, np.nan, covariance.name, method, notes)
 
     def because(kind: str, reason: str, **fields: str) -> JointTest:
         return unknown(note(kind, "The test of {test} is not estimable" + reason, test=name, **fields))
@@ -166,7 +167,7 @@ def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats
     if (covariance.refuses_blind or not covariance.matrix.any()) and covariance.blind_to_any(directions):
         return because("blind test", " under {vcov}, because {cause}.", vcov=covariance.name, cause=covariance.cause)
     variance, *others = (directions.T @ matrix @ directions for matrix in (covariance.matrix, *covariance.floors))
-    noise = _CANCELLED * max(variance.trace(), np.abs(covariance.matrix).max())
+    noise = CANCELLED * max(variance.trace(), np.abs(covariance.matrix).max())
     usable = [candidate for candidate in (variance, *others) if _is_positive(candidate, noise)]
     if not usable or (others and q >= min(covariance.clusters)):
         spectrum = np.linalg.eigvalsh(variance)
@@ -179,7 +180,7 @@ def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats
         return because("short of rank", ": it has {have}.", have=have + cause)
     if covariance.calibration:
         working, expected = (directions.T @ part @ directions for part in covariance.calibration)
-        if not _is_positive(expected, _CANCELLED * working.trace()):
+        if not _is_positive(expected, CANCELLED * working.trace()):
             return because("short of rank", ": the series is too short.")
         values = np.linalg.solve(calibrating(covariance, directions), values).astype(np.float64)
     statistic = min(float(values @ np.linalg.solve(candidate, values) / q) for candidate in usable)
@@ -193,4 +194,4 @@ def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats
         if eta.bounded[0]:
             template = "The test of {test} uses a lower bound on its degrees of freedom, so it is conservative."
             notes.append(note("bounded test", template, test=name))
-    return JointTest(name, statistic, q, df, f_tail(statistic, q, df), covariance.name, notes=tuple(notes))
+    return JointTest(name, statistic, q, df, f_tail(statistic, q, df), covariance.name, method, tuple(notes))

@@ -12,6 +12,7 @@ from leastwise.estimators.registry import ESTIMATORS
 from leastwise.inference.comparison import Comparison
 from leastwise.model.margin_records import Margin, Margins
 from leastwise.model.results import (
+    F_TESTS,
     ChiSquareTest,
     Contrast,
     Instruments,
@@ -59,6 +60,12 @@ def f_clause(test: JointTest) -> str:
         return "not estimable"
     denominator = "" if math.isnan(test.df_den) else f", {degrees(test.df_den)}"
     return f"F({test.df_num}{denominator}) = {statistic(test.statistic)}, {p_clause(test.p_value)}"
+
+
+def _named_f_clause(test: JointTest) -> str:
+    """The same with the test's name, for several restrictions. With one, every method is the t test."""
+    is_joint = test.df_num > 1 and not math.isnan(test.statistic)
+    return f"{f_clause(test)} ({F_TESTS[test.method]})" if is_joint else f_clause(test)
 
 
 def chi_square_clause(test: ChiSquareTest) -> str:
@@ -125,9 +132,7 @@ def _goodness(summary: Summary) -> Lines:
             f"Sums of squares: explained {explained}, residual {residual}, total {total}",
         ]
     if summary.f_test.df_num and summary.sigma and not summary.average:
-        lines.append(f"{summary.f_test.name.capitalize()} zero: {f_clause(summary.f_test)}")
-    if summary.classical_f_test:
-        lines.append(f"The same, classical: {f_clause(summary.classical_f_test)}")
+        lines.append(f"{summary.f_test.name.capitalize()} zero: {_named_f_clause(summary.f_test)}")
     return Lines(lines)
 
 
@@ -141,9 +146,9 @@ def _wald_interval(row: Contrast) -> str:
 
 def _instrument_lines(record: Instruments, level: str = "", guarded: Sequence[Contrast] = ()) -> Lines:
     stage = "Conditional first stage" if len(record.first_stage) > 1 else "First stage"
-    lines = [f"{stage} of {name}: {f_clause(test)}" for name, test in record.first_stage.items()]
+    lines = [f"{stage} of {name}: {_named_f_clause(test)}" for name, test in record.first_stage.items()]
     over = record.overidentification
-    lines.append(f"Wu–Hausman, that OLS would do: {f_clause(record.wu_hausman)}")
+    lines.append(f"Wu–Hausman, that OLS would do: {_named_f_clause(record.wu_hausman)}")
     verdict = chi_square_clause(over) if over.df else "no test, as there is no instrument to spare"
     lines.append(f"Over-identification ({over.name}): {verdict}")
     for row in guarded:
@@ -166,7 +171,7 @@ def _critical(test: Contrast | JointTest) -> str:
 
 
 def _test_lines(test: Contrast | JointTest) -> Lines:
-    how = test.vcov if test.method in ("t", "F") else f"{test.vcov}, {test.method}"
+    how = test.vcov if test.method == "t" else f"{test.vcov}, {F_TESTS.get(test.method, test.method)}"
     if isinstance(test, JointTest):
         return Lines([f_clause(test) + _critical(test)], f"Test of {test.name} ({how})")
     is_test = "=" in test.name.replace("==", "").replace("<=", "").replace(">=", "").replace("!=", "")
@@ -193,7 +198,7 @@ def summary_page(summary: Summary) -> Page:
         reference = f"event[{summary.base}]" if summary.base else "its cohorts' last periods before treatment"
         earlier = f"Terms before {reference if summary.base else 'treatment'}"
         lines = [f"Each term is relative to {reference}, and the average is over all treated periods."]
-        trend = f_clause(summary.pre_trend) if summary.pre_trend else "no test, as there are none"
+        trend = _named_f_clause(summary.pre_trend) if summary.pre_trend else "no test, as there are none"
         parts.insert(2, Lines([*lines, f"{earlier} zero: {trend}"]))
     if summary.groups:
         cells = [[label, f"{size:,}", number(mean, beside=rows[1].std_error)] for label, size, mean in summary.groups]

@@ -145,7 +145,13 @@ class HalfWidths:
 
     @cached_property
     def _design_products(self) -> Floats:
-        return _lagged(self.design.q)
+        return np.asarray(_lagged(self.design.q).sum(axis=1))
+
+    def _score_products(self, residuals: Floats) -> Floats:
+        """Return Σ q_t′q_(t−l) e_t e_(t−l) at lag 0 and at HAR's lags, for each column of residuals."""
+        q, n = self.design.q, len(residuals)
+        pairs = ((slice(lag, None), slice(max(n - lag, 0))) for lag in (0, *har.LAGS))
+        return np.array([np.vecdot(q[now], q[then]) @ (residuals[now] * residuals[then]) for now, then in pairs])
 
     def _har_factor(self, own: Covariance, count: int, point: int) -> Floats:
         """The logarithm of what turns a sum of squared cosine scores into a squared half-width."""
@@ -162,8 +168,10 @@ class HalfWidths:
     def _har(self, own: Covariance, factor: Callable[[int, int], Floats], e: Residuals) -> Floats:
         """Its cosines and its calibration follow each sample's persistence. The calibration is interpolated."""
         n, df = len(e.values), self.design.fitted.scores.df_residual
-        rho = har.implied_persistence(_lagged(e.values), self._design_products, n, df)
-        counts, (share, points) = har.cosine_count(n, df, rho), np.modf(-np.log1p(-rho) / _STEP)
+        rho, counts = har.persistence_rule(
+            _lagged(e.values), self._score_products(e.values), self._design_products, n, df
+        )
+        share, points = np.modf(-np.log1p(-rho) / _STEP)
         keys, which = np.unique([counts, points.astype(int)], axis=1, return_inverse=True)
         low, high = (
             np.transpose([factor(c, p + up) for c, p in keys.T.tolist()])[e.terms, which.ravel()] for up in (0, 1)

@@ -13,7 +13,8 @@ import numpy as np
 
 from leastwise.arrays import Floats, Integers
 from leastwise.execution.reduction import Reduction, add
-from leastwise.variance.covariance import Freedom, whitened
+from leastwise.variance.covariance import Freedom, symmetric_power, whitened
+from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.pair_sums import size_of
 from leastwise.variance.row_degrees import EXACT_ROWS
 from leastwise.variance.series import Piece
@@ -23,6 +24,7 @@ _ORDERS = 9  # of the cosines' Taylor series within a bin, which reach full prec
 _CHUNK = 16
 _IN_CACHE = 1 << 17  # values
 _WIDEST_TENSOR = 48
+_AFFORDABLE, _PROBES = 1e10, 8  # products for a joint test, and the random contrasts that stand in past that
 
 
 @lru_cache(32)
@@ -288,3 +290,34 @@ class CosineMoments:
             gamma = self._among_all(contrasts)
             eta = q * (q + 1) / (size_of(gamma).sum() or np.inf)
         return Freedom(np.array([eta]), np.zeros(1, dtype=bool))
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        """Return the shrunk F's sums, with cosines in place of clusters. The noise is the same in all directions."""
+        q = contrasts.shape[1]
+        mean = contrasts.T @ self.expected @ contrasts
+        scaled = contrasts @ symmetric_power(mean, -0.5)
+        work = self.last.shape[-1] * (self.cosines.count * q) ** 2
+        is_exact = work <= _AFFORDABLE or q <= _PROBES
+        if not is_exact:
+            scaled = scaled @ np.linalg.qr(np.random.default_rng(0).standard_normal((q, _PROBES)))[0]
+        traces, symmetric, skew = _extrapolated(self._among_all(scaled), q)
+        noise = (traces + symmetric - skew) / q * np.eye(q)
+        pairs = symmetric + skew
+        least = pairs if is_exact else 0.9 * pairs  # The probes find it to within a tenth.
+        return JointSums(noise, symmetric_power(mean, -1), np.eye(q), least, pairs)
+
+
+def _extrapolated(covariances: Floats, q: int) -> tuple[float, float, float]:
+    """Return Σ (tr K)², and the sums of squares of the symmetric and the skew parts of the q × q matrices K.
+
+    The matrices may be known only within a random subspace. Each is a multiple of I plus a part with no trace, whose
+    squared length is then spread evenly over its dimensions. With the whole space, the sums are exact.
+    """
+    size = covariances.shape[-1]
+    traces = float(np.square(np.einsum("...ss->...", covariances)).sum())
+    skew = float(np.square(covariances - covariances.mT).sum()) / 4
+    traceless = float(np.square(covariances).sum()) - skew - traces / size
+    per_dimension = traceless / (size * (size + 1) / 2 - 1)
+    squared_mean = (traces - per_dimension * size * (1 - size / q)) / size**2
+    symmetric = q * squared_mean + per_dimension * (q * (q + 1) / 2 - 1)
+    return q * q * squared_mean, symmetric, skew * q * (q - 1) / (size * (size - 1))

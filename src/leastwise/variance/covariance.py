@@ -1,5 +1,6 @@
 """What a variance is, what is asked of it, and what it gives back."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
@@ -11,10 +12,12 @@ from leastwise.arrays import Flags, Floats
 from leastwise.design.sample import Sample
 from leastwise.execution.later import Later
 from leastwise.notes import Note, Private, note
+from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.scores import Scores
 
 # A contrast leans on a direction if more than this share of its squared length lies there.
 LEANING = 1e-14
+_UNDAMPED = 1.5  # the value of 1 / (1 − leverage) up to which the shrunk F takes estimates as they are
 _ROUNDING = 1e-20  # the share of the classical variance below which a robust one is rounding error
 POOLED_SHARE = 0.05  # of a contrast's variance, up to which rows of leverage 1 take the pooled variance
 
@@ -25,6 +28,12 @@ class Contrasts(NamedTuple):
     singles: Floats  # contrasts of length 1, as columns
     joint: Floats  # orthonormal columns, tested together
     later: tuple[Floats, ...] = ()  # more such sets, whose degrees of freedom will be asked for next
+    shrunk: bool = False  # whether sets are to be tested by the shrunk F, and not by Hotelling's test
+
+    @property
+    def hotelling(self) -> Floats:
+        """The set whose Hotelling's η is wanted, which is empty under the shrunk F."""
+        return self.joint[:, :0] if self.shrunk and self.joint.shape[1] > 1 else self.joint
 
     @staticmethod
     def none(k: int) -> "Contrasts":
@@ -36,6 +45,13 @@ class Freedom(NamedTuple):
     bounded: Flags  # where df is only a lower bound
 
 
+class Persistence(NamedTuple):
+    """What HAR makes of a series' errors."""
+
+    rho: float  # of the AR(1) that it is calibrated to
+    cosines: int
+
+
 class Degrees(Protocol):
     """Degrees of freedom that differ from one contrast to the next."""
 
@@ -45,13 +61,58 @@ class Degrees(Protocol):
     def joint(self, contrasts: Floats) -> Freedom:
         """Hotelling's η, for orthonormal columns together."""
 
+    @property
+    def working(self) -> Floats | None:
+        """The variance of θ that the estimate has on average under the working model, unless that is I."""
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        """The shrunk F's sums, for columns that are orthonormal under `working`."""
+
+
+class Shrinkage(NamedTuple):
+    """All that the shrunk F of some q contrasts takes from the regressors."""
+
+    restating: Floats  # q × q, which makes them orthonormal under the working model
+    damping: Floats  # q × q, which then shortens their estimates along directions of high leverage
+    largest_leverage: float  # the largest eigenvalue of J
+    largest_noise: float  # that of Ψ
+    total_noise: float  # tr Ψ
+    trace_df: float  # ν, the degrees of freedom of the trace of their estimated variance
+    is_approximate: bool
+
+
+def is_tight(least: float, most: float, q: int) -> bool:
+    """Say whether two bounds on the shrunk F's sum over pairs put its critical value within 0.1%."""
+    low, high = np.array([[q * q / most], [q * q / least if least > 0 else np.inf]])
+    return bool(close_enough(low, high, math.isqrt(q) + 1)[0])
+
+
+def shrinkage_of(degrees: Degrees, contrasts: Floats) -> Shrinkage:
+    """Return what the shrunk F of orthonormal contrasts takes from the regressors."""
+    q = contrasts.shape[1]
+    working = degrees.working
+    restating = np.eye(q) if working is None else symmetric_power(contrasts.T @ working @ contrasts, -0.5)
+    sums = degrees.joint_sums(whitened(contrasts, working, jointly=True))
+    # Residuals understate the noise where leverage is high, so the estimates count for less there.
+    leverages, axes = np.linalg.eigh(sums.leverage)
+    damping = axes * np.sqrt(_UNDAMPED / np.maximum(leverages, _UNDAMPED)) @ axes.T
+    return Shrinkage(
+        restating=restating,
+        damping=damping,
+        largest_leverage=float(leverages[-1]),
+        largest_noise=float(np.linalg.eigvalsh(sums.noise)[-1]),
+        total_noise=float(sums.noise.trace()),
+        trace_df=q * q / float(sums.most) if sums.most > 0 else np.nan,
+        is_approximate=bool(sums.most > 0) and not is_tight(sums.least, sums.most, q),
+    )
+
 
 class Answers(NamedTuple):
     """The degrees of freedom of the Contrasts that were asked."""
 
     singles: Later[Freedom]
-    joint: Later[Freedom | None]
-    visible: Later[Floats] | None = None  # the part of the joint test that is not blind
+    joint: Later[Freedom | None]  # Hotelling's η for the part of the set that is not blind,
+    shrinkage: Later[Shrinkage | None]  # or in its place what the shrunk F of that part needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +135,7 @@ class Covariance:
     calibration: tuple[Floats, Floats] | None = None  # under a working model: the variance of θ, and the matrix's mean
     floors: tuple[Floats, ...] = ()  # other matrices, of which a contrast takes the largest variance
     skew: Floats | None = None  # the covariances of θ with the relative error in 1 / σ², then that error's variance
-    persistence: float | None = None  # of the working model of a time series
+    persistence: Persistence | None = None  # of the working model of a time series
     degrees: Degrees | None = None
 
     @property
@@ -84,6 +145,10 @@ class Covariance:
     @property
     def joint(self) -> Freedom | None:
         return self.answers and self.answers.joint.value
+
+    @property
+    def shrinkage(self) -> Shrinkage | None:
+        return self.answers and self.answers.shrinkage.value
 
     def blind_to(self, directions: Floats) -> Flags:
         return leans_on(self.blind, directions, self.tolerated)
@@ -105,6 +170,7 @@ class Variance:
     takes_lags: bool = False
     repeats: bool = False  # whether a serial one takes several rows at a time, as a panel has
     small_sample: bool = False  # whether it allows for leverage, and so holds in small samples
+    shrinks: bool = False  # whether its joint tests are the shrunk F
 
 
 @dataclass(frozen=True)
@@ -117,7 +183,13 @@ class Vcov:
     lags: int | None = None
     df: str | None = None
     sampled: bool = False  # whether the weights are sampling weights, which say nothing of a row's noise
-    persistence: float | None = None  # of a time series' errors, if it is not to be estimated
+    persistence: Persistence | None = None  # of a time series' errors, if it is not to be estimated
+    method: str | None = None  # of testing, if the user chose one
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether joint tests are the shrunk F, unless one is asked for by another method."""
+        return self.variance.shrinks and self.method != "hotelling"
 
     @property
     def name(self) -> str:
@@ -207,14 +279,18 @@ def answered(degrees: Degrees, asked: Contrasts, covariance: Covariance) -> Cova
 
     visible = Later(lambda: visible_part(covariance.blind, asked.joint, covariance.tolerated))
 
+    def is_shrunk() -> bool:
+        return asked.shrunk and visible.value.shape[1] > 1
+
     @Later
     def joint() -> Freedom | None:
         tested = visible.value
         if tested.shape[1] == 1 and len(same := np.flatnonzero(np.abs(tested[:, 0] @ asked.singles) == 1)):
             return Freedom(singles.value.df[same[:1]], singles.value.bounded[same[:1]])
-        return degrees.joint(tested) if tested.size else None
+        return degrees.joint(tested) if tested.size and not is_shrunk() else None
 
-    return replace(covariance, answers=Answers(singles, joint, visible), degrees=degrees)
+    shrinkage = Later(lambda: shrinkage_of(degrees, visible.value) if is_shrunk() else None)
+    return replace(covariance, answers=Answers(singles, joint, shrinkage), degrees=degrees)
 
 
 def close_enough(low: Floats, high: Floats, restrictions: int = 1, share: float = 1e-3) -> Flags:

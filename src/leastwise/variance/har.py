@@ -11,67 +11,93 @@ from leastwise.errors import counted
 from leastwise.variance.absorbed.expanded import Padded, expanded
 from leastwise.variance.blind import rows_of_leverage_one
 from leastwise.variance.cosines import Cosines
-from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov, answered
+from leastwise.variance.covariance import Contrasts, Covariance, Persistence, Variance, Vcov, answered
 from leastwise.variance.scores import Scores
 from leastwise.variance.series import Series, Windows
 
-LAGS = (1, 4)  # The fourth sees persistence that noise hides from the first.
-_FEWEST, _MOST = 4, 64
+LAGS = (1, 2, 3, 4, 12)  # The first four show persistence that noise hides from one lag, and the last two seasons.
+_FEWEST, _MOST = 4, 64  # cosines
+_USUAL_GUARD = 0.7  # the persistence that the published count of cosines is tuned to
+_LEAST_GUARD = 0.1
+_SHORT = 100  # rows, below which a series can hide much persistence
 _LONG = 10_000  # values of n (1 − ρ) for each term
 
 
 def lagged_products(rows: Floats) -> Floats:
-    """For each column of [Q e], its products with itself at lag 0 and at the other lags."""
+    """Return each row's products with itself at lag 0 and at the other lags, as (lag, row)."""
     size = max(rows.shape[1] - LAGS[-1], 0)
     return np.array([np.vecdot(rows[:, LAGS[-1] :], rows[:, LAGS[-1] - lag :][:, :size]) for lag in (0, *LAGS)])
 
 
-def implied_persistence(residuals: Floats, design: Floats, n: int, df_residual: int) -> Floats:
-    """The AR(1) coefficient that residuals imply, with their autocorrelations corrected for the fit's bias.
+def _correlations(products: Floats) -> Floats:
+    correlations: Floats = products[1:] / np.where(products[0] > 0, products[0], np.inf)
+    return correlations
 
-    It takes the lagged products of any number of residual series, and those of Q.
+
+def _evidence(correlations: Floats, count: int, boost: float = 1.0) -> tuple[Floats, Floats]:
+    """From autocorrelations that rest on so many numbers, return a weight in [0, 1] and a seasonal persistence."""
+    weight = np.clip(boost * np.sqrt(count) * correlations[:4].sum(axis=0) / 3, 0.0, 1.0)
+    quarterly, monthly = np.maximum(correlations[3:] - 2 / np.sqrt(count), 0.0)
+    return weight, np.maximum(quarterly ** (1 / 4), monthly ** (1 / 12))
+
+
+def persistence_rule(
+    residuals: Floats, scores: Floats, design: Floats, n: int, df_residual: int
+) -> tuple[Floats, Integers]:
+    """Return the AR(1) coefficient to calibrate to, and the number of cosines, for each of some residual series.
+
+    It takes lagged products: of the residuals and of their scores as (lag, series), and those of Q summed over its
+    columns. docs/methods.md has the steps.
     """
-    correlations = residuals[1:] / np.where(residuals[0] > 0, residuals[0], np.inf)
-    found = [
-        np.maximum(r + (s * (1 + r) + 3 * lag * r) / df_residual, 0.0) ** (1 / lag)
-        for lag, r, s in zip(LAGS, correlations, design[1:].sum(axis=1), strict=True)
-    ]
-    return np.asarray(np.minimum(np.max(found, axis=0), 1 - 1 / n))
+    r = _correlations(residuals)
+    s = design[1:, None]
+    lags = np.array(LAGS)[:, None]
+    implied = np.maximum(r + (s * (1 + r) + 3 * lags * r) / df_residual, 0.0) ** (1 / lags)  # step 1
+    weight, seasonal = _evidence(r + s / df_residual, n, min(max(_SHORT / n, 1.0), 2.0))
+    rho = np.minimum(np.max([implied[0], weight * implied[3], seasonal], axis=0), 1 - 1 / n)
+    scores_weight, scores_seasonal = _evidence(_correlations(scores), n * (n - df_residual))  # step 2
+    guard = np.max([rho, _USUAL_GUARD * weight, _USUAL_GUARD * scores_weight, scores_seasonal], axis=0)
+    guard = np.maximum(guard, _LEAST_GUARD)
+    length = n * (1 - guard) / (1 - _USUAL_GUARD)  # step 3
+    count = 0.4 * length ** (2 / 3) * (_USUAL_GUARD / np.minimum(guard, _USUAL_GUARD)) ** (1 / 3)
+    return rho, np.minimum(np.clip(count + 1e-9, _FEWEST, _MOST), df_residual).astype(np.int64)
 
 
-def _persistence(scores: Scores, series: Series) -> float:
-    """The correction that needs Q is at most 2k / n, which a long series can do without."""
-    rows, long = scores.rows, _LONG * scores.k
+def _persistence(scores: Scores, series: Series) -> Persistence:
+    """Apply the rule to a fit. A long series has the most cosines anyway, and can do with its residuals alone."""
+    rows, k, n = scores.rows, scores.k, scores.n
+    windows = Windows(LAGS[-1], lagged_products, pad_end=False)
 
-    def implied(first: int) -> float:
-        def columns(block: Block) -> Floats:
-            linear = rows(block)
-            return kernels.transform(linear._replace(matrix=linear.matrix[:, first:]))
+    def residuals(block: Block) -> Floats:
+        linear = rows(block)
+        return kernels.transform(linear._replace(matrix=linear.matrix[:, -1:]))
 
-        products = Windows(LAGS[-1], lagged_products, pad_end=False).over(series, columns)
-        return float(implied_persistence(products[:, -1], products[:, :-1], scores.n, scores.df_residual))
+    def with_scores(block: Block) -> Floats:
+        z = kernels.transform(rows(block))
+        return np.vstack([z, z[:-1] * z[-1]])
 
-    return rho if scores.n > long and scores.n * (1 - (rho := implied(scores.k))) > long else implied(0)
-
-
-def cosine_count(n: int, df_residual: int, rho: Floats | float) -> Integers:
-    """Their rule, 0.4 n^(2/3), which is tuned to ρ = 0.7. Past that a series counts as shorter."""
-    count = np.clip(0.4 * (n * np.minimum(1.0, (1 - rho) / 0.3)) ** (2 / 3) + 1e-9, _FEWEST, _MOST)
-    return np.asarray(np.minimum(count, df_residual), dtype=np.int64)
+    if n > _LONG * k:
+        products = windows.over(series, residuals)
+        rho, count = persistence_rule(products, 0 * products, 0 * products[:, 0], n, scores.df_residual)
+        if n * (1 - rho[0]) > _LONG * k:
+            return Persistence(float(rho[0]), int(count[0]))
+    design, own, scored = np.split(windows.over(series, with_scores), [k, k + 1], axis=1)
+    rho, count = persistence_rule(own, scored.sum(axis=1, keepdims=True), design.sum(axis=1), n, scores.df_residual)
+    return Persistence(float(rho[0]), int(count[0]))
 
 
 def _har(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     series, k = Series.of(scores.sample, vcov.time), scores.least_squares.k
     plain = expanded(scores.least_squares, "HAR", "Use vcov='HAC', or clusters.")
-    rho = _persistence(plain, series) if vcov.persistence is None else vcov.persistence
+    persistence = vcov.persistence or _persistence(plain, series)
     basis, other = plain.rows, scores.rows if scores.influence else None
 
     def rows(block: Block) -> Floats:
         z = kernels.transform(basis(block))
         return np.vstack([z, *other(block).columns[:-1]]) if other else z
 
-    count = int(cosine_count(scores.n, plain.df_residual, rho))
-    moments = series.run(rows, Cosines(scores.n, plain.k, count, rho).reduction)
+    count = min(persistence.cosines, plain.df_residual)
+    moments = series.run(rows, Cosines(scores.n, plain.k, count, persistence.rho).reduction)
     if moments.coarse:
         moments = series.run(rows, replace(moments.cosines, sloped=True).reduction)
     result = Covariance(
@@ -83,12 +109,12 @@ def _har(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
         refuses_blind=True,
         notes=tuple(series.notes),
         calibration=(moments.working[:k, :k], moments.expected[:k, :k]),
-        persistence=rho,
+        persistence=persistence,
     )
     if np.linalg.eigvalsh(moments.expected)[0] < 1e-9 * moments.working.trace():
         blind, cause, _ = rows_of_leverage_one(scores.least_squares)
         result = replace(result, blind=blind, cause=cause)
-    return result if vcov.df else answered(Padded(moments, plain.k), asked, result)
+    return result if vcov.df else answered(Padded(moments, k, plain.k), asked, result)
 
 
-HAR = Variance("HAR", _har, serial=True, small_sample=True)
+HAR = Variance("HAR", _har, serial=True, small_sample=True, shrinks=True)

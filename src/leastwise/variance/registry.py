@@ -46,7 +46,12 @@ def _taking(ways: int) -> str:
 
 
 def choose(
-    sampling: Sampling, defaults: Defaults, vcov: str | None = None, lags: int | None = None, df: str | None = None
+    sampling: Sampling,
+    defaults: Defaults,
+    vcov: str | None = None,
+    lags: int | None = None,
+    df: str | None = None,
+    method: str | None = None,
 ) -> Vcov:
     cluster = sampling.cluster
     if isinstance(vcov, str) and vcov.casefold() in _ELSEWHERE:
@@ -72,7 +77,7 @@ def choose(
         raise LeastwiseError(f"lags belongs to vcov='HAC' and 'DK', and {name} would ignore it.")
     if sampling.sampling_weights and not variance.robust:
         raise LeastwiseError(f"The {name} variance does not hold under sampling weights. Leave out vcov=.")
-    return Vcov(variance, cluster, sampling.time, lags, df, sampled=bool(sampling.sampling_weights))
+    return Vcov(variance, cluster, sampling.time, lags, df, sampled=bool(sampling.sampling_weights), method=method)
 
 
 def alternatives(sampling: Sampling, defaults: Defaults, own: Vcov) -> dict[str, Vcov]:

@@ -92,5 +92,5 @@ def _hc3(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
 
 HC0 = Variance("HC0", partial(_white, False))
 HC1 = Variance("HC1", partial(_white, True))
-HC2 = Variance("HC2", _hc2, small_sample=True)
+HC2 = Variance("HC2", _hc2, small_sample=True, shrinks=True)
 HC3 = Variance("HC3", _hc3, small_sample=True)

@@ -23,6 +23,8 @@ from leastwise.design.sample import Sample
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.variance.covariance import Contrasts, Freedom, close_enough, whitened
 from leastwise.variance.hat import Hat, Measured
+from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.row_joint import joint_sums_by_row
 from leastwise.variance.row_pairs import RowPairs, flops
 from leastwise.variance.scores import Scores
 from leastwise.variance.squares import Squares, upper_pairs
@@ -33,6 +35,7 @@ _AFFORDABLE_VALUES = 4e6
 _SETTING_UP = 1e7  # flops
 _AS_NORMAL = 1213  # degrees of freedom, from which a critical value is within 0.1% of any with more
 _PIECE = 1 << 16
+_EVEN_LEVERAGE = 1.25e-4  # moves the shrunk F by at most 8 times as large a share of itself
 _WHITE = 1e-5  # how far apart the variances of contrasts may be that count as whitened
 
 
@@ -184,6 +187,28 @@ class RowDegrees:
         return Freedom(np.array([count / (total + pooled)]), np.zeros(1, dtype=bool))
 
     @property
+    def working(self) -> Floats | None:
+        return None if self.expected is None else self._mean
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        sums = self._slight_sums(contrasts) or joint_sums_by_row(self.scores.sample, self.hat, contrasts)
+        return sums if self.unseen is None else sums.with_pooled(self.scores.df_residual)
+
+    def _slight_sums(self, contrasts: Floats) -> JointSums | None:
+        """Return sums that need no pass, where no row has enough leverage for the exact ones to matter.
+
+        No eigenvalue of Ψ passes twice the largest leverage, and they add up to twice the sandwich's fourth moment.
+        """
+        known, q = self.known, contrasts.shape[1]
+        if is_small(self.scores) or not known or self.expected is not None or self.unseen is not None:
+            return None
+        fourth = float(known.bounds[-1])
+        if not np.array_equal(known.asked.joint, contrasts) or self.leverage - fourth / q > _EVEN_LEVERAGE:
+            return None
+        least = fourth * (1 - self.leverage)
+        return JointSums(2 * fourth / q * np.eye(q), np.eye(q), np.eye(q), least, fourth)
+
+    @property
     def _mean(self) -> Floats:
         assert self.expected is not None
         return self.expected + (0 if self.unseen is None else self.unseen)
@@ -241,8 +266,7 @@ class RowDegrees:
 
     def _exact(self, contrasts: Floats) -> Floats:
         pairs, count = self._squares.size, contrasts.shape[1]
-        # A fit's own coefficients are followed by its joint test, which needs the quartic as a rule.
-        quartic, own = self._flops(None), self._flops(count) * (2 if count <= self.scores.k else 1)
+        quartic, own = self._flops(None), self._flops(count)
         if self._pairs_are_quicker(count, min(quartic, own) / 2):
             return self._row_pairs.single(contrasts)
         if own < quartic and count < pairs and "_quartic" not in vars(self):

@@ -203,13 +203,7 @@ def descriptive_table(
     rows = [replace(row, comparison=public(row.comparison)) for row in found.rows]
     summaries = ((_part(row).name, row.comparison) for row in rows if row.comparison)
     general = public(tuple(found.notes))
-    # The classical F that a fit's summary would add is not shown here.
-    own = [
-        f"{name}: {note}"
-        for name, summary in summaries
-        for note in summary.notes
-        if note not in general and note.kind != "classical F"
-    ]
+    own = [f"{name}: {note}" for name, summary in summaries for note in summary.notes if note not in general]
     return DescriptiveTable(
         found=replace(found, rows=rows, notes=()),
         labels=given_labels(labels, known, found.descriptions),

@@ -23,7 +23,7 @@ def notes_on_shown(
     visible = np.array([terms.spelling[name] in shown for name in names])
     spread = model.spread(model.estimates.coefficients.each()[1], with_df=False)
     unwanted = {note.public for note in model.explain_spread(names, spread)}
-    unwanted.update(note for note in summary.notes if note.kind in ("few clusters", "classical F"))
+    unwanted.update(note for note in summary.notes if note.kind == "few clusters")
     unwanted.update(summary.f_test.notes)
     unwanted.update(note for name, row in summary.coefficients.items() if name not in shown for note in row.notes)
     # Why a p-value that has a row is missing is said in the table itself.

@@ -13,6 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.kernels.linear import Indexed, Linear
 from leastwise.variance.absorbed.hat_factors import effect_entries, partialling, raw_rows
 from leastwise.variance.covariance import Degrees, Freedom
+from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.scores import Scores
 
 MOST_COLUMNS = 500
@@ -82,7 +83,16 @@ class Padded:
     """Degrees of freedom for contrasts in the leading coordinates."""
 
     degrees: Degrees
+    leading: int
     k: int
+
+    @property
+    def working(self) -> Floats | None:
+        whole = self.degrees.working
+        return None if whole is None else whole[: self.leading, : self.leading]
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        return self.degrees.joint_sums(padded(contrasts, self.k))
 
     def single(self, contrasts: Floats) -> Freedom:
         return self.degrees.single(padded(contrasts, self.k))

@@ -4,7 +4,7 @@ A sweep bounds that sum. Where the bounds are not close it is taken exactly, wit
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -12,12 +12,14 @@ import numpy as np
 import scipy
 
 from leastwise.arrays import Floats
+from leastwise.execution.reduction import add
 from leastwise.kernels.linear import Linear
 from leastwise.variance.absorbed.adjuster import Adjusted
 from leastwise.variance.absorbed.hat_factors import Factors, grouped
 from leastwise.variance.absorbed.pieces import Piece
-from leastwise.variance.absorbed.sweep import Sweep, Sweeper
-from leastwise.variance.covariance import Contrasts, Freedom, close_enough, whitened
+from leastwise.variance.absorbed.sweep import Sweep, Sweeper, joint_sums_of, traced_sets
+from leastwise.variance.covariance import Contrasts, Freedom, close_enough, is_tight, whitened
+from leastwise.variance.joint_sums import Crossings, JointSums
 from leastwise.variance.pair_sums import Tests, size_of
 from leastwise.variance.squares import upper_pairs
 
@@ -57,22 +59,33 @@ def _own_part(contrasts: Floats, piece: Piece, found: Adjusted) -> float:
     return float(np.square(gamma).sum(axis=0) @ (2 - (first == second)) + np.square(gamma @ (first == second)).sum())
 
 
+def _size(gamma: Floats, shrunk: bool) -> Floats:
+    """Return what a pair of groups adds to the sum: for the shrunk F, twice its squared entries."""
+    return 2 * np.einsum("...st,...st->...", gamma, gamma) if shrunk else size_of(gamma)
+
+
 def _summarise(
-    factors: Factors, contrasts: Floats, q: int, floors: Floats, piece: Piece, found: Adjusted
+    factors: Factors, contrasts: Floats, q: int, shrunk: bool, floors: Floats, piece: Piece, found: Adjusted
 ) -> list[tuple[float, _Groups]]:
     """For each test of q contrasts: Σ size(Γ_gg), and the groups whose Λ passes its floor."""
     (e, f, _), z, results = factors.maps, factors.rows(piece), []
     copies = np.ones(len(piece.names)) if piece.copies is None else piece.copies
-    left, right = np.divmod(np.arange(q * q), q)
+    # A row's Γ has rank 1, so for the shrunk F its loadings count only by their length.
+    by_length = shrunk and piece.bounds is None
+    size = 1 if by_length else q
+    left, right = np.divmod(np.arange(size * size), size)
     random = np.random.default_rng(0)
     probe = z @ sum(part @ random.standard_normal((part.shape[1], 2)) for part in (e, f))
     for start, floor in zip(range(0, contrasts.shape[1], q), floors, strict=True):
         p, *parts = (contrasts[:, start : start + q].T @ part for part in found[:3])
-        sums = piece.sums(Linear.of([*p, *parts[0], *parts[1]]), np.r_[left, left + q], np.r_[right, right + 2 * q])
-        lengths, gamma = sums.reshape(-1, 2, q, q).swapaxes(0, 1)
+        if by_length:
+            p, *parts = (np.linalg.norm(part, axis=0, keepdims=True) for part in (p, *parts))
+        pairs = np.r_[left, left + size], np.r_[right, right + 2 * size]
+        sums = piece.sums(Linear.of([*p, *parts[0], *parts[1]]), *pairs)
+        lengths, gamma = sums.reshape(-1, 2, size, size).swapaxes(0, 1)
         kept = np.flatnonzero((trace := np.einsum("gss->g", lengths)) > floor)
         # Groups with the same features, as the units of a cohort have, are copies of one.
-        marks = grouped(piece, random.standard_normal(q) @ p)[kept] @ probe / np.sqrt(copies[kept, None])
+        marks = grouped(piece, random.standard_normal(size) @ p)[kept] @ probe / np.sqrt(copies[kept, None])
         keys = (marks / np.abs(marks).max(initial=1e-300)).astype(np.float32, order="C").view(np.int64)
         _, firsts, kinds = np.unique(keys, True, True)
         kept, alike = kept[firsts], np.bincount(kinds.ravel(), copies[kept], len(firsts)).astype(np.float64)
@@ -82,8 +95,8 @@ def _summarise(
         high = trace > 1e3 * np.einsum("gss->g", gamma)
         results.append(
             (
-                float(copies @ size_of(gamma)),
-                _Groups(size_of((lengths - gamma)[kept]), alike, high[kept], features),
+                float(copies @ _size(gamma, shrunk)),
+                _Groups(_size((lengths - gamma)[kept], shrunk), alike, high[kept], features),
             )
         )
     return results
@@ -99,7 +112,7 @@ def _joined(parts: tuple[Any, ...]) -> Any:
     )
 
 
-def _between(factors: Factors, groups: _Groups) -> float:
+def _between(factors: Factors, groups: _Groups, shrunk: bool) -> float:
     """The sum over distinct groups, and over distinct copies of a row."""
     signs, features, count = (factors.maps[2] + factors.maps[2].T).tocsr(), groups.features, len(groups.own)
     # A product of sparse matrices is the slower one once a tenth of their entries are there.
@@ -116,10 +129,12 @@ def _between(factors: Factors, groups: _Groups) -> float:
         gamma = d @ factors.metric(_array(d[rows])).T
         if s.nnz:
             gamma += _products(s, s[rows] @ signs)
-        sizes = size_of(gamma.reshape(q, count, q, -1).transpose(1, 3, 0, 2))
+        sizes = _size(gamma.reshape(q, count, q, -1).transpose(1, 3, 0, 2), shrunk)
         sizes[chosen, np.arange(len(chosen))] = 0.0
         total += float((2 - by_pairs) @ sizes.sum(axis=1))
     features = [(d[rest], s[rest]) for d, s in features] if len(apart) else features
+    if shrunk:  # Its sum is that of one contrast that has every contrast's features as groups.
+        features = [tuple(_joined(part) for part in zip(*features, strict=True))]
     # With N the symmetric moments of two contrasts' features and M the metric, the sum is ½ Σ_st tr (M N_st)².
     for first, second in combinations_with_replacement(features, 2) if len(rest) else ():
         (d, s), (other_d, other_s) = first, second
@@ -170,7 +185,7 @@ class AbsorbedDegrees:
         singles, sweep, first = wanted.singles.shape[1], self.sweep, self.asked.singles.shape[1]
         if singles and np.array_equal(wanted.singles, self.asked.singles):
             return sweep.squares[:singles], sweep.bounds[:singles]
-        for place, known in enumerate((*self.asked.later, self.asked.joint), start=first) if singles < 2 else ():
+        for place, known in enumerate(traced_sets(self.asked), start=first) if singles < 2 else ():
             if np.array_equal(wanted.singles if singles else wanted.joint, known):
                 return sweep.squares[[place]], sweep.bounds[[place]]
         sweep = self.sweeper.run(wanted)
@@ -194,21 +209,52 @@ class AbsorbedDegrees:
                 high = np.einsum("gij,gij->g", along, along) > np.einsum("gii->g", gamma)
                 df[wanted] = tests.finish(tests.summed(gamma @ tests.contrasts, along @ tests.contrasts, high)).df
                 return Freedom(df, np.zeros(len(df), dtype=bool))
-        floors = np.zeros(len(df)) if sweeper.is_small else _NEGLIGIBLE * least / q
-        groups = min(self.sweep.groups, q / max(floors[wanted].min(initial=1.0), 1e-300))
-        values = groups * q * min(factors.width, 4 * _NARROW)
-        flops = len(wanted) * count * factors.width**2 * min(groups, factors.width)
-        if values > _MOST_VALUES or flops > _MOST_FLOPS or (len(wanted) * values > 10 * _MOST_VALUES):
+        halves = self._exact(contrasts[:, wanted] if q == 1 else contrasts, q, least[wanted]) if len(wanted) else None
+        if halves is None:
             return Freedom(df, loose)
-        step = max(int(_MOST_VALUES / 4 // values), 1)
-        for chosen in (wanted[start : start + step] for start in range(0, len(wanted), step)):
-            found = sweeper.map(
-                partial(_summarise, factors, contrasts[:, chosen] if q == 1 else contrasts, q, floors[chosen])
-            )
-            for test, pieces in zip(chosen, zip(*found, strict=True), strict=True):
-                own, parts = zip(*pieces, strict=True)
-                *numbers, features = zip(*parts, strict=True)
-                joined = [tuple(map(_joined, zip(*column, strict=True))) for column in zip(*features, strict=True)]
-                total = sum(own) + _between(factors, _Groups(*map(_joined, numbers), joined))  # type: ignore[call-arg]
-                df[test] = count / (total / 2 + pooled[test])
+        df[wanted] = count / (halves + pooled[wanted])
         return Freedom(df, np.zeros(len(df), dtype=bool))
+
+    def _exact(self, contrasts: Floats, q: int, least: Floats, shrunk: bool = False) -> Floats | None:
+        """Return half the sum for each test of q contrasts, given a lower bound. None if that would take too long."""
+        sweeper, factors, tests = self.sweeper, self.sweeper.adjuster.factors, len(least)
+        floors = np.zeros(tests) if sweeper.is_small else _NEGLIGIBLE * least / q
+        groups = min(self.sweep.groups, q / max(floors.min(), 1e-300))
+        features = 1 if shrunk and not sweeper.pieces.clusters else q
+        values = groups * features * min(factors.width, 4 * _NARROW)
+        moments = features if shrunk else q * (q + 1) / 2
+        flops = tests * moments * factors.width**2 * min(groups, factors.width)
+        if values > _MOST_VALUES or flops > _MOST_FLOPS or tests * values > 10 * _MOST_VALUES:
+            return None
+        halves = []
+        step = max(int(_MOST_VALUES / 4 // values), 1)
+        for start in range(0, tests, step):
+            chosen = contrasts[:, start * q : (start + step) * q]
+            found = sweeper.map(partial(_summarise, factors, chosen, q, shrunk, floors[start : start + step]))
+            for pieces in zip(*found, strict=True):
+                own, parts = zip(*pieces, strict=True)
+                *numbers, each = zip(*parts, strict=True)
+                joined = [tuple(map(_joined, zip(*column, strict=True))) for column in zip(*each, strict=True)]
+                between = _between(factors, _Groups(*map(_joined, numbers), joined), shrunk)  # type: ignore[call-arg]
+                halves.append((sum(own) + between) / 2)
+        return np.array(halves)
+
+    @property
+    def working(self) -> Floats | None:
+        return None if self.expected is None else self.expected + self.unseen
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        sweeper, q = self.sweeper, contrasts.shape[1]
+        known = zip(sweeper.shrunk_sets(self.asked), self.sweep.joint_sums, strict=True)
+        swept = next((sums for part, sums in known if np.array_equal(part, contrasts)), None)
+        sums = JointSums(*(swept or reduce(add, sweeper.map(partial(joint_sums_of, contrasts)))))
+        # Under sampling weights I − H is no projection, and the upper bound is only a guide.
+        least = sums.least if sweeper.adjuster.factors.weighted is None else 0.0
+        if self.sweep.loadings:
+            gamma, along = map(np.concatenate, zip(*self.sweep.loadings, strict=True))
+            is_high = np.einsum("gij,gij->g", along, along) > np.einsum("gii->g", gamma)
+            sums = sums.exactly(sums.least + Crossings.of(along @ contrasts, None, is_high).total(None))
+        elif sweeper.is_small or not is_tight(least, sums.most, q):
+            exact = self._exact(contrasts, q, np.array([sums.least]), shrunk=True)
+            sums = sums._replace(least=least) if exact is None else sums.exactly(float(exact[0]))
+        return sums.with_pooled(sweeper.pieces.scores.df_residual) if self.unseen.any() else sums

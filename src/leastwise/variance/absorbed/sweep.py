@@ -14,6 +14,7 @@ from leastwise.kernels.linear import Linear
 from leastwise.variance.absorbed.adjuster import Adjusted, Adjuster
 from leastwise.variance.absorbed.pieces import Piece, Pieces
 from leastwise.variance.covariance import Contrasts
+from leastwise.variance.joint_sums import JointSums, stacked, sums_of_rows, sums_of_single_rows
 from leastwise.variance.row_degrees import EXACT_ROWS
 
 LOST = 1e-10  # a share of a contrast's variance that is more than rounding error
@@ -35,6 +36,12 @@ class Sweep(NamedTuple):
     bounds: Floats  # Σ tr Γ tr Λ
     doubts: Floats  # for each column of Q: Σ d, Σ d² and Σ d² / |Q_g|², where d is a group's doubt
     loadings: list[tuple[Floats, Floats]]  # where clusters are few: Γ_g with C = I, and [B̃ Q]′P_g, B̃ orthonormal
+    joint_sums: tuple[JointSums, ...]  # for each set that the shrunk F will test, where those need no whitening
+
+
+def traced_sets(asked: Contrasts) -> list[Floats]:
+    """Return the sets of contrasts whose traces a sweep sums, to bound Hotelling's η or a lone contrast's df."""
+    return [part for part in (*asked.later, asked.joint) if not asked.shrunk or part.shape[1] < 2]
 
 
 def lost_variance(piece: Piece, adjusted: Adjusted) -> tuple[Floats, list[int]]:
@@ -43,6 +50,14 @@ def lost_variance(piece: Piece, adjusted: Adjusted) -> tuple[Floats, list[int]]:
         return np.zeros((len(adjusted.p),) * 2), []
     groups = np.unique(piece.groups[(adjusted.lost**2).sum(axis=0) > LOST])
     return adjusted.lost @ adjusted.lost.T, piece.names[groups].tolist()
+
+
+def joint_sums_of(contrasts: Floats, piece: Piece, adjusted: Adjusted) -> JointSums:
+    """Return a piece's part of the shrunk F's sums, under HC2 or CR2."""
+    seen, loadings = contrasts.T @ adjusted.left, contrasts.T @ adjusted.p
+    if piece.bounds is None:
+        return sums_of_single_rows(seen, loadings, piece.copies)
+    return JointSums(*reduce(add, (sums_of_rows(*pair) for pair in stacked(piece.bounds, seen, loadings))))
 
 
 def _block_diagonal(*blocks: Floats) -> Floats:
@@ -81,10 +96,16 @@ class Sweeper:
             return (task(*pair) for pair in self._held)
         return self.pieces.map(lambda piece: task(piece, self._adjusted(piece)))
 
+    def shrunk_sets(self, asked: Contrasts) -> list[Floats]:
+        """Return the sets of contrasts whose sums for the shrunk F come with a sweep."""
+        is_ready = asked.shrunk and self.adjuster.factors.weighted is None and not self.is_small
+        return [part for part in (*asked.later, asked.joint) if is_ready and part.shape[1] > 1]
+
     def _summarise(
         self, asked: Contrasts, piece: Piece, found: Adjusted, weights: Floats | None = None
     ) -> tuple[Any, ...]:
-        fields, k, copies, sets = piece.fields, len(found.p), piece.copies, (*asked.later, asked.joint)
+        fields, k, copies = piece.fields, len(found.p), piece.copies
+        sets = traced_sets(asked)
         contrasts = np.hstack([asked.singles, *sets])
         e, count, singles = fields.z[k:], contrasts.shape[1], asked.singles.shape[1]
         if self.adjuster.factors.weighted is not None and fields.sampling is not None:
@@ -122,6 +143,7 @@ class Sweeper:
             bounds,
             doubts,
             [self._loadings(piece, found)] if self._has_few_clusters else [],
+            tuple(joint_sums_of(part, piece, found) for part in self.shrunk_sets(asked)),
         )
 
     @cached_property

@@ -1,5 +1,6 @@
 """Cluster-robust variances that allow for leverage, and CR2 (Bell and McCaffrey 2002)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from leastwise.notes import Note
 from leastwise.variance.absorbed.corrections import adjusted_groups
 from leastwise.variance.absorbed.expanded import Padded, as_columns, padded
 from leastwise.variance.clustering import Clusters, group_sums
+from leastwise.variance.clusters.joint import joint_sums_by_cluster
 from leastwise.variance.clusters.leverage import SERIES_LIMIT, Batch, ClusterLeverage, Held, suits_slots
 from leastwise.variance.clusters.liang_zeger import one_way
 from leastwise.variance.covariance import (
@@ -28,7 +30,8 @@ from leastwise.variance.covariance import (
     visible_part,
     whitened,
 )
-from leastwise.variance.hat import hat_of
+from leastwise.variance.hat import Hat, hat_of
+from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.pair_sums import AFFORDABLE_FLOPS, AFFORDABLE_VALUES, Tests
 from leastwise.variance.row_degrees import EXACT_ROWS
 from leastwise.variance.scores import Influence, Scores, summable
@@ -54,7 +57,7 @@ def _concentration(batch: Batch, singles: Floats) -> Floats:
 
 def _slight_sweep(held: Held, asked: Contrasts, power: float, threads: int) -> tuple[_Sweep, list[_Answer]]:
     """Where no cluster's leverage passes λ, the sum behind the df is within 1 / (1 − λ) of each cluster's own part."""
-    joint, largest = asked.joint, held.leverage
+    joint, largest = asked.hotelling, held.leverage
 
     def summarise(batch: Batch) -> tuple[Floats, Floats, float]:
         # The matrices are small and many, so the clusters go on the last axis, where NumPy's loops are long.
@@ -120,6 +123,7 @@ class _Found(NamedTuple):
     owners: list[int]
     answers: list[_Answer]
     held: Held | None  # kept where it is small, to save a pass for each new contrast
+    joint_sums: tuple[Floats, JointSums] | None = None  # some contrasts, and the shrunk F's sums for them
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +145,18 @@ class ClusterDegrees:
 
     def joint(self, contrasts: Floats) -> Freedom:
         return self._find(contrasts, contrasts.shape[1])
+
+    @property
+    def working(self) -> Floats | None:
+        return self.expected
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        known, sample = self.found.joint_sums, self.source.sample
+        if known and known[0].shape == contrasts.shape and np.allclose(known[0], contrasts, rtol=1e-12, atol=1e-14):
+            return known[1]
+        may_bound = sample.census.rows > EXACT_ROWS
+        task = partial(joint_sums_by_cluster, self.source.hat.inward(contrasts), may_bound, sample.executor.threads)
+        return task(self.found.held) if self.found.held else self.source.run(task)
 
     def _find(self, contrasts: Floats, q: int) -> Freedom:
         for known, together, freedom in self.found.answers:
@@ -164,13 +180,28 @@ def _first_sweep(
         if not now or all(close.all() for close in closeness):
             return _Found(sweep, held.count, blind, owners, answers if now else [], kept)
     if now and not general:  # Contrasts need no scaling, so their degrees of freedom come in the same sweep.
-        singles, joint = asked.singles[:, ~leans_on(blind, asked.singles)], visible_part(blind, asked.joint)
+        singles, joint = asked.singles[:, ~leans_on(blind, asked.singles)], visible_part(blind, asked.hotelling)
         families = [Tests(c, q, held.count, None) for c, q in ((singles, 1), (joint, joint.shape[1])) if c.size]
     sweep = _sweep(held, power, threads, families, asked.singles, general)
     answers = [
         (tests.contrasts, tests.q, tests.finish(found)) for tests, found in zip(families, sweep.summaries, strict=True)
     ]
     return _Found(sweep._replace(summaries=()), held.count, blind, owners, answers, kept)
+
+
+def _with_joint_sums(
+    first_sweep: Callable[[Held], _Found], hat: Hat, joint: Floats, may_bound: bool, threads: int, held: Held
+) -> _Found:
+    """Run the first sweep, and find the shrunk F's sums too if the clusters will not be at hand later."""
+    found = first_sweep(held)
+    visible = visible_part(found.blind, joint)
+    if found.held or visible.shape[1] < 2:
+        return found
+    expected = found.sweep.expected
+    contrasts = whitened(visible, None if expected is None else hat.outward(expected), jointly=True)
+    return found._replace(
+        joint_sums=(contrasts, joint_sums_by_cluster(hat.inward(contrasts), may_bound, threads, held))
+    )
 
 
 def influence_meat(source: ClusterLeverage, influence: Influence, power: float, held: Held | None = None) -> Floats:
@@ -213,14 +244,14 @@ def _as_dummies(
         return None
     if not (wide := as_columns(scores)).slotted:
         return None
-    whole = Contrasts(padded(asked.singles, wide.k), padded(asked.joint, wide.k))
+    whole = Contrasts(padded(asked.singles, wide.k), padded(asked.joint, wide.k), shrunk=asked.shrunk)
     found, expected = adjusted_clusters(
         replace(wide, sample=scores.sample), whole, vcov, clusters, power, with_df=with_df
     )
     if found.blind is not None and leans_on(found.blind, np.eye(wide.k, k)).any():
         return None
     result = replace(found, matrix=found.matrix[:k, :k], blind=None, cause=Note())
-    result = answered(Padded(found.degrees, wide.k), asked, result) if found.degrees else result
+    result = answered(Padded(found.degrees, k, wide.k), asked, result) if found.degrees else result
     return result, None if expected is None else expected[:k, :k]
 
 
@@ -247,11 +278,15 @@ def adjusted_clusters(
     with_df = with_df and vcov.df is None
     if hat.loading is not None:
         inward = hat.inward(asked.singles)
-        first = Contrasts(inward / np.linalg.norm(inward, axis=0), asked.joint)
+        first = asked._replace(singles=inward / np.linalg.norm(inward, axis=0))
     else:
         first = asked
     may_bound = sample.census.rows > EXACT_ROWS
-    found = source.run(partial(_first_sweep, first, power, with_df, general, may_bound, sample.executor.threads))
+    threads = sample.executor.threads
+    sweep: Callable[[Held], _Found] = partial(_first_sweep, first, power, with_df, general, may_bound, threads)
+    if with_df and asked.shrunk:
+        sweep = partial(_with_joint_sums, sweep, hat, asked.joint, may_bound, threads)
+    found = source.run(sweep)
     blind, cause = found.blind, clusters.cause(sample, found.owners)
     if hat.signs is not None and max(found.sweep.leverages) > 0.99:
         # What the residuals cannot see does not depend on the working model.
@@ -280,4 +315,4 @@ def _cr2(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     return adjusted_clusters(scores, asked, vcov, Clusters.of(scores.sample, vcov.cluster[0]), 0.5, with_df=True)[0]
 
 
-CR2 = Variance("CR2", _cr2, ways=(1,), small_sample=True)
+CR2 = Variance("CR2", _cr2, ways=(1,), small_sample=True, shrinks=True)
