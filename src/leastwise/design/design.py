@@ -39,6 +39,7 @@ class Design:
     constants: Constants
     scales: Scales
     calendar: Calendar | None = None  # that the times follow
+    utc_levels: bool = False  # whether zoned times among the levels are named in UTC, as formats 1 and 2 saved them
     columns: tuple[Column, ...] = field(init=False)  # regressors and instruments, in the formula's order
     regressors: tuple[Column, ...] = field(init=False)
 

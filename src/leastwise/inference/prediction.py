@@ -9,6 +9,7 @@ from itertools import chain, compress, islice
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.block import Block, Builder, undefined
@@ -286,6 +287,10 @@ def _build(builder: Builder, span: Span) -> tuple[Integers, Census, Block | None
     return np.arange(span.start, span.stop) + span.offset, *builder(span)
 
 
+def _in_utc(labels: pl.Series) -> pl.Series:
+    return labels.dt.convert_time_zone("UTC") if getattr(labels.dtype, "time_zone", None) else labels
+
+
 def predict(
     model: Model,
     data: Any,
@@ -322,6 +327,8 @@ def predict(
             raise LeastwiseError(f"The noise in a weighted fit depends on each new row's weight. {error}") from error
         raise
     table = opened.table
+    if design.utc_levels:
+        table.schema = replace(table.schema, labels={name: _in_utc(v) for name, v in table.schema.labels.items()})
     selection = Selection(
         request.numbers,
         request.keys,

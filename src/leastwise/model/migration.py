@@ -78,7 +78,8 @@ def _from_format_2(old: Any) -> Any:
     calendar = step and ["1" if step == "period" else step, 0.0]
     study = old.get("study") and [*old["study"], {}]
     vcov = old["vcov"] | {"method": old["estimates"]["parameters"].get("method")}
-    renamed = old | {"design": old["design"] | {"calendar": calendar}, "study": study, "vcov": vcov}
+    design = old["design"] | {"calendar": calendar, "utc_levels": True}
+    renamed = old | {"design": design, "study": study, "vcov": vcov}
     return _with_methods(renamed) if old["covariance"]["singles"] else renamed
 
 

@@ -29,6 +29,7 @@ class Design(Struct):
     orders: dict[str, tuple[str, ...]]
     zones: dict[str, str]
     calendar: tuple[str, float] | None = None  # its step, and the tick at which a period begins
+    utc_levels: bool = False
 
 
 class Basis(Struct):

@@ -103,6 +103,7 @@ def to_plain(model: Model, effects: bool = False) -> Any:
             "text_columns": sorted(design.text),
             "constants": [design.constants[key] for key in standardisers(design.formula)],
             "calendar": design.calendar and (str(design.calendar.step), design.calendar.origin),
+            "utc_levels": design.utc_levels,
             **design.scales._asdict(),
         },
         "sampling": fields_of(estimates.sampling),
@@ -173,7 +174,8 @@ def _estimates(saved: schema.Model) -> Estimates:
         raise ValueError("the constants do not fit the formula")
     scales = Scales(layout.orders, layout.zones)
     calendar = layout.calendar and Calendar(Step.parse(layout.calendar[0]), layout.calendar[1])
-    design = Design(formula, layout.levels, frozenset(layout.text_columns), constants, scales, calendar)
+    text = frozenset(layout.text_columns)
+    design = Design(formula, layout.levels, text, constants, scales, calendar, layout.utc_levels)
     width, k = len(design.regressors), int(np.count_nonzero(found.kept))
     _require(
         (found.kept, (width,)),

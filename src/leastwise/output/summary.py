@@ -1,6 +1,7 @@
 """The pages for a fit and for its tests."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -174,7 +175,7 @@ def _test_lines(test: Contrast | JointTest) -> Lines:
     how = test.vcov if test.method == "t" else f"{test.vcov}, {F_TESTS.get(test.method, test.method)}"
     if isinstance(test, JointTest):
         return Lines([f_clause(test) + _critical(test)], f"Test of {test.name} ({how})")
-    is_test = "=" in test.name.replace("==", "").replace("<=", "").replace(">=", "").replace("!=", "")
+    is_test = bool(re.search(r"(?<![=<>!])(?<!knots)=(?!=)", test.name))
     heading = f"{'Test' if is_test else 'Estimate'} of {test.name}{_SIDES[test.alternative]} ({how})"
     if math.isnan(test.estimate):
         return Lines(["not estimable"], heading)

@@ -58,6 +58,8 @@ MODELS = {
     "many_terms": (lw.ols, "y ~ x * z * w * other", {"where": "unit < 3"}),
     "leverage_one": (lw.ols, "y ~ x + z + lone", {}),
     "zoned_comparison": (lw.ols, "y ~ x + I(weekday >= '1990-01-04')", {"vcov": "classical"}),
+    "zoned_levels": (lw.ols, "y ~ x + z + C(weekday)", {}),
+    "zoned_effects": (lw.ols, "y ~ x + z | weekday", {}),
     "weights": (lw.ols, "y ~ x + z", {"weights": "1 / w^2", "freq_weights": "f"}),
     "sampling_weights": (lw.ols, "y ~ x + z", {"sampling_weights": "w", "cluster": "unit"}),
     "cr2": (lw.ols, "y ~ x + z + g", {"cluster": "unit"}),

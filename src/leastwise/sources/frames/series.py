@@ -192,7 +192,7 @@ def from_pandas_array(values: Any, exposed: bool) -> Cells | None:
         return None if values.dtype.kind in "mM" else from_numpy(values, exposed)
     if hasattr(values, "categories"):
         require_polars()
-        codes = values.codes.copy() if exposed else values.codes
+        codes = values.codes.copy()  # They may be the user's own array, whatever pandas would copy on write.
         return Cells.coded(codes, _categories(values.categories), bool(values.ordered))
     return from_arrow(values.__arrow_array__()) if is_arrow_backed(values) else None
 
