@@ -40,6 +40,10 @@ def last_trading_day(opening):
     return lambda unit, t: opening(unit, t + 1) - pd.offsets.BDay()
 
 
+def last_friday(opening):
+    return lambda unit, t: opening(unit, t + 1) - pd.offsets.Week(weekday=4)
+
+
 def saturday_near_new_year(unit, t):
     return pd.offsets.Week(weekday=5).rollback(pd.Timestamp(2001 + t, 1, 3))
 
@@ -70,9 +74,15 @@ CALENDARS = {
     "years that end a day apart": ("1 year", YEARS, lambda unit, t: pd.Timestamp(2000 + t, 12, 31 - (unit == 1))),
     "fiscal years": ("1 year", year_start, eve(year_start)),
     "years from 6 April": ("1 year", after("2000-04-06", years=1), None),
-    "years of 52 or 53 weeks": ("1 year", YEARS, saturday_near_new_year),
+    "years of 52 or 53 weeks": (
+        "1 year",
+        lambda unit, t: YEARS(unit, t) + pd.Timedelta(days=4),
+        saturday_near_new_year,
+    ),
     "fiscal quarters": ("1 quarter", QUARTERS, None),
     "quarters' last trading days": ("1 quarter", QUARTERS, last_trading_day(QUARTERS)),
+    "quarters' last Fridays": ("1 quarter", QUARTERS, last_friday(QUARTERS)),
+    "first trading days": ("1 year", YEARS, lambda unit, t: pd.offsets.BDay().rollforward(YEARS(unit, t))),
     "quarters from the 28th": ("1 quarter", after("2001-02-28", months=3), None),
     "every other month": ("2 months", after("2015-02-01", months=2), None),
     "months in Auckland": ("1 month", in_zone("Pacific/Auckland", MONTHS), None),
@@ -136,6 +146,42 @@ def test_a_treatment_belongs_to_the_period_that_holds_it(name):
     assert_same(fit, expected)
     assert fit.average.std_error == pytest.approx(expected.average.std_error)
     assert fit.summary().absorbed["when"] == PERIODS
+
+
+@pytest.mark.parametrize("name", [name for name in CALENDARS if CALENDARS[name][2]])
+def test_a_treatment_on_the_date_of_a_row_begins_with_that_row(name):
+    data = dated(name)
+    label = CALENDARS[name][2]
+    data["began"] = [None if np.isnan(t) else label(u, int(t)) for u, t in zip(data.unit, data["first"], strict=True)]
+    fit = lw.event_study("y ~ 1", data, panel="unit", time="when", first_treated="began")
+    assert_same(fit, lw.event_study("y ~ 1", data, panel="unit", time="count", first_treated="first"))
+    assert not any("partly treated" in note for note in fit.notes)
+
+
+def test_a_named_period_begins_with_the_first_row_dated_in_it():
+    data = counted_panel()
+    data["when"] = [date(2000 + t // 4, 3 * (t % 4) + 2, 15) for t in data["count"]]
+    data["began"] = data["first"].map({5: "2001q2", 9: "2002q2"})
+    fit = lw.event_study("y ~ 1", data, panel="unit", time="when", first_treated="began")
+    assert_same(fit, lw.event_study("y ~ 1", data, panel="unit", time="count", first_treated="first"))
+
+
+def test_a_treatment_late_in_a_period_gets_a_note():
+    fit = lw.event_study("y ~ 1", dated("years"), panel="unit", time="when", first_treated="began")
+    assert "partly treated" in fit.notes[0]
+
+
+def test_a_stated_step_leaves_a_zero_unclear():
+    data = counted_panel().assign(when=lambda rows: 1960 + 5 * rows["count"])
+    data["began"] = (1960 + 5 * data["first"]).fillna(0)
+    with pytest.raises(lw.LeastwiseError, match="never=0"):
+        lw.event_study("y ~ 1", data, panel="unit", time="when", first_treated="began", step=5)
+
+
+def test_mondays_and_fridays_are_of_one_week():
+    data = counted_panel()
+    data["when"] = pd.Timestamp("2021-01-04") + pd.to_timedelta(7 * data["count"] + 4 * (data.unit % 2), unit="D")
+    assert_same(*(lw.ols("y ~ x", data, panel="unit", time=time, vcov="DK") for time in ("when", "count")))
 
 
 def test_a_treatment_on_a_weekend_first_shows_on_the_monday():

@@ -219,3 +219,10 @@ def test_a_subgroup_with_no_first_stage_is_called_weak():
         alone = lw.ols("took ~ offer", data, where="poor == 1").statistic["offer"] ** 2
         assert fit.instruments.first_stage["poor:took"].statistic == pytest.approx(alone, abs=0.3)
         assert fit.check()["first_stage"].status == "problem"
+
+
+def test_a_group_with_a_regression_of_its_own_keeps_its_own_interval():
+    data = trial(0, 0.0)
+    both = lw.iv("y ~ C(poor) + [took:C(poor) ~ offer:C(poor)]", data).summary().coefficients["poor[0]:took"]
+    alone = lw.iv("y ~ [took ~ offer]", data, where="poor == 0").summary().coefficients["took"]
+    close(np.ravel(both.conf_set), np.ravel(alone.conf_set), 0, 0.01)

@@ -37,6 +37,13 @@ def test_driscoll_kraay_cannot_see_a_term_of_one_period(verb, formula, units):
     assert any("alone determines" in note and "'shock'" in note for note in fit.notes)
 
 
+def test_common_shocks_do_not_hide_a_term_of_one_period():
+    data = panel()
+    data["y"] = data["y"] + 3 * np.random.default_rng(1).normal(size=40)[data["t"]]
+    assert np.isnan(lw.ols("y ~ I(t == 5) | unit", data, **PANEL, vcov="DK").se["I(t == 5)"])
+    assert any("understates" in note for note in lw.ols("y ~ I(t == 5) | unit", data, cluster="t", vcov="CR1").notes)
+
+
 def test_driscoll_kraay_warns_of_a_term_that_rests_on_few_periods():
     notes = lw.ols("y ~ x + spell | unit + t", panel(), **PANEL, vcov="DK").notes
     assert [note.fields["terms"] for note in notes] == ["'spell'"]

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Flags, Floats
+from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, quoted, suggestion
 
 NUMBER, SECOND, DAY, WEEKDAY, MONTH = "number", "second", "day", "weekday", "month"
 SECONDS_IN_DAY = 86_400
 _SINCE_MONDAY = 3  # 1 January 1970 was a Thursday.
-_LONGEST_MONTH = 31
+LONGEST_MONTH = 31
 _SLACK = 1e-9  # keeps a time that rounding has put just short of a boundary on its right side
 
 
@@ -91,7 +91,7 @@ def _months(days: Floats) -> Floats:
         months = _months(np.arange(first, first + span, dtype=np.float64)).take(dates - first)
     else:
         whole = dates.astype("datetime64[D]").astype("datetime64[M]")
-        months = whole.astype(np.int64) + (dates - whole.astype("datetime64[D]").astype(np.int64)) / _LONGEST_MONTH
+        months = whole.astype(np.int64) + (dates - whole.astype("datetime64[D]").astype(np.int64)) / LONGEST_MONTH
     return np.where(known, months, np.nan)
 
 
@@ -127,31 +127,18 @@ class Calendar(NamedTuple):
         """Return the number of the period that holds each tick."""
         return np.floor((ticks - self.origin) / self.step.length + _SLACK)
 
-    def closing(self, times: Floats, zone: str | None) -> Flags:
-        """Say which of a table's distinct times close their period. All others open it.
-
-        A month's last day closes a period of several months. So do the days just before it where the table has both,
-        as it does with each quarter's last trading day.
-        """
-        if self.step.tick != MONTH or self.step.length == 1:
-            return np.zeros(len(times), dtype=bool)
-        days = np.floor(wall_clock(times, zone) + _SLACK)
-        is_last = _months(days + 1) % 1 == 0
-        day_of_month = np.round(_months(days) % 1 * _LONGEST_MONTH) + 1
-        # The 28th of each quarter's second month is the last day only in February, and by accident.
-        by_accident = np.ptp(day_of_month) == 0 and is_last.mean() < 0.5
-        closes: Flags = (day_of_month >= 25) & (is_last.any() and not by_accident)
-        return closes
-
-    def period_holding(self, dates: Floats, own_ticks: Floats, closes: Flags) -> Floats:
+    def period_holding(self, dates: Floats, own_ticks: Floats, openings: Floats) -> Floats:
         """Return the period that holds each date, which is given in ticks.
 
         Units may begin their weeks and years on different days. So each date is placed by one of its unit's own times,
-        of which `closes` says whether it closes its period.
+        and the tick at which that time's period opens.
         """
-        step = self.step
-        if step == UNITS["month"]:
-            return self.periods_of_ticks(dates)
-        opening = np.where(closes, np.floor(own_ticks) + 1 - step.length, own_ticks)
-        steps_later: Floats = np.floor((dates - opening) / step.length + _SLACK)
+        steps_later: Floats = np.floor((dates - openings) / self.step.length + _SLACK)
         return self.periods_of_ticks(own_ticks) + steps_later
+
+
+def days_in_month(times: Floats, zone: str | None) -> tuple[Floats, Floats]:
+    """Return how many days each time comes after its month's first day, and how many before its last."""
+    dates = np.floor(wall_clock(times, zone) + _SLACK).astype(np.int64).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    return (dates - months).astype(np.float64), ((months + 1) - dates).astype(np.float64) - 1

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.calendar import NUMBER, SECONDS_IN_DAY, Calendar, ticks_of, wall_clock
+from leastwise.design.calendar import NUMBER, PERIOD_STEPS, SECONDS_IN_DAY, Calendar, Step, ticks_of, wall_clock
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.formula.expressions import moment
 from leastwise.sources.cells.periods import period
@@ -21,6 +21,7 @@ class LabelTimes(NamedTuple):
     times: Floats  # plain numbers, or days since 1970
     are_dates: bool
     zone: str | None = None
+    named: Step | None = None  # if they are all periods of one kind, such as 1990q1, the length of those
 
 
 def days_since_1970(when: datetime) -> float:
@@ -49,7 +50,10 @@ def label_times(column: str, labels: pl.Series, zone: str | None) -> LabelTimes:
     # Text that is not even a number comes first, since it is the likelier cause of a refusal.
     for text in level_names(labels.filter(numbers.is_null()).head(1)):
         _spelt_time(column, text)
-    return LabelTimes(np.array([_spelt_time(column, text) for text in level_names(labels)]), True)
+    names = level_names(labels)
+    unit, *other_units = {spelt.unit if spelt else "" for spelt in map(period, names)}
+    times = np.array([_spelt_time(column, text) for text in names])
+    return LabelTimes(times, True, named=None if other_units else PERIOD_STEPS.get(unit))
 
 
 @dataclass(frozen=True, eq=False)

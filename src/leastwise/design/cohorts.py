@@ -1,6 +1,5 @@
 """An event study's periods, and the cohort of each unit: the period that holds its date of first treatment."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,14 +10,16 @@ import polars as pl
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.calendar import ONE, SECOND, WEEKDAY, ticks_of, wall_clock
 from leastwise.design.clock import Clock, LabelTimes, label_times, on_a_weekend, refuse_packed
+from leastwise.design.openings import UnitDates
 from leastwise.design.sample import Passes
 from leastwise.design.selection import Census, Rows, Selection
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.reduction import Executor, Span
 from leastwise.formula.terms import Study
+from leastwise.notes import Note, note
 from leastwise.sources.table import Table, level_names
 
-_Remoteness = Callable[[Integers, Integers], Floats]  # from the codes of first treatment and of time
+_LATE = 0.25  # of a step, past which a treatment within a period gets a note
 _UNSEEN = -2  # in place of the code of first treatment, for a unit with no row; −1 is a missing value
 
 
@@ -31,13 +32,7 @@ class Cohorts:
     firsts: Floats  # each cohort's first treated period; cohort 0 is the never treated, and has infinity
     cohort_of_unit: Integers  # for each label of the column of units
     names: list[str]  # of the cohorts, as the data label them
-
-
-class _Units(NamedTuple):
-    """What the selected rows say of each unit."""
-
-    first_codes: Integers  # its label of first treatment
-    nearest_times: Integers  # the label of its time that is nearest to that, where the calendar needs one
+    notes: list[Note]
 
 
 def _selected(selection: Selection, span: Span, known: Census | None) -> tuple[Census, Rows | None]:
@@ -97,22 +92,10 @@ def _as_ticks(firsts: LabelTimes, clock: Clock) -> Floats:
     return counted
 
 
-def _remoteness(first_ticks: Floats, ticks: Floats, closes: Flags, firsts: Integers, times: Integers) -> Floats:
-    """Rank rows by how well their time places their unit's first treatment: the lowest is the best.
-
-    A time that closes its period comes before any other, and then the nearer one. Of two as near, the earlier does.
-    """
-    away = ticks[times] - np.where(np.isfinite(first_ticks), first_ticks, 0.0)[firsts]
-    distances: Floats = np.abs(away + 1e-3) + np.where(closes, 0.0, np.ptp(ticks) + 1)[times]
-    return distances
-
-
-def _survey_units(study: Study, passes: Passes[Rows], remoteness: _Remoteness | None) -> _Units:
-    """Find each unit's label of first treatment, and refuse a unit that has two."""
+def _survey_units(study: Study, passes: Passes[Rows], dates: UnitDates | None, first_ticks: Floats) -> Integers:
+    """Return each unit's label of first treatment, and refuse a unit that has two. `dates` takes in the rows."""
     labels = passes.table.schema.labels[study.panel]
     first_codes = np.full(len(labels), _UNSEEN)
-    least_remote = np.full(len(labels), np.inf)
-    nearest_times = np.zeros(len(labels), dtype=np.int64)
     for units, times, firsts in passes.each(lambda rows: [rows.codes[name] for name in study.columns]):
         before = first_codes[units]
         first_codes[units] = firsts
@@ -122,27 +105,39 @@ def _survey_units(study: Study, passes: Passes[Rows], remoteness: _Remoteness | 
                 f"{quoted(study.first_treated)} varies within the unit {name}. It must hold the first treated period "
                 "in all of a unit's rows, and be missing for a unit that is never treated."
             )
-        if remoteness:
-            distances = remoteness(firsts, times)
-            np.minimum.at(least_remote, units, distances)
-            is_nearest = distances == least_remote[units]
-            nearest_times[units[is_nearest]] = times[is_nearest]
-    return _Units(first_codes, nearest_times)
+        if dates:
+            dates.add(units, times, first_ticks[firsts])
+    return first_codes
 
 
-def _first_periods(study: Study, clock: Clock, times: Floats, passes: Passes[Rows]) -> tuple[Floats, Integers]:
-    """Return each unit's first treated period, which is infinity for never, and its label of first treatment."""
+class _Firsts(NamedTuple):
+    """Each unit's first treatment."""
+
+    periods: Floats  # infinity for never
+    codes: Integers  # its label
+    follows_a_row: bool  # whether some unit's comes after the date of the row that stands for its period
+
+
+def _first_periods(study: Study, clock: Clock, times: Floats, passes: Passes[Rows]) -> _Firsts:
+    """Place each unit's first treatment in a period."""
     firsts = _first_times(study, passes.table, clock)
-    if clock.calendar.step == ONE:
-        codes = _survey_units(study, passes, None).first_codes
-        periods = firsts.times[codes]
-    else:
-        first_ticks = _as_ticks(firsts, clock)
-        ticks = clock.ticks(times)
-        closes = clock.calendar.closing(times, clock.zone)
-        codes, nearest = _survey_units(study, passes, partial(_remoteness, first_ticks, ticks, closes))
-        periods = clock.calendar.period_holding(first_ticks[codes], ticks[nearest], closes[nearest])
-    return np.where(codes == _UNSEEN, np.inf, periods), codes
+    step = clock.calendar.step
+    if step == ONE:
+        codes = _survey_units(study, passes, None, firsts.times)
+        return _Firsts(np.where(codes == _UNSEEN, np.inf, firsts.times[codes]), codes, False)
+    first_ticks = _as_ticks(firsts, clock)
+    dates = UnitDates.empty(clock, times, len(passes.table.schema.labels[study.panel]))
+    codes = _survey_units(study, passes, dates, first_ticks)
+    ticks = np.where(codes == _UNSEEN, np.inf, first_ticks[codes])
+    openings = dates.openings()
+    opens = ~dates.closes() & np.isfinite(ticks)
+    if firsts.named and firsts.named.tick == step.tick and firsts.named.length >= step.length:
+        # A period such as 2006q1 begins with the first row that is dated within it.
+        ticks[opens] += (openings[opens] - ticks[opens]) % step.length
+    own_ticks = dates.ticks[dates.nearest]
+    periods = clock.calendar.period_holding(ticks, own_ticks, openings)
+    row_ticks = own_ticks[opens] + (periods[opens] - clock.calendar.periods_of_ticks(own_ticks[opens])) * step.length
+    return _Firsts(periods, codes, bool((ticks[opens] > row_ticks + _LATE * step.length).any()))
 
 
 def learn_cohorts(study: Study, clock: Clock, table: Table, selection: Selection, executor: Executor) -> Cohorts:
@@ -156,7 +151,7 @@ def learn_cohorts(study: Study, clock: Clock, table: Table, selection: Selection
     optional = selection.optional | ({study.first_treated} - set(selection.coded))
     coded = tuple(dict.fromkeys((*selection.coded, *study.columns)))
     passes = selected_rows(table, replace(selection, coded=coded, optional=optional), executor)
-    unit_firsts, first_codes = _first_periods(study, clock, times, passes)
+    unit_firsts, first_codes, follows_a_row = _first_periods(study, clock, times, passes)
     periods, earliest_times, period_of_time = np.unique(time_periods, return_index=True, return_inverse=True)
     both = np.r_[periods, unit_firsts]
     if (both != np.floor(both)).any() or np.isinf(periods).any():
@@ -174,4 +169,9 @@ def learn_cohorts(study: Study, clock: Clock, table: Table, selection: Selection
     period_names = dict(zip(periods, level_names(time_labels, earliest_times), strict=True))
     dates = level_names(table.schema.labels[study.first_treated], first_codes[is_treated][members])
     names = ["never", *(period_names.get(first, date) for first, date in zip(firsts, dates, strict=True))]
-    return Cohorts(periods, period_of_time.astype(np.int32), np.append(np.inf, firsts), cohort_of_unit, names)
+    template = (
+        "Some units are first treated well after the date of the row that stands for that period, so their event[0] is "
+        "only partly treated. If a row describes its own date, give {column} that of the first row after treatment."
+    )
+    notes = [note("partly treated", template, column=quoted(study.first_treated))] if follows_a_row else []
+    return Cohorts(periods, period_of_time.astype(np.int32), np.append(np.inf, firsts), cohort_of_unit, names, notes)

@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Flags, Floats, Integers
-from leastwise.design.calendar import ONE
 from leastwise.design.clock import Clock
 from leastwise.design.cohorts import Cohorts, learn_cohorts, selected_rows
 from leastwise.design.selection import Selection
@@ -96,11 +95,12 @@ class _Roles(NamedTuple):
     notes: list[Note]
 
 
-def _zero_notes(study: Study, cohorts: Cohorts, first_period: float) -> list[Note]:
+def _zero_notes(study: Study, clock: Clock, cohorts: Cohorts, first_period: float) -> list[Note]:
     """Refuse or mention a first treated period of 0 or less, which many files use for never."""
     column = quoted(study.first_treated)
-    is_code = cohorts.firsts <= 0
-    if first_period < 0 or not is_code.any():
+    zero = clock.calendar.periods(np.zeros(1))[0]
+    is_code = cohorts.firsts <= zero
+    if clock.has_dates or study.never is not None or first_period < zero or not is_code.any():
         return []
     if (is_unclear := is_code & (cohorts.firsts < first_period)).any():
         code = cohorts.names[is_unclear.argmax()]
@@ -117,8 +117,7 @@ def _roles(study: Study, clock: Clock, cohorts: Cohorts, present: Flags) -> _Rol
     seen = cohorts.periods[present.any(axis=0)]
     occurs = present.any(axis=1)
     column = quoted(study.first_treated)
-    may_hold_codes = clock.calendar.step == ONE and study.never is None
-    notes = _zero_notes(study, cohorts, seen.min()) if may_hold_codes else []
+    notes = [*cohorts.notes, *_zero_notes(study, clock, cohorts, seen.min())]
     early = firsts <= seen.min()
     control = firsts > seen.max()
     treated = occurs & ~control & ~early

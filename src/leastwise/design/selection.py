@@ -55,7 +55,7 @@ class Census:
             causes = listed(f"{count:,} for {quoted(cause)}" for cause, count in self.dropped.items())
             advice = " A singleton is alone in its level of an absorbed effect." if "singleton" in self.dropped else ""
             advice += (
-                " A lag goes by the period's value, so data for every fifth year need lag(x, 5), or step=5."
+                " A lag goes by the period's value, so data for every fifth year need lag(x, 5), or step='5 years'."
                 if "lag" in self.dropped
                 else ""
             )

@@ -77,7 +77,9 @@ def _boundaries(histories: Histories, step: Step) -> list[float]:
     phases = np.unique(np.round(ticks[np.isfinite(ticks)] % step.length, 9))
     # A boundary is safest in the middle of a stretch of the week or year in which no row falls.
     widths = np.diff(phases, prepend=phases[-1:] - step.length)
-    widest = np.argsort(-widths, kind="stable")[:_BOUNDARIES_TRIED]
+    # Mondays and Fridays are of one week, so a weekend comes first unless rows are dated both Sunday and Monday.
+    is_weekend = (np.arange(len(widths)) == 0) & (widths > 1) & (step == UNITS["week"])
+    widest = np.lexsort((-widths, ~is_weekend))[:_BOUNDARIES_TRIED]
     middles: list[float] = ((phases - widths / 2)[widest] % step.length).tolist()
     # Years that end in June and in December of 2005 are both called 2005, so the calendar's own boundary comes first.
     return [0.0, *sorted(middles)] if step.tick == MONTH or not middles else middles
@@ -203,7 +205,7 @@ def learn_calendar(table: Table, executor: Executor, clock: Clock, panel: str | 
         return clock
     if clock.has_dates and stated and stated.tick == NUMBER:
         raise LeastwiseError(
-            f"{quoted(clock.column)} holds dates, so step needs a unit, as in '{stated} days' or 'month'."
+            f"{quoted(clock.column)} holds dates, so step needs a unit, as in 'month', '2 weeks' or '5 years'."
         )
     histories = _histories(table, executor, clock, panel)
     if stated is None:

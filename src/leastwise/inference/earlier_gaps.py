@@ -10,7 +10,7 @@ from leastwise.design.block import Block
 from leastwise.design.events import Events
 from leastwise.estimators.estimates import Estimation
 
-_FEWEST_TO_DETREND = 4  # periods
+_FEWEST_TO_DETREND = 5  # periods
 
 
 class Comparison(NamedTuple):

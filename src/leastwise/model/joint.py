@@ -86,10 +86,10 @@ def _hotelling_or_wald(
         smallest = smallest_df(covariance, np.atleast_2d(involved.any(axis=1)).T)
         eta = Freedom(smallest + len(values) - 1, np.zeros(1, dtype=bool))
         notes.append(BORROWED_DF)
-    if is_blind and not covariance.refuses_blind:
+    test = wald.f_test(name, covariance, directions, values, eta)
+    if is_blind and not np.isnan(test.statistic):
         template = "The test of {test} rejects too readily, because {cause}."
         notes.append(note("understated test", template, test=name, cause=covariance.cause))
-    test = wald.f_test(name, covariance, directions, values, eta)
     return replace(test, notes=(*test.notes, *notes))
 
 

@@ -188,7 +188,7 @@ class Model:
             conf_set=pieces,
             wald=(row.conf_low, row.conf_high),
             method="robust to weak instruments",
-            notes=(*row.notes, *set_notes(row.name, pieces, bool(self.instruments and self.instruments.disagree))),
+            notes=(*row.notes, *set_notes(row.name, pieces, self.instruments)),
         )
 
     def contrasts(

@@ -17,6 +17,7 @@ Pieces = tuple[tuple[float, float], ...]  # intervals in order, whose outer ends
 _POINTS = 1000
 _SLIGHT_PROJECTION, _LARGE_PROJECTION = 1.0, 50.0  # on the scale of χ²
 _MOVES = 3
+_REACH = 1e4
 
 
 @cache
@@ -46,6 +47,18 @@ def _projection(gram: Floats, columns: Integers) -> tuple[Floats, Floats]:
     among = gram[rows[:, :, None], columns[:, :, None], columns[:, None, :]]
     slopes = np.linalg.solve(_ridged(among), across[:, :, None])[:, :, 0].astype(np.float64)
     return slopes, np.vecdot(across, slopes)
+
+
+def _within_reach(b: Floats, which: int) -> Floats:
+    """Return the outcomes' weights with length 1, and with the other coefficients held to a size that keeps digits.
+
+    One that the instruments say nothing of runs off to infinity. The hypothesis would then be lost in its rounding.
+    """
+    is_other = ~np.isin(np.arange(b.shape[1]), (0, 1 + which))
+    own, others = (np.linalg.norm(b[:, part], axis=1, keepdims=True) for part in (~is_other, is_other))
+    held = np.where(is_other, b, b * np.maximum(1.0, others / (_REACH * np.maximum(own, 1e-300))))
+    unit: Floats = held / np.linalg.norm(held, axis=1, keepdims=True)
+    return unit
 
 
 class _Statistics(NamedTuple):
@@ -82,7 +95,7 @@ class ReducedForm:
         if size > 2:
             basis = basis @ np.linalg.inv(np.linalg.cholesky(basis.mT @ self.totals @ basis)).mT
             basis = basis @ np.linalg.eigh(basis.mT @ (self.slopes.T @ self.slopes) @ basis)[1]
-        return basis[:, :, 0]
+        return _within_reach(basis[:, :, 0], which)
 
     def _statistics(self, which: int, b: Floats, variance: Floats) -> _Statistics:
         (m, size), points = self.slopes.shape, len(b)
@@ -149,7 +162,7 @@ class ReducedForm:
         moved = b[doubted] + statistics.step[doubted]
         best = np.zeros(len(doubted))
         for _ in range(_MOVES):
-            moved /= np.linalg.norm(moved, axis=1, keepdims=True)
+            moved = _within_reach(moved, which)
             there = self._statistics(which, moved, variance)
             best = np.fmax(best, self._tail(there._replace(score=there.score + there.projected), None))
             moved += there.step

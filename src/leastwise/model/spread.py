@@ -8,6 +8,7 @@ from leastwise.arrays import Flags, Floats
 from leastwise.errors import listed, quoted
 from leastwise.estimators.estimates import Estimates
 from leastwise.model.reduced_form import Pieces
+from leastwise.model.results import Instruments
 from leastwise.notes import Note, note
 from leastwise.variance.covariance import Covariance, Vcov
 
@@ -32,7 +33,7 @@ class Spread(NamedTuple):
         )
 
 
-def set_notes(name: str, pieces: Pieces | None, disagree: bool) -> list[Note]:
+def set_notes(name: str, pieces: Pieces | None, instruments: Instruments | None) -> list[Note]:
     if pieces is None:
         template = (
             "The test of {term} that allows for weak instruments is not estimable: too few rows or clusters bear on "
@@ -46,7 +47,9 @@ def set_notes(name: str, pieces: Pieces | None, disagree: bool) -> list[Note]:
         template = "The confidence set for {term} is in pieces: the values between them are rejected."
     else:
         return []
-    why = "disagree too much" if disagree else "are too weak"
+    why = "disagree too much" if instruments and instruments.disagree else "are too weak"
+    if instruments and not instruments.disagree and len(instruments.first_stage) > 1:
+        why = "say too little of one of the endogenous terms"
     return [note("confidence set", template, term=quoted(name), why=why)]
 
 

@@ -15,7 +15,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.notes import Note
-from leastwise.variance.absorbed.corrections import blind_spots
+from leastwise.variance.absorbed.corrections import CONCENTRATED, blind_spots
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.clusters.leverage import ClusterLeverage
 from leastwise.variance.covariance import Covariance, joined_span, lone_rows, span_of
@@ -46,16 +46,18 @@ def rows_of_leverage_one(scores: Scores) -> tuple[Floats | None, Note, float]:
     return span_of(np.array(directions).T), lone_rows(scores.sample, list(positions)), max(largest)
 
 
-def _blind_directions(scores: Scores, groups: Clusters | None, meat: Floats | None) -> tuple[Floats | None, Note]:
+def _blind_directions(
+    scores: Scores, groups: Clusters | None, meat: Floats | None, is_suspected: bool
+) -> tuple[Floats | None, Note]:
     """Return the blind directions of least squares, and the cause. Without groups, each row is one."""
     is_singular = True
     if meat is not None:
         # Scores have no part in a blind direction, so a meat of full rank rules one out. With effects, a blind
-        # direction lies partly among them, and leaves the meat small but not singular.
+        # direction lies partly among them, and as a rule leaves the meat small but not singular.
         spectrum = np.linalg.eigvalsh(meat)
         classical = scores.classical[0, 0]
         is_singular = bool(spectrum[0] <= _SINGULAR * max(spectrum[-1], classical))
-        if not (is_singular or (scores.effects and spectrum[0] < _SMALL * classical)):
+        if not (is_singular or (scores.effects and (is_suspected or spectrum[0] < _SMALL * classical))):
             return None, Note()
     if groups is None:
         return rows_of_leverage_one(scores)[:2]
@@ -64,12 +66,19 @@ def _blind_directions(scores: Scores, groups: Clusters | None, meat: Floats | No
     return ClusterLeverage(scores.sample, hat_of(scores), groups).blind()
 
 
-def with_blind_spots(covariance: Covariance, scores: Scores, groups: Clusters | None, meat: Floats) -> Covariance:
-    """Return the covariance with the directions that it cannot see. `meat` is the sum of its groups' squared scores."""
+def with_blind_spots(
+    covariance: Covariance, scores: Scores, groups: Clusters | None, meat: Floats, largest_share: float = 0.0
+) -> Covariance:
+    """Return the covariance with the directions that it cannot see.
+
+    `meat` is the sum of its groups' squared scores, and `largest_share` the most of a coefficient that one group holds.
+    A variance that gives no error in a blind direction is always searched, whatever those say.
+    """
     if not (scores.orthonormal or scores.influence):
         return covariance
+    is_suspected = covariance.refuses_blind or largest_share > CONCENTRATED
     # What least squares cannot see, no other estimator on the same columns can.
-    blind, cause = _blind_directions(scores.least_squares, groups, None if scores.influence else meat)
+    blind, cause = _blind_directions(scores.least_squares, groups, None if scores.influence else meat, is_suspected)
     if blind is None:
         return covariance
     if covariance.blind is None:

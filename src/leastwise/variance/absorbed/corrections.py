@@ -18,7 +18,7 @@ from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, answered, leans_on, lone_rows
 from leastwise.variance.scores import Scores
 
-_CONCENTRATED = 0.1  # the share of a direction of Q that one cluster must hold to be looked at
+CONCENTRATED = 0.1  # the share of a direction of Q that one cluster must hold to be looked at
 _APPROXIMATE = note(
     "approximate leverage",
     "Two effects have many levels, so leverages are approximate. That moves a standard error by under 0.5%.",
@@ -55,8 +55,8 @@ def _lost_in_concentrated(adjuster: Adjuster, piece: Piece) -> tuple[Floats, lis
     k = adjuster.factors.k
     q = piece.fields.z[:k]
     traces = np.bincount(piece.groups, np.einsum("ij,ij->j", q, q))
-    blocks = ((g, q[:, piece.rows_of(np.array([g]))]) for g in np.flatnonzero(traces > _CONCENTRATED))
-    suspects = [g for g, block in blocks if np.linalg.eigvalsh(block @ block.T)[-1] > _CONCENTRATED]
+    blocks = ((g, q[:, piece.rows_of(np.array([g]))]) for g in np.flatnonzero(traces > CONCENTRATED))
+    suspects = [g for g, block in blocks if np.linalg.eigvalsh(block @ block.T)[-1] > CONCENTRATED]
     if not suspects:
         return np.zeros((k, k)), []
     part = piece.take(np.array(suspects))

@@ -267,7 +267,7 @@ def adjusted_clusters(
             return quick
         result, expected = adjusted_groups(scores, asked, vcov, clusters, power, with_df)
         if power > 0.5 and asked.singles.size:  # Its sums then give each cluster more than its share.
-            effective = one_way(scores.least_squares, clusters, asked.singles)[2]
+            effective = one_way(scores.least_squares, clusters, asked.singles).effective
             result = replace(
                 result, effective_clusters=np.where(leans_on(result.blind, asked.singles), np.nan, effective)
             )

@@ -1,7 +1,7 @@
 """Cluster-robust variances from sums of scores: CR0 and CR1 (Liang and Zeger 1986), one-way and two-way."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.sums import GroupSums
 from leastwise.kernels.linear import Linear
 from leastwise.notes import Note, note
+from leastwise.variance.absorbed.corrections import CONCENTRATED
 from leastwise.variance.blind import with_blind_spots
 from leastwise.variance.clustering import FEW_CELLS, Clusters, cell_keys, cells_that_recur, group_sums
 from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov
@@ -20,8 +21,17 @@ from leastwise.variance.scores import Scores, summable
 _FEWEST_UNITS = 8
 
 
-def one_way(scores: Scores, clusters: Clusters, contrasts: Floats) -> tuple[Floats, int, Floats]:
-    """The meat, the clusters' number, and each contrast's effective one (Carter, Schnepel and Steigerwald 2017)."""
+class OneWay(NamedTuple):
+    """What one pass finds of one column of clusters."""
+
+    meat: Floats
+    clusters: int
+    effective: Floats  # each contrast's effective number of clusters (Carter, Schnepel and Steigerwald 2017)
+    largest_share: float  # of any contrast in one cluster
+
+
+def one_way(scores: Scores, clusters: Clusters, contrasts: Floats) -> OneWay:
+    """Sum the scores, and the squared loadings of some contrasts, within each cluster."""
     rows, k, count = scores.rows, scores.k, contrasts.shape[1]
     # An absorbed effect has counted its levels. Other clusters are told from unused codes by summing a constant.
     groupings = scores.effects.layout.groupings if scores.effects else ()
@@ -31,14 +41,17 @@ def one_way(scores: Scores, clusters: Clusters, contrasts: Floats) -> tuple[Floa
     def extended(block: Block) -> tuple[Integers, Linear, list[Any]]:
         return clusters(block), summable(rows(block), block, contrasts), []
 
-    def finish(sums: GroupSums) -> tuple[Floats, int, Floats]:
-        gram = (table := sums.settled()).T @ table
-        return gram[:k, :k], known or int(np.count_nonzero(table[:, -1])), 1 / gram.diagonal()[k : k + count]
+    def finish(sums: GroupSums) -> OneWay:
+        table = sums.settled()
+        gram = table.T @ table
+        present = clusters.require_two(known or int(np.count_nonzero(table[:, -1])))
+        concentration = gram.diagonal()[k : k + count]
+        # No share passes the root of the sum of their squares, which mostly spares a search of the table.
+        may_be_large = concentration.max(initial=0.0) > CONCENTRATED**2
+        largest = float(table[:, k : k + count].max()) if may_be_large else 0.0
+        return OneWay(gram[:k, :k], present, 1 / concentration, largest)
 
-    meat, found, effective = group_sums(
-        scores.sample, clusters.count, ([*range(k), *leanings], [k] * k + leanings), extended, finish
-    )
-    return meat, clusters.require_two(found), effective
+    return group_sums(scores.sample, clusters.count, ([*range(k), *leanings], [k] * k + leanings), extended, finish)
 
 
 def clustering_advice(scores: Scores, contrasts: Floats, covariance: Covariance) -> tuple[Note, ...]:
@@ -51,7 +64,7 @@ def clustering_advice(scores: Scores, contrasts: Floats, covariance: Covariance)
     ):
         return ()
     try:
-        meat, _, effective = one_way(scores, clusters, contrasts)
+        meat, _, effective, _ = one_way(scores, clusters, contrasts)
     except LeastwiseError:  # The sample has one cluster.
         return ()
     clustered, own = (np.einsum("ij,ij->j", matrix @ contrasts, contrasts) for matrix in (meat, covariance.matrix))
@@ -104,7 +117,7 @@ def small_sample_factor(scores: Scores, cluster: tuple[str, ...], units: int) ->
 def _estimate(corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     ways = [Clusters.of(scores.sample, column) for column in vcov.cluster]
     contrasts = asked.singles if scores.orthonormal else asked.singles[:, :0]
-    meats, counts, effective = zip(*(one_way(scores, way, contrasts) for way in ways), strict=True)
+    meats, counts, effective, shares = zip(*(one_way(scores, way, contrasts) for way in ways), strict=True)
     # Cameron, Gelbach and Miller (2011), with one factor for all three parts as in fixest.
     meat = meats[0] if len(ways) == 1 else sum(meats) - _intersections(scores, *ways)
     fewest = min(counts)
@@ -119,8 +132,8 @@ def _estimate(corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> 
         effective_clusters=np.min(effective, axis=0) if scores.orthonormal else None,
         scarcer_ways=tuple(np.argmin(effective, axis=0).tolist()) if len(ways) > 1 else (),
     )
-    for way, own_meat in zip(ways, meats, strict=True):
-        result = with_blind_spots(result, scores, way, own_meat)
+    for way, own_meat, share in zip(ways, meats, shares, strict=True):
+        result = with_blind_spots(result, scores, way, own_meat, share)
     return result
 
 
