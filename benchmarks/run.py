@@ -7,6 +7,7 @@ USUAL = (
     "in_memory",
     "small",
     "everyday",
+    "crossed",
     "nist",
     "clusters",
     "defaults",
