@@ -143,6 +143,24 @@ def test_har_on_a_few_rows(n):
     agree(lw.ols("y ~ x0", data, vcov="HAR").test("x0"), dense.har(dense.Fit(x, data["y"])).test(np.eye(2)[:, 1:]))
 
 
+def assert_calibrated(fit, columns, u):
+    """The fit's terms are the last of the columns, and have the errors and intervals of the definition."""
+    plain, n = dense.Fit(columns, u), len(u)
+    (rho, count), q = dense.persistence(plain), plain.q
+    waves = np.sqrt(2 / count) * np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(n) + 0.5) / n)
+
+    def correlated(v):
+        return lfilter([1], [1, -rho], v) + lfilter([1], [1, -rho], v[..., ::-1])[..., ::-1] - v
+
+    rows = list(fit.summary().coefficients.values())
+    for row, a in zip(rows, (q @ plain.to_q).T[-len(rows) :], strict=True):
+        loadings = waves * a - (waves * a) @ q @ q.T
+        moments = correlated(loadings) @ loadings.T
+        variance = ((loadings @ u) ** 2).sum() * (a @ correlated(a)) / moments.trace()
+        half = stats.t.ppf(0.975, moments.trace() ** 2 / (moments**2).sum()) * np.sqrt(variance)
+        close([row.std_error, row.conf_high - row.estimate], [np.sqrt(variance), half], 1e-3)
+
+
 @pytest.mark.parametrize("rows", [None, 1001])
 @pytest.mark.parametrize(("n", "rho"), [(10_001, 0.0), (12_345, 0.95), (45_000, 0.3), (70_000, 0.9995)])
 @pytest.mark.parametrize("episode", [None, range(4001, 4006), range(9000, 9020)], ids=str)
@@ -150,22 +168,19 @@ def test_a_long_series_is_calibrated_to_within_a_thousandth(episode, n, rho, row
     x, u = lfilter([1], [1, -rho], np.random.default_rng(n).normal(size=(2, n)))
     t = np.arange(n)
     data = {"x": x, "y": u, "t": t, "d": np.isin(t, episode) if episode else t > n / 2}
-    plain = dense.Fit(with_constant(x, t / n, data["d"]), u)
-    (rho, count), q = dense.persistence(plain), plain.q
-    waves = np.sqrt(2 / count) * np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(n) + 0.5) / n)
-
-    def correlated(v):
-        return lfilter([1], [1, -rho], v) + lfilter([1], [1, -rho], v[..., ::-1])[..., ::-1] - v
-
     with in_blocks(rows):
         fits = [lw.ols(f"y ~ x + I(t / {n}) + d", table, time="t") for table in (data, shuffled(data))]
     close(fits[0].se, fits[1].se, 1e-5 if episode else 1e-9)  # Its variance is a millionth of the sums behind it.
-    for row, a in zip(fits[0].summary().coefficients.values(), (q @ plain.to_q).T, strict=True):
-        loadings = waves * a - (waves * a) @ q @ q.T
-        moments = correlated(loadings) @ loadings.T
-        variance = ((loadings @ u) ** 2).sum() * (a @ correlated(a)) / moments.trace()
-        half = stats.t.ppf(0.975, moments.trace() ** 2 / (moments**2).sum()) * np.sqrt(variance)
-        close([row.std_error, row.conf_high - row.estimate], [np.sqrt(variance), half], 1e-3)
+    assert_calibrated(fits[0], with_constant(x, t / n, data["d"]), u)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 0 + C(season) + x", "y ~ x | season"])
+@pytest.mark.parametrize("rho", [0.0, 0.9])
+def test_so_is_a_series_with_many_seasons(rho, formula):
+    x, u = lfilter([1], [1, -rho], np.random.default_rng(5).normal(size=(2, 4200)))
+    t = np.arange(len(x))
+    fit = lw.ols(formula, {"x": x, "y": u, "t": t, "season": t % 52}, time="t")
+    assert_calibrated(fit, np.column_stack([np.eye(52)[t % 52], x]), u)
 
 
 @pytest.mark.parametrize("treated", [4, 60, 6000])

@@ -156,7 +156,7 @@ class HalfWidths:
     def _har_factor(self, own: Covariance, count: int, point: int) -> Floats:
         """The logarithm of what turns a sum of squared cosine scores into a squared half-width."""
         (n, k), rho = self.design.q.shape, -np.expm1(-_STEP * point)
-        reduction = Cosines(n, k, count, rho).reduction
+        reduction = Cosines(n, k, k, count, rho).reduction
         moments = reduction.finish(reduction.summarise((0, np.vstack([self.design.q.T, self.design.residual]))))
         unit = replace(own, matrix=2 / count * np.eye(k), calibration=(moments.working, moments.expected))
         with np.errstate(all="ignore"):  # for terms that are not estimable

@@ -22,8 +22,10 @@ from leastwise.variance.series import Piece
 _BINS = 2048  # of a long series, within which the calibration, but not the scores, takes the cosines as straight
 _ORDERS = 9  # of the cosines' Taylor series within a bin, which reach full precision
 _CHUNK = 16
-_IN_CACHE = 1 << 17  # values
+_MOST_VALUES = 1 << 20  # in an array for several contrasts at once
+_TOGETHER = 48  # cosines times terms
 _WIDEST_TENSOR = 48
+_EXACT_TERMS = 50
 _AFFORDABLE, _PROBES = 1e10, 8  # products for a joint test, and the random contrasts that stand in past that
 
 
@@ -54,10 +56,16 @@ def _backward(values: Floats, rho: float) -> Floats:
     return result
 
 
+def _times(matrices: Floats, tests: Floats) -> Floats:
+    """Return each matrix times each test's contrasts, as (test, matrix, row, contrast), by one large product."""
+    return np.moveaxis(np.tensordot(matrices, tests, (2, 1)), 2, 0)
+
+
 class _Sums(NamedTuple):
     scores: Floats  # for each cosine
-    squares: Floats  # Q′D_j Q, from j = 0
-    within: Floats  # Q′D_j Σ Q over pairs of rows in one bin, up to twice as many cosines
+    squares: Floats  # Q′D_j Q₁, from j = 0, where Q₁ is the terms' part of Q
+    within: Floats  # Q′D_j Σ Q₁ over pairs of rows in one bin, up to twice as many cosines
+    working: Floats  # Q′ΣQ over the same pairs
     edges: list[tuple[int, Floats]]  # from some bin on: Σ ρ^(distance) q to each one's last row, and to its first
 
 
@@ -68,6 +76,7 @@ _Summary = tuple[_Sums | None, list[Piece]]  # and the rows of bins that are not
 class Cosines:
     n: int
     k: int
+    terms: int  # the leading columns of Q, which contrasts can use. The others are absorbed effects.
     count: int
     rho: float
     # Whether the calibration also follows each cosine's slope within a bin. Q then has a twin, which is Q times a
@@ -76,7 +85,7 @@ class Cosines:
 
     @property
     def width(self) -> int:
-        width = 1 if self.n <= EXACT_ROWS else -(-self.n // _BINS)
+        width = 1 if self.n <= EXACT_ROWS and self.terms <= _EXACT_TERMS else -(-self.n // _BINS)
         return width if width < _CHUNK else width - width % _CHUNK
 
     @cached_property
@@ -121,16 +130,19 @@ class Cosines:
         turned = (parts @ moments).reshape(2, self.count, len(scores), -1)
 
         def grams(values: Floats) -> Floats:
-            return (values.swapaxes(0, 1) @ values.transpose(1, 2, 0)).reshape(-1, len(values) ** 2)
+            terms = values.reshape(-1, k, *values.shape[1:])[:, : self.terms].reshape(-1, *values.shape[1:])
+            return (values.swapaxes(0, 1) @ terms.transpose(1, 2, 0)).reshape(-1, len(values) * len(terms))
 
         squares, last = grams(q), q @ _decay(rho, width)[::-1].copy()
         filtered = _backward(q, rho)
         # Within a bin Σ = LL′, where L′ is that filter with all rows but the first scaled by √(1 − ρ²).
         within = squares if width == 1 else (1 - rho**2) * grams(filtered) + rho**2 * grams(filtered[:, :, :1])
+        rows, firsts = filtered[:k].reshape(k, -1), filtered[:k, :, 0]
         return _Sums(
             np.einsum("tjsp,tjp->js", turned, factors),
             waves[: self.count + 1] @ squares,
             waves @ within,
+            (1 - rho**2) * (rows @ rows.T) + rho**2 * (firsts @ firsts.T),
             [(first, np.array([last, filtered[:, :, 0]]))],
         )
 
@@ -141,7 +153,7 @@ class Cosines:
         low, high = min(-start % width, rows.shape[1]), rows.shape[1] - (start + rows.shape[1]) % width
         if low >= high:
             return None, [(start, piece[1].copy())]
-        total, step = None, max(min((1 << 21) // self.k**2, (1 << 17) // (self.k * width)), 1) * width
+        total, step = None, max(min((1 << 22) // (self.k * self.terms), (1 << 17) // (self.k * width)), 1) * width
         for at in range(low, high, step):
             found = self._whole_bins((start + at) // width, rows[:, at : min(at + step, high)])
             total = found if total is None else _Sums(*add(total, found))
@@ -160,13 +172,13 @@ class Cosines:
 
     def _finish(self, summary: _Summary) -> "CosineMoments":
         assert summary[0]
-        scores, squares, within, edges = summary[0]
+        scores, squares, within, working, edges = summary[0]
         last, first = np.concatenate([part for _, part in sorted(edges, key=lambda edge: edge[0])], axis=2)
-        shape = (-1, 1 + self.sloped, self.k, 1 + self.sloped, self.k)
+        shape = (-1, 1 + self.sloped, self.k, 1 + self.sloped, self.terms)
         last, first = (part.reshape(*shape[1:3], -1) for part in (last, first))
         waves = self._waves[: self.count + 1, None]
         table = np.ascontiguousarray((self.turns[:, :, None] * waves if self.sloped else waves).real)
-        sums = scores * np.sqrt(2 / self.count), squares.reshape(shape), within.reshape(shape)
+        sums = scores * np.sqrt(2 / self.count), squares.reshape(shape), within.reshape(shape), working
         return CosineMoments(replace(self), *sums, last, first, table)  # The copy lets go of the waves.
 
     @property
@@ -180,9 +192,10 @@ class CosineMoments:
 
     cosines: Cosines
     scores: Floats
-    squares: Floats  # as (cosine, twin, term, twin, term)
+    squares: Floats  # as (cosine, twin, column, twin, term)
     within: Floats
-    last: Floats  # as (twin, term, bin)
+    working_within: Floats
+    last: Floats  # as (twin, column, bin)
     first: Floats
     table: Floats  # of the cosines, as (cosine, twin, bin)
 
@@ -205,12 +218,25 @@ class CosineMoments:
         return self._on_the_right(self.squares)
 
     @cached_property
+    def _edges(self) -> tuple[Floats, Floats]:
+        """Return `last` and `first` for the terms alone."""
+        return self.last[:, : self.cosines.terms], self.first[:, : self.cosines.terms]
+
+    @cached_property
     def _across(self) -> Floats:
-        """Q′Σ D_j Q, from j = 0."""
+        """Q′Σ D_j Q₁, from j = 0."""
         later, earlier = self._later(self.first[0]), self._later(self.last[0, :, ::-1])[:, ::-1]
+        last, first = self._edges
         table, sides = self.table.swapaxes(0, 1), zip(later, earlier, strict=True)
-        between = [(table @ (one * self.last + other * self.first).mT).sum(axis=0) for one, other in sides]
+        between = [(table @ (one * last + other * first).mT).sum(axis=0) for one, other in sides]
         return np.asarray(self._on_the_right(self.within) + np.stack(between, axis=1))
+
+    @cached_property
+    def _whole_working(self) -> Floats:
+        """Q′ΣQ."""
+        between = self._later(self.first[0]) @ self.last[0].T
+        variance: Floats = self.working_within + between + between.T
+        return variance
 
     @property
     def coarse(self) -> bool:
@@ -226,62 +252,84 @@ class CosineMoments:
     @property
     def working(self) -> Floats:
         """The variance of θ under the working model."""
-        variance: Floats = (self._across[0] + self._across[0].T) / 2
-        return variance
+        return self._whole_working[: self.cosines.terms, : self.cosines.terms]
 
-    def _covariances(self, contrasts: Floats, j: Integers) -> Floats:
-        """Of the scores for the contrasts, within each set of cosines: (set, cosine, contrast, cosine, contrast)."""
-        table, turns, (k, q), (sets, size) = self.table[j], self.cosines.turns[j], contrasts.shape, j.shape
-        twins = table.transpose(2, 0, 1, 3)[:, :, :, None]
-        early, late = (
-            reduce(np.add, map(np.multiply, twins, contrasts.T @ part))
-            for part in (self.last, self.cosines.rho * self.first)
-        )
-        squares, across = (
-            (part[j] @ contrasts).swapaxes(1, 2).reshape(sets, k, -1) for part in (self._squares, self._across)
-        )
-        early, late = (part.reshape(sets, size * q, -1) for part in (early, self._onward(late)))
-        half = early[..., :-1] @ late[..., 1:].mT
-        half += squares.mT @ (self.working @ squares / 2 - across)
-        total = (half + half.mT).reshape(sets, size, q, size, q)
-        # Re a Re b = Re(ab + a b̄) / 2. Negative frequencies are conjugates, and go last.
+    def _between_bins(self, tests: Floats, j: Integers) -> Floats:
+        """Return half of the part of Q₁′D_i Σ D_j Q₁ that comes of rows in different bins."""
+        twins = self.table[j].swapaxes(0, 1)[:, None, :, None]
+        loadings = (tests.mT @ part[:, None] for part in self._edges)
+        early, late = (reduce(np.add, map(np.multiply, twins, part[:, :, None])) for part in loadings)
+        early, late = (part.reshape(len(tests), -1, part.shape[-1]) for part in (early, self._onward(late)))
+        return self.cosines.rho * (early[..., :-1] @ late[..., 1:].mT)
+
+    def _within_bins(self, tests: Floats, j: Integers) -> Floats:
+        """Return the part that comes of rows in one bin, by Re a Re b = Re(ab + a b̄) / 2."""
+        turns, terms = self.cosines.turns[j], self.cosines.terms
+        sums, differences = j[:, None] + j, j[:, None] - j
+        needed = np.flatnonzero(np.bincount(np.abs([sums, differences]).ravel()))
+        place_of = np.r_[-needed[:0:-1], needed].searchsorted
+        total = np.zeros(1)
         for p, r in np.ndindex(len(self.last), len(self.last)):
-            own = contrasts.T @ self.within[:, p, :, r] @ contrasts / 2
-            own = np.concatenate([own, own[:0:-1].conj()])
-            for sign, other in ((1, turns[:, None, :, r]), (-1, turns[:, None, :, r].conj())):
-                factors = (turns[:, :, None, p] * other)[..., None, None]
-                total += (factors * own.take(j[:, :, None] + sign * j[:, None], axis=0)).real.swapaxes(2, 3)
+            own = tests.mT[:, None] @ _times(self.within[needed, p, :terms, r], tests) / 2
+            own = np.concatenate([own[:, :0:-1].conj(), own], axis=1)  # Negative frequencies are conjugates.
+            for frequencies, other in ((sums, turns[:, r]), (differences, turns[:, r].conj())):
+                factors = np.outer(turns[:, p], other)[..., None, None]
+                total = total + (factors * own.take(place_of(frequencies), axis=1)).real
+        return total
+
+    def _covariances(self, tests: Floats, j: Integers) -> Floats:
+        """Return the covariances of the scores on these cosines, as (test, cosine, cosine, contrast, contrast).
+
+        `tests` holds each test's contrasts, as (test, term, contrast).
+        """
+        count, _, q = tests.shape
+        squares, across = (
+            _times(part[j], tests).swapaxes(1, 2).reshape(count, self.cosines.k, -1)
+            for part in (self._squares, self._across)
+        )
+        half = self._between_bins(tests, j) + squares.mT @ (self._whole_working @ squares / 2 - across)
+        total = (half + half.mT).reshape(count, len(j), q, len(j), q).swapaxes(2, 3) + self._within_bins(tests, j)
         return np.asarray(total * (2 / self.cosines.count))
+
+    @property
+    def _all_cosines(self) -> Integers:
+        return np.arange(1, self.cosines.count + 1)
 
     def _among_all(self, contrasts: Floats) -> Floats:
         """As (cosine, cosine, contrast, contrast)."""
-        return np.asarray(self._covariances(contrasts, np.arange(1, self.cosines.count + 1)[None])[0].swapaxes(1, 2))
+        return np.asarray(self._covariances(contrasts[None], self._all_cosines)[0])
 
     @cached_property
     def _forms(self) -> Floats:
         """The sum of a contrast's squared covariances is that of these forms in its products."""
-        k = self.cosines.k
+        k = self.cosines.terms
         return np.asarray(np.linalg.qr(self._among_all(np.eye(k)).reshape(-1, k * k), mode="r"))
 
     @cached_property
     def expected(self) -> Floats:
         """The mean of the variance estimate under the working model."""
-        each, axes = np.arange(1, self.cosines.count + 1)[:, None], np.eye(self.cosines.k)
-        step = max(_IN_CACHE // self.last.size, 1)
-        parts = (self._covariances(axes, each[at : at + step]) for at in range(0, len(each), step))
-        return np.asarray(sum(part.sum(axis=(0, 1, 3)) for part in parts))
+        axes = np.eye(self.cosines.terms)[None]
+        # Cosines go a few at a time, though only each one's covariances with itself are wanted.
+        step = max(_TOGETHER // self.cosines.terms, 1)
+        parts = (
+            self._covariances(axes, self._all_cosines[at : at + step]) for at in range(0, self.cosines.count, step)
+        )
+        return np.asarray(sum(part[0].trace() for part in parts))
 
     def single(self, contrasts: Floats) -> Freedom:
         """Satterthwaite's degrees of freedom."""
         (k, count), mean = contrasts.shape, np.einsum("ij,ij->j", self.expected @ contrasts, contrasts)
         contrasts = contrasts / np.sqrt(np.where(mean > 0, mean, np.nan))  # A handful of rows may say nothing of one.
         if count < k * k or k > min(self.cosines.count + 1, _WIDEST_TENSOR):
-            sums = [(self._among_all(column[:, None]) ** 2).sum() for column in contrasts.T]
+            step = max(_MOST_VALUES // (self.cosines.count * self.last[:, 0].size), 1)
+            batches = (contrasts.T[start : start + step, :, None] for start in range(0, count, step))
+            covariances = (self._covariances(batch, self._all_cosines) for batch in batches)
+            sums = np.hstack([np.square(part).sum(axis=(1, 2, 3, 4)) for part in covariances])
         else:
             parts = (contrasts[:, start : start + 1024] for start in range(0, count, 1024))
             products = ((c[:, None] * c).reshape(k * k, -1) for c in parts)
-            sums = list(np.hstack([((self._forms @ part) ** 2).sum(axis=0) for part in products]))
-        return Freedom(1 / np.array(sums), np.zeros(count, dtype=bool))
+            sums = np.hstack([((self._forms @ part) ** 2).sum(axis=0) for part in products])
+        return Freedom(1 / sums, np.zeros(count, dtype=bool))
 
     def joint(self, contrasts: Floats) -> Freedom:
         """Hotelling's η."""

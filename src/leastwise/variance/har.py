@@ -8,7 +8,7 @@ from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.errors import counted
-from leastwise.variance.absorbed.expanded import Padded, expanded
+from leastwise.variance.absorbed.expanded import expanded
 from leastwise.variance.blind import rows_of_leverage_one
 from leastwise.variance.cosines import Cosines
 from leastwise.variance.covariance import Contrasts, Covariance, Persistence, Variance, Vcov, answered
@@ -97,7 +97,7 @@ def _har(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
         return np.vstack([z, *other(block).columns[:-1]]) if other else z
 
     count = min(persistence.cosines, plain.df_residual)
-    moments = series.run(rows, Cosines(scores.n, plain.k, count, persistence.rho).reduction)
+    moments = series.run(rows, Cosines(scores.n, plain.k, k, count, persistence.rho).reduction)
     if moments.coarse:
         moments = series.run(rows, replace(moments.cosines, sloped=True).reduction)
     result = Covariance(
@@ -108,13 +108,14 @@ def _har(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
         df_label="Satterthwaite",
         refuses_blind=True,
         notes=tuple(series.notes),
-        calibration=(moments.working[:k, :k], moments.expected[:k, :k]),
+        calibration=(moments.working, moments.expected),
         persistence=persistence,
     )
-    if np.linalg.eigvalsh(moments.expected)[0] < 1e-9 * moments.working.trace():
+    # A row of leverage 1 leaves a direction with no expected variance, unless absorbed effects have a part in it.
+    if scores.least_squares.effects or np.linalg.eigvalsh(moments.expected)[0] < 1e-9 * moments.working.trace():
         blind, cause, _ = rows_of_leverage_one(scores.least_squares)
         result = replace(result, blind=blind, cause=cause)
-    return result if vcov.df else answered(Padded(moments, k, plain.k), asked, result)
+    return result if vcov.df else answered(moments, asked, result)
 
 
 HAR = Variance("HAR", _har, serial=True, small_sample=True, shrinks=True)
