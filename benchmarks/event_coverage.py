@@ -43,22 +43,19 @@ def coverage(design, reps):
     (unit, period), since = np.nonzero(kept), since[kept]
     effect = np.where(since >= 0, (since + 1) * (PERIODS - firsts[unit]) / 4, 0.0)
 
-    def study(**options):
+    def study():
         errors = random.standard_normal(kept.shape)
         errors[:, 0] /= np.sqrt(1 - design.persistence**2) or 1.0
         for now in range(1, PERIODS):
             errors[:, now] += design.persistence * errors[:, now - 1]
         errors *= random.lognormal(0, design.spread, (len(firsts), 1))
         data = {"unit": unit, "period": period, "first": firsts[unit], "y": unit + period + effect + errors[kept]}
-        fit = lw.event_study("y ~ 1", data, panel="unit", time="period", first_treated="first", **options)
+        fit = lw.event_study("y ~ 1", data, panel="unit", time="period", first_treated="first")
         return [fit.average, *fit.summary().coefficients.values()]
 
-    # The degrees of freedom take most of the time and depend only on the design, so they are found once.
-    rows = study()
-    critical = [(row.conf_high - row.estimate) / row.std_error for row in rows]
-    truths = [effect[since >= 0].mean(), *(effect[since == int(row.name[6:-1])].mean() for row in rows[1:])]
-    draws = np.array([[(row.estimate, row.std_error) for row in study(df="residual")] for _ in range(reps)])
-    average, *terms = (np.abs(draws[..., 0] - truths) <= critical * draws[..., 1]).mean(axis=0)
+    truths = [effect[since >= 0].mean(), *(effect[since == int(row.name[6:-1])].mean() for row in study()[1:])]
+    lows, highs = np.transpose([[(row.conf_low, row.conf_high) for row in study()] for _ in range(reps)], (2, 0, 1))
+    average, *terms = ((lows <= truths) & (highs >= truths)).mean(axis=0)
     return [f"{share:.1%}" for share in (average, min(terms), max(terms))]
 
 
