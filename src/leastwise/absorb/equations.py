@@ -21,6 +21,7 @@ from leastwise.kernels.cell_table import LANES, Cells, in_lanes
 MOST_STEPS = 20_000
 _NULL = 1e-10  # a pivot's share of its column's squared length, below which it is rounding error
 _EDGES = 100_000  # the fewest that are worth a thread
+_WORTH_SPLITTING = 48  # columns, past which S is factored one connected set at a time
 _MOST_RELATIONS, _PROVING_ROWS = 2000, 1 << 14
 
 
@@ -72,6 +73,7 @@ class Equations:
         self.beyond: Floats = 1 / np.where(diagonal > _NULL * lengths[border:], diagonal, np.inf)
         self._laplacian: list[Callable[[Floats], Floats]] | None = None  # a term for each share of the edges
         self._chosen = False
+        self._is_restricted = False
         self._factor: Callable[[Floats], Floats] | None = None
         if all(part.ends is not None for part in found):
             ends, weights = (np.concatenate(parts, axis=-1) for parts in zip(*(p[2:] for p in found), strict=True))
@@ -180,12 +182,14 @@ class Equations:
 
     def restrict(self, combinations: Floats) -> None:
         """Hold these combinations of the effects at 0. All columns must be within the border."""
-        root = self.root
+        self._is_restricted = True
+        ((columns, root),) = self._roots_by_set
         if np.abs(self._edge @ (root @ (along := root.T @ combinations)) - combinations).max() > 1e-6:
             raise SpannedCells(
                 "Some cohorts share no periods with the controls, or other effects span them. Leave those out."
             )
-        self.root = root @ np.linalg.qr(along, mode="complete")[0][:, along.shape[1] :]
+        free = np.linalg.qr(along, mode="complete")[0][:, along.shape[1] :]
+        self._roots_by_set = [(columns, root @ free)]
 
     def solve(self, right: Floats, goals: Floats) -> Floats:
         """Each column's squared error in the fitted values is about its goal."""
@@ -199,13 +203,50 @@ class Equations:
         return np.vstack([near, self._past_border(right[border:] - self._edge[border:] @ near, goals)])
 
     @cached_property
+    def sets(self) -> Integers:
+        """Return a number for each column's connected set. S has no entry between two sets."""
+        cells = self.cells
+        if self.large or self._is_restricted or cells.width <= _WORTH_SPLITTING:
+            return np.zeros(cells.width, np.int64)
+        anchors = np.repeat(cells.columns[0, cells.bounds[:-1]], np.diff(cells.bounds))
+        firsts = kernels.components(cells.columns.ravel(), np.tile(anchors, len(cells.columns)), cells.width)
+        return np.unique(firsts, return_inverse=True)[1]
+
+    @cached_property
+    def _roots_by_set(self) -> list[tuple[Integers, Floats]]:
+        """Each connected set's columns within the border, and the inverse root of its block of S."""
+        sets = self.sets[: self.border]
+        members = np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum()[:-1])
+        if len(members) == 1:
+            return [(members[0], inverse_root(self._edge[: self.border], self.lengths[: self.border]))]
+        return [(own, inverse_root(self._edge[np.ix_(own, own)], self.lengths[own])) for own in members]
+
+    @cached_property
+    def folded_root(self) -> Floats:
+        """Return `root` with all sets sharing the first columns."""
+        folded = np.zeros((self.border, max(block.shape[1] for _, block in self._roots_by_set)))
+        for columns, block in self._roots_by_set:
+            folded[columns, : block.shape[1]] = block
+        return folded
+
+    @cached_property
     def root(self) -> Floats:
         """Of the border's own block. With the diagonal `beyond`, it stands in for S⁺."""
-        return inverse_root(self._edge[: self.border], self.lengths[: self.border])
+        ends = np.cumsum([block.shape[1] for _, block in self._roots_by_set])
+        root = np.zeros((self.border, ends[-1]))
+        for (columns, block), end in zip(self._roots_by_set, ends, strict=True):
+            root[columns, end - block.shape[1] : end] = block
+        return root
 
     @cached_property
     def inverse(self) -> Floats:
-        return self.root @ self.root.T
+        """Return the root times its transpose."""
+        if len(self._roots_by_set) == 1:
+            return self.root @ self.root.T
+        inverse = np.zeros((self.border, self.border))
+        for columns, block in self._roots_by_set:
+            inverse[np.ix_(columns, columns)] = block @ block.T
+        return inverse
 
     def linked(self, part: int, other: int | None = None) -> Integers:
         """For each column of B, the first that it is connected with: through A's levels, or with another part's."""

@@ -75,22 +75,27 @@ def sums_of_single_rows(seen: Floats, adjusted: Floats, copies: Floats | None) -
     return JointSums(noise, grams[0], grams[1], float(counted @ lengths), float(most))
 
 
-def stacked(bounds: Integers, *columns: Floats) -> Iterator[list[Floats]]:
-    """Yield arrays of shape (q, row) as (group, row, q), for groups of about one size at a time.
+def by_size(bounds: Integers, width: int) -> Iterator[tuple[Integers, Integers]]:
+    """Yield groups of about one size, and their rows as (group, row). Shorter groups are filled up with −1.
 
-    `bounds` are those of the groups among the rows. Shorter groups are filled up with rows of zeros.
+    `bounds` are those of the groups among the rows. Each yield stays in the cache if a row has `width` values.
     """
     sizes = np.diff(bounds)
-    tables = [np.vstack([part.T, np.zeros(len(part))]) for part in columns]
     classes = np.ceil(3 * np.log2(sizes))
     for size_class in np.unique(classes):
         members = np.flatnonzero(classes == size_class)
         places = np.arange(sizes[members].max())
-        step = max(_IN_CACHE // (len(places) * len(columns[0])), 1)
+        step = max(_IN_CACHE // (len(places) * width), 1)
         for start in range(0, len(members), step):
-            groups = members[start : start + step, None]
-            rows = np.where(places < sizes[groups], bounds[groups] + places, -1)
-            yield [table.take(rows, axis=0) for table in tables]
+            groups = members[start : start + step]
+            yield groups, np.where(places < sizes[groups, None], bounds[groups, None] + places, -1)
+
+
+def stacked(bounds: Integers, *columns: Floats) -> Iterator[list[Floats]]:
+    """Yield arrays of shape (q, row) as (group, row, q), with rows of zeros to fill shorter groups up."""
+    tables = [np.vstack([part.T, np.zeros(len(part))]) for part in columns]
+    for _, rows in by_size(bounds, len(columns[0])):
+        yield [table.take(rows, axis=0) for table in tables]
 
 
 class Crossings(NamedTuple):

@@ -1,26 +1,29 @@
 """P_g = (I − H_gg)^−power Q_g for each group, by the quickest of the routes that apply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.absorb.absorber import MOST_GUESSED, capped
-from leastwise.absorb.sorting import cuts
+from leastwise.absorb.sorting import bounds_of, cuts
 from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError
 from leastwise.kernels import absorbing as kernels
 from leastwise.kernels.linear import FULL_LEVERAGE
-from leastwise.variance.absorbed import lanczos
+from leastwise.variance.absorbed import lanczos, tiers
 from leastwise.variance.absorbed.hat_factors import Factors, renumbered
 from leastwise.variance.absorbed.pieces import Piece
+from leastwise.variance.joint_sums import by_size
 from leastwise.variance.row_degrees import EXACT_ROWS
 
 _STEPS = (3, 9, 27, 81, 243)
 _MANY = 500  # clusters in a piece
 _PAIRS_PER_ROW = 200
 _ROOM = 1 << 22  # values
+_EIGEN_ROWS = 8  # times √k, the rows of a cluster up to which its block's eigenvectors are quicker than Lanczos's steps
 _NONE = np.empty((0, 0))
 
 
@@ -55,6 +58,11 @@ class Adjuster:
     def _metric(self) -> tuple[Floats, Floats]:
         equations = self.factors.effects.equations
         return (equations.inverse, equations.beyond) if equations else (_NONE, np.empty(0))
+
+    @cached_property
+    def tiers(self) -> tiers.Tiers | None:
+        """Return what gives the rows their dense features, if S⁺ is known."""
+        return tiers.Tiers(self.factors) if self.factors.effects.exact else None
 
     def loading(self, piece: Piece) -> Floats:
         """What takes the errors of the working model to θ."""
@@ -99,15 +107,31 @@ class Adjuster:
             doubt[:, groups] = found.doubt
         return Adjusted(p, left, right, lost, doubt if self.guessed else None)
 
-    def _chunks(self, piece: Piece, groups: Integers) -> list[Integers]:
-        work = np.append(0, (piece.sizes[groups] * 16 + self.factors.width).cumsum()) * self.factors.k
-        return [groups[low:high] for low, high in cuts(work, _ROOM)]
+    def chunks(self, piece: Piece, groups: Integers) -> list[Integers]:
+        """Split some groups into parts that take little memory."""
+        sizes, k = piece.sizes[groups], self.factors.k
+        features = sizes * self.tiers.width if self.tiers else self.factors.width * k
+        return [groups[low:high] for low, high in cuts(bounds_of(16 * k * sizes + features), _ROOM)]
+
+    def _leverages(self, piece: Piece) -> Floats:
+        if self.tiers:
+            return tiers.leverages(self.tiers.of(piece))
+        return np.asarray(self.factors.blocks(piece)(np.ones((1, len(piece.names))))[0])
+
+    def _multiplier(self, piece: Piece) -> Callable[[Floats], Floats]:
+        """Return the product with the clusters' blocks. Wide features pay only where clusters are many."""
+        if self.tiers is None:
+            return self.factors.blocks(piece)
+        rows_each = piece.sizes.mean()
+        if self.tiers.width > tiers.WIDEST and rows_each > self.tiers.width:
+            return self.factors.blocks(piece)
+        return tiers.multiplier(self.tiers.of(piece), piece.groups)
 
     def _rows(self, piece: Piece, q: Floats, plain: bool) -> Adjusted:
         copies, doubt = 1.0 if piece.copies is None else piece.copies, None
         if not plain:
-            chunks = self._chunks(piece, np.arange(len(piece.names)))
-            leverage = np.hstack([self.factors.blocks(piece.take(c))(np.ones((1, len(c)))) for c in chunks])[0] / copies
+            chunks = self.chunks(piece, np.arange(len(piece.names)))
+            leverage = np.hstack([self._leverages(piece.take(chunk)) for chunk in chunks]) / copies
             if self.guessed:
                 doubt, leverage = self.factors.guessed(piece) / copies, np.minimum(leverage, MOST_GUESSED)
         elif piece.runs is None:
@@ -143,29 +167,46 @@ class Adjuster:
                 row -= axis * (np.bincount(cells, axis * row) / squares)[cells]
         return rest[len(fields.basis) :]
 
-    def _blocks(self, piece: Piece) -> Adjusted:
-        """Clusters that do not settle in a few steps are taken again with more."""
-        q, functions = self._deflated(piece, self.loading(piece)), partial(_functions, self.power, self.guessed)
-        found, waiting = [np.empty(q.shape) for _ in range(3)], np.arange(len(piece.names))
+    def _by_eigenvectors(self, piece: Piece, q: Floats) -> Floats:
+        """Return the functions of small clusters' blocks times Q, as (function, column, row)."""
+        assert self.tiers
+        assert piece.bounds is not None
+        features, found = self.tiers.of(piece), np.empty((3, q.shape[1] + 1, len(q)))
+        for _, rows in by_size(piece.bounds, self.tiers.width + len(q)):
+            values, vectors = np.linalg.eigh(tiers.own_blocks(features, rows))
+            along = vectors.mT @ tiers.filled(q.T, rows)
+            found[:, rows] = vectors @ (_functions(self.power, False, values)[..., None] * along)
+        return found[:, :-1].mT
+
+    def _by_lanczos(self, piece: Piece, q: Floats) -> Floats:
+        """Return the same for any clusters. Those that do not settle in a few steps are taken again with more."""
+        functions = partial(_functions, self.power, self.guessed)
+        found, waiting = np.empty((3, *q.shape)), np.arange(len(piece.names))
         # Three steps suffice only where H_gg is small, and so where Φ has dropped out of it.
         # Sampling weights add one large eigenvalue, which in a large sample takes two more.
         large = self.factors.effects.sample.census.rows > EXACT_ROWS
         first = () if not self.factors.nested else _STEPS[:1] if self.factors.weighted is None else (5,) * large
         tolerance = (1e-7 if large else 1e-10) if self.factors.effects.exact else 1e-3
         for steps in (*first, *_STEPS[1:]):
-            unsettled = []
-            for groups in self._chunks(piece, waiting):
-                part, rows = piece.take(groups), piece.rows_of(groups)
-                values, errors = lanczos.applied(
-                    self.factors.blocks(part), q.take(rows, 1), part.sizes, functions, steps
-                )
-                for whole, own in zip(found, values, strict=True):
-                    whole[:, rows if len(groups) < len(piece.names) else slice(None)] = own
-                unsettled.append(groups[errors > tolerance])
-            if not len(waiting := np.concatenate(unsettled)) or (self.guessed and steps > 5):
-                break
-        else:
-            raise LeastwiseError("The clusters' leverages did not converge. Use vcov='CR1'.")
+            part, rows = piece.take(waiting), piece.rows_of(waiting)
+            values, errors = lanczos.applied(self._multiplier(part), q.take(rows, 1), part.sizes, functions, steps)
+            found[..., rows if len(waiting) < len(piece.names) else slice(None)] = values
+            waiting = waiting[errors > tolerance]
+            if not len(waiting) or (self.guessed and steps > 5):
+                return found
+        raise LeastwiseError("The clusters' leverages did not converge. Use vcov='CR1'.")
+
+    def _blocks(self, piece: Piece) -> Adjusted:
+        """Adjust clusters for which there is no kernel, or which it left unsettled."""
+        q = self._deflated(piece, self.loading(piece))
+        found = np.empty((3, *q.shape))
+        is_small = (piece.sizes <= _EIGEN_ROWS * len(q) ** 0.5) & bool(self.tiers)
+        for applied, is_taken in ((self._by_eigenvectors, is_small), (self._by_lanczos, ~is_small)):
+            for groups in self.chunks(piece, np.flatnonzero(is_taken)) if is_taken.any() else ():
+                rows = piece.rows_of(groups)
+                is_range = rows[-1] - rows[0] + 1 == len(rows)
+                places = slice(rows[0], rows[-1] + 1) if is_range else rows
+                found[..., places] = applied(piece.take(groups), q[:, places])
         (p, seen, lost), doubt = found, None
         if self.guessed:
             own, grown = (np.add.reduceat(part**2, piece.bounds[:-1], axis=1) for part in (q, p))  # type: ignore[index]

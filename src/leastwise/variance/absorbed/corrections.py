@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from leastwise.arrays import Floats
 from leastwise.execution.reduction import add
 from leastwise.notes import Note, note
 from leastwise.variance.absorbed.adjuster import Adjuster
-from leastwise.variance.absorbed.hat_factors import Factors, scaled_rows
+from leastwise.variance.absorbed.hat_factors import Factors
 from leastwise.variance.absorbed.pieces import Piece, Pieces
 from leastwise.variance.absorbed.satterthwaite import AbsorbedDegrees
 from leastwise.variance.absorbed.sweep import LOST, Sweeper, lost_variance
@@ -29,14 +28,8 @@ def _sweeper(scores: Scores, clusters: Clusters | None, power: float, sampled: b
     assert scores.effects
     pieces = Pieces(scores, scores.effects, clusters)
     factors = Factors(scores.effects, scores.least_squares.k, pieces.owners is not None)
-
-    def weighted(piece: Piece) -> Any:
-        assert piece.fields.sampling is not None
-        z = factors.rows(piece)
-        return z.T.tocsr() @ scaled_rows(z, piece.fields.sampling[0])
-
     if sampled:
-        factors = replace(factors, weighted=reduce(add, pieces.map(weighted)))
+        factors = replace(factors, weighted=reduce(add, pieces.map(factors.weighted_gram)))
     return Sweeper(pieces, Adjuster(factors, power))
 
 

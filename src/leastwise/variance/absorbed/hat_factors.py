@@ -99,12 +99,13 @@ class Factors:
         return 0 if not equations else equations.cells.width if self.solves else equations.border
 
     @cached_property
+    def partialling(self) -> Any:
+        """Return the map from Z to [Φ B̃ Q]."""
+        return partialling(self.effects, self.k)
+
+    @cached_property
     def _plain(self) -> tuple[Any, Any]:
-        whole, own, equations = (
-            partialling(self.effects, self.k),
-            self.effects.whitening[0].size,
-            self.effects.equations,
-        )
+        whole, own, equations = self.partialling, self.effects.whitening[0].size, self.effects.equations
         dense = np.r_[own : own + self._border, whole.shape[1] - self.k : whole.shape[1]]
         first = own if self.nested and self.weighted is None else 0
         far = equations.beyond if equations and not self.solves else np.empty(0)
@@ -183,6 +184,16 @@ class Factors:
     def _raw(self, piece: Piece) -> Any:
         effects, fields = self.effects, piece.fields
         return raw_rows(effects.whitening, effects.layout, piece.levels(), *fields[1:4], fields.z[: self.k])
+
+    def weighted_gram(self, piece: Piece) -> Any:
+        """Return a piece's part of Z′wZ."""
+        effects, fields = self.effects, piece.fields
+        assert fields.sampling is not None
+        q, w = fields.z[: self.k], fields.sampling[0]
+        dummies = raw_rows(effects.whitening, effects.layout, piece.levels(), *fields[1:4], q[:0])
+        weighted = scaled_rows(dummies, w).T.tocsr()
+        across = weighted @ q.T
+        return scipy.sparse.block_array([[weighted @ dummies, across], [across.T, (q * w) @ q.T]], format="csr")
 
     def rows(self, piece: Piece) -> Any:
         fields, z = piece.fields, self._raw(piece)

@@ -18,6 +18,7 @@ from leastwise.variance.absorbed.adjuster import Adjusted
 from leastwise.variance.absorbed.hat_factors import Factors, grouped
 from leastwise.variance.absorbed.pieces import Piece
 from leastwise.variance.absorbed.sweep import Sweep, Sweeper, joint_sums_of, traced_sets
+from leastwise.variance.absorbed.tier_sums import pair_sums
 from leastwise.variance.covariance import Contrasts, Freedom, close_enough, is_tight, whitened
 from leastwise.variance.joint_sums import Crossings, JointSums
 from leastwise.variance.pair_sums import Tests, size_of
@@ -218,6 +219,10 @@ class AbsorbedDegrees:
     def _exact(self, contrasts: Floats, q: int, least: Floats, shrunk: bool = False) -> Floats | None:
         """Return half the sum for each test of q contrasts, given a lower bound. None if that would take too long."""
         sweeper, factors, tests = self.sweeper, self.sweeper.adjuster.factors, len(least)
+        if q == 1 or shrunk:
+            sums = pair_sums(sweeper, self.sweep.groups, contrasts, least, jointly=shrunk)
+            if sums is not None:
+                return sums
         floors = np.zeros(tests) if sweeper.is_small else _NEGLIGIBLE * least / q
         groups = min(self.sweep.groups, q / max(floors.min(), 1e-300))
         features = 1 if shrunk and not sweeper.pieces.clusters else q
