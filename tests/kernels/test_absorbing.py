@@ -121,7 +121,7 @@ def test_the_series_sums_to_a_power_of_each_block(seed):
     rest, q = (part - a @ (a.T @ part) for part in (b, random.normal(size=(len(a), 1 + seed % 6)) / 30))
     hat, runs = rest @ block_diag(inverse, np.diag(beyond)) @ rest.T + q @ q.T, len(cells.bounds) - 1
     groups, power = np.append(np.arange(0, runs, 2), runs), (0.5, 1.0)[seed % 2]
-    found, _, unsettled = absorbing.series(cells, inverse, beyond, groups, q.T.copy(), power, 500, 1e-26)
+    found, _, unsettled = absorbing.series(cells, inverse, beyond, groups, q.T.copy(), q.T.copy(), power, 500, 1e-26)
     assert not unsettled.any()
     for rows in map(slice, cells.bounds[groups[:-1]], cells.bounds[groups[1:]]):
         values, vectors = np.linalg.eigh(hat[rows, rows])

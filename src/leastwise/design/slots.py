@@ -11,6 +11,7 @@ from leastwise.design.design import Column
 from leastwise.kernels.linear import Indexed
 
 _FEWEST_SAVED = 6  # columns, below which the dense kernels are as fast
+_PAIRS_PER_COLUMN = 4  # A row in slots costs a step for each pair of them, and a dense one this many for each column.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Slots:
         for index, column in enumerate(columns):
             groups.setdefault((id(column.term), column.numbers) if column.dummies else index, []).append(index)
         if len(columns) - len(groups) < _FEWEST_SAVED or len(groups) > kernels.fused_width:
+            return None
+        if len(groups) ** 2 > _PAIRS_PER_COLUMN * len(columns):
             return None
         slots = Slots([], [], [], np.empty(len(columns), np.intp))
         for slot, members in enumerate(groups.values()):

@@ -157,18 +157,26 @@ def leverages(cells: Cells, inverse: Floats, beyond: Floats) -> Floats:
 
 
 def series(
-    cells: Cells, inverse: Floats, beyond: Floats, groups: Integers, q: Floats, power: float, terms: int, enough: float
+    cells: Cells,
+    inverse: Floats,
+    beyond: Floats,
+    groups: Integers,
+    q: Floats,
+    v: Floats,
+    power: float,
+    terms: int,
+    enough: float,
 ) -> tuple[Floats, Floats, Flags]:
-    """(I − H_g)^−power Q_g by the binomial series, for groups of whole runs, until the next term's share of the
+    """(I − H_g)^−power v_g by the binomial series, for groups of whole runs, until the next term's share of the
     squared length is below `enough`.
 
-    Also gives the part of each Q_g′H_g Q_g that rests on `beyond`, and the groups where the terms ran out. Its twin is
+    Also gives the part of each v_g′H_g v_g that rests on `beyond`, and the groups where the terms ran out. Its twin is
     Lanczos's method, which those groups go to. Without the C, all do.
     """
-    out, doubt, unsettled = np.empty(q.shape), np.empty((len(q), len(groups) - 1)), np.zeros(len(groups) - 1, np.int32)
-    for lanes in (slice(start, start + LANES) for start in range(0, len(q), LANES)):
+    out, doubt, unsettled = np.empty(v.shape), np.empty((len(v), len(groups) - 1)), np.zeros(len(groups) - 1, np.int32)
+    for lanes in (slice(start, start + LANES) for start in range(0, len(v), LANES)):
         _effects.series(
-            cells, inverse, beyond, groups, q, q[lanes], power, terms, enough, out[lanes], doubt[lanes], unsettled
+            cells, inverse, beyond, groups, q, v[lanes], power, terms, enough, out[lanes], doubt[lanes], unsettled
         )
     return out, doubt, unsettled != 0
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.absorb.absorber import MOST_GUESSED, capped
 from leastwise.absorb.sorting import bounds_of, cuts
-from leastwise.arrays import Floats, Integers
+from leastwise.arrays import Flags, Floats, Integers
 from leastwise.errors import LeastwiseError
 from leastwise.kernels import absorbing as kernels
 from leastwise.kernels.linear import FULL_LEVERAGE
@@ -23,7 +23,6 @@ _STEPS = (3, 9, 27, 81, 243)
 _MANY = 500  # clusters in a piece
 _PAIRS_PER_ROW = 200
 _ROOM = 1 << 22  # values
-_EIGEN_ROWS = 8  # times √k, the rows of a cluster up to which its block's eigenvectors are quicker than Lanczos's steps
 _NONE = np.empty((0, 0))
 
 
@@ -43,6 +42,11 @@ def _functions(power: float, guessed: bool, leverage: Floats) -> Floats:
         full, leverage = full & (leverage <= 2 - FULL_LEVERAGE), np.minimum(leverage, MOST_GUESSED)
     room = np.where(full, 1.0, 1 - leverage)
     return np.array([~full * room**-power, ~full * room ** (0.5 - power), full])
+
+
+def _as_slice(rows: Integers) -> Integers | slice:
+    """Return rising positions as a slice if they have no gap, since that needs no copy."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +85,14 @@ class Adjuster:
         return bool(few and kernels.compiled and self.factors.whole_inverse is not None)
 
     def __call__(self, piece: Piece) -> Adjusted:
-        plain, q = self.is_quick(piece), self.loading(piece)
-        if piece.bounds is None:
-            return self._rows(piece, q, plain)
-        if not plain:
-            return self._blocks(piece)
+        q = self.loading(piece)
+        return self._rows(piece, q, self.is_quick(piece)) if piece.bounds is None else self.of_clusters(piece, q)
+
+    def of_clusters(self, piece: Piece, q: Floats) -> Adjusted:
+        """Adjust any columns that the effects have been taken out of, such as those of Q or the residuals."""
+        assert piece.bounds is not None
+        if not self.is_quick(piece):
+            return self._blocks(piece, q)
         if piece.runs:
             (cells, groups), (inverse, beyond) = piece.runs, self._metric
         else:
@@ -95,11 +102,13 @@ class Adjuster:
         # Among many clusters the series falls fast, and what is left off it averages out.
         many = q.shape[1] > EXACT_ROWS and len(piece.names) > _MANY
         terms, enough = (60, 1e-7) if self.guessed else (100, 1e-13 if many else 1e-24)
-        p, doubt, unsettled = kernels.series(cells, inverse, beyond, groups, q, self.power, terms, enough)
+        basis = self.loading(piece)
+        p, doubt, unsettled = kernels.series(cells, inverse, beyond, groups, basis, q, self.power, terms, enough)
         if not unsettled.any():
             return Adjusted(p, q, q if self.power < 1 else p, None, doubt if self.guessed else None)
         groups = np.flatnonzero(unsettled)
-        found, rows = self._blocks(piece.take(groups)), piece.rows_of(groups)
+        rows = piece.rows_of(groups)
+        found = self._blocks(piece.take(groups), q[:, rows])
         left, right, lost = q.copy(), (q if self.power < 1 else p).copy(), np.zeros(q.shape)
         p[:, rows], left[:, rows], right[:, rows] = found[:3]
         lost[:, rows] = 0.0 if found.lost is None else found.lost
@@ -107,11 +116,18 @@ class Adjuster:
             doubt[:, groups] = found.doubt
         return Adjusted(p, left, right, lost, doubt if self.guessed else None)
 
-    def chunks(self, piece: Piece, groups: Integers) -> list[Integers]:
-        """Split some groups into parts that take little memory."""
-        sizes, k = piece.sizes[groups], self.factors.k
-        features = sizes * self.tiers.width if self.tiers else self.factors.width * k
-        return [groups[low:high] for low, high in cuts(bounds_of(16 * k * sizes + features), _ROOM)]
+    def chunks(self, piece: Piece, groups: Integers, columns: int = 1) -> list[Integers]:
+        """Split some groups into parts that take little memory, where so many columns are adjusted."""
+        if not len(groups):
+            return []
+        sizes = piece.sizes[groups]
+        dense = self.tiers and self._suits_tiers(sizes)
+        features = sizes * self.tiers.width if self.tiers and dense else self.factors.width * columns
+        return [groups[low:high] for low, high in cuts(bounds_of(16 * columns * sizes + features), _ROOM)]
+
+    def _suits_tiers(self, sizes: Integers) -> bool:
+        """Say whether dense features pay for groups of these sizes. Wide ones do only where the groups are small."""
+        return self.tiers is not None and (self.tiers.width <= tiers.WIDEST or sizes.mean() <= self.tiers.width / 8)
 
     def _leverages(self, piece: Piece) -> Floats:
         if self.tiers:
@@ -119,13 +135,10 @@ class Adjuster:
         return np.asarray(self.factors.blocks(piece)(np.ones((1, len(piece.names))))[0])
 
     def _multiplier(self, piece: Piece) -> Callable[[Floats], Floats]:
-        """Return the product with the clusters' blocks. Wide features pay only where clusters are many."""
-        if self.tiers is None:
-            return self.factors.blocks(piece)
-        rows_each = piece.sizes.mean()
-        if self.tiers.width > tiers.WIDEST and rows_each > self.tiers.width:
-            return self.factors.blocks(piece)
-        return tiers.multiplier(self.tiers.of(piece), piece.groups)
+        """Return the product with the clusters' blocks."""
+        if self.tiers and self._suits_tiers(piece.sizes):
+            return tiers.multiplier(self.tiers.of(piece), piece.groups)
+        return self.factors.blocks(piece)
 
     def _rows(self, piece: Piece, q: Floats, plain: bool) -> Adjusted:
         copies, doubt = 1.0 if piece.copies is None else piece.copies, None
@@ -178,9 +191,19 @@ class Adjuster:
             found[:, rows] = vectors @ (_functions(self.power, False, values)[..., None] * along)
         return found[:, :-1].mT
 
-    def _by_lanczos(self, piece: Piece, q: Floats) -> Floats:
-        """Return the same for any clusters. Those that do not settle in a few steps are taken again with more."""
-        functions = partial(_functions, self.power, self.guessed)
+    def _is_small(self, sizes: Integers, columns: int, steps: int) -> Flags:
+        """Say for which clusters the eigenvectors are quicker than so many of Lanczos's steps.
+
+        The times are in microseconds. A step has a fixed cost too, which the clusters share.
+        """
+        rows = sizes.astype(np.float64)
+        by_eigenvectors = rows**2 / 10 + rows**3 / 5000
+        by_lanczos = steps * (columns * (rows / 30 + steps / 6) + 500 / len(rows))
+        return np.asarray((by_eigenvectors < by_lanczos) & bool(self.tiers))
+
+    def _blocks(self, piece: Piece, q: Floats) -> Adjusted:
+        """Adjust clusters with no kernel. Those that do not settle in a few steps are taken again with more."""
+        q, functions = self._deflated(piece, q), partial(_functions, self.power, self.guessed)
         found, waiting = np.empty((3, *q.shape)), np.arange(len(piece.names))
         # Three steps suffice only where H_gg is small, and so where Φ has dropped out of it.
         # Sampling weights add one large eigenvalue, which in a large sample takes two more.
@@ -188,25 +211,20 @@ class Adjuster:
         first = () if not self.factors.nested else _STEPS[:1] if self.factors.weighted is None else (5,) * large
         tolerance = (1e-7 if large else 1e-10) if self.factors.effects.exact else 1e-3
         for steps in (*first, *_STEPS[1:]):
-            part, rows = piece.take(waiting), piece.rows_of(waiting)
-            values, errors = lanczos.applied(self._multiplier(part), q.take(rows, 1), part.sizes, functions, steps)
-            found[..., rows if len(waiting) < len(piece.names) else slice(None)] = values
-            waiting = waiting[errors > tolerance]
-            if not len(waiting) or (self.guessed and steps > 5):
-                return found
-        raise LeastwiseError("The clusters' leverages did not converge. Use vcov='CR1'.")
-
-    def _blocks(self, piece: Piece) -> Adjusted:
-        """Adjust clusters for which there is no kernel, or which it left unsettled."""
-        q = self._deflated(piece, self.loading(piece))
-        found = np.empty((3, *q.shape))
-        is_small = (piece.sizes <= _EIGEN_ROWS * len(q) ** 0.5) & bool(self.tiers)
-        for applied, is_taken in ((self._by_eigenvectors, is_small), (self._by_lanczos, ~is_small)):
-            for groups in self.chunks(piece, np.flatnonzero(is_taken)) if is_taken.any() else ():
-                rows = piece.rows_of(groups)
-                is_range = rows[-1] - rows[0] + 1 == len(rows)
-                places = slice(rows[0], rows[-1] + 1) if is_range else rows
-                found[..., places] = applied(piece.take(groups), q[:, places])
+            is_small = self._is_small(piece.sizes[waiting], len(q), steps)
+            for groups in self.chunks(piece, waiting[is_small], len(q)):
+                rows = _as_slice(piece.rows_of(groups))
+                found[..., rows] = self._by_eigenvectors(piece.take(groups), q[:, rows])
+            unsettled: list[Integers] = [waiting[:0]]
+            for groups in self.chunks(piece, waiting[~is_small], len(q)):
+                part, rows = piece.take(groups), _as_slice(piece.rows_of(groups))
+                times = self._multiplier(part)
+                found[..., rows], errors = lanczos.applied(times, q[:, rows], part.sizes, functions, steps)
+                unsettled.append(groups[errors > tolerance])
+            if not len(waiting := np.concatenate(unsettled)) or (self.guessed and steps > 5):
+                break
+        else:
+            raise LeastwiseError("The clusters' leverages did not converge. Use vcov='CR1'.")
         (p, seen, lost), doubt = found, None
         if self.guessed:
             own, grown = (np.add.reduceat(part**2, piece.bounds[:-1], axis=1) for part in (q, p))  # type: ignore[index]

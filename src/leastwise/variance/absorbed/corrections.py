@@ -12,7 +12,7 @@ from leastwise.variance.absorbed.adjuster import Adjuster
 from leastwise.variance.absorbed.hat_factors import Factors
 from leastwise.variance.absorbed.pieces import Piece, Pieces
 from leastwise.variance.absorbed.satterthwaite import AbsorbedDegrees
-from leastwise.variance.absorbed.sweep import LOST, Sweeper, lost_variance
+from leastwise.variance.absorbed.sweep import LOST, Sweep, Sweeper, lost_variance
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, answered, leans_on, lone_rows
 from leastwise.variance.scores import Scores
@@ -73,6 +73,12 @@ def blind_spots(
     return _blind(scores, clusters, sweep.lost, sweep.lone)
 
 
+def _effective_clusters(sweep: Sweep, singles: Floats, blind: Floats | None) -> Floats:
+    means = np.einsum("ij,ij->j", sweep.expected @ singles, singles)
+    shares = sweep.squares[: len(means)] / np.maximum(means, LOST) ** 2
+    return 1 / np.where(leans_on(blind, singles), np.nan, shares)
+
+
 def adjusted_groups(
     scores: Scores,
     asked: Contrasts,
@@ -84,7 +90,8 @@ def adjusted_groups(
 ) -> tuple[Covariance, Floats | None]:
     """Σ u_g u_g′ with u_g = Q_g′(I − H_gg)^−power e_g, and Bell–McCaffrey df on request; and its mean if not I."""
     sweeper, plain = _sweeper(scores, clusters, power, vcov.sampled), scores.least_squares
-    sweep = sweeper.refined(sweeper.run(asked))
+    meat_alone = clusters and power > 0.5 and not (with_df or vcov.sampled or sweeper.adjuster.guessed)
+    sweep = sweeper.run_for_meat() if meat_alone else sweeper.refined(sweeper.run(asked))
     meat = scores.influence.bread @ sweep.meat @ scores.influence.bread.T if scores.influence else sweep.meat
     blind, cause = _blind(scores, clusters, sweep.lost, sweep.lone)
     if vcov.sampled and blind is not None:  # What the residuals cannot see does not depend on the working model.
@@ -95,11 +102,7 @@ def adjusted_groups(
     )
     expected, unseen = sweep.expected if vcov.sampled or (power > 0.5 and with_df) else None, np.zeros_like(sweep.lost)
     if clusters:
-        shares = (
-            sweep.squares[: asked.singles.shape[1]]
-            / np.maximum(np.einsum("ij,ij->j", sweep.expected @ asked.singles, asked.singles), LOST) ** 2
-        )
-        effective = 1 / np.where(leans_on(blind, asked.singles), np.nan, shares)
+        effective = np.empty(0) if meat_alone else _effective_clusters(sweep, asked.singles, blind)
         count = clusters.require_two(sweep.groups)
         result = replace(result, df=count - 1, df_label="clusters - 1", clusters=(count,), effective_clusters=effective)
     elif pooled and blind is not None and not scores.influence and meat.any():

@@ -170,6 +170,25 @@ class Sweeper:
                 tally(cells, p if fields.values is None else p * fields.values[part], out.reshape(-1))
         return gamma, np.hstack([(others @ equations.root).transpose(1, 2, 0), along])
 
+    def _of_residuals(self, piece: Piece) -> Sweep:
+        adjuster, k = self.adjuster, self.adjuster.factors.k
+        q, residuals = np.vsplit(piece.fields.z, [k])
+        # A cluster that hides a part of Q hides a part of almost every mixture of its columns.
+        mixture = np.random.default_rng(0).uniform(1, 2, k) @ q
+        found = adjuster.of_clusters(piece, np.vstack([residuals, mixture]))
+        outcome, column = np.divmod(np.arange(len(residuals) * k), k)
+        scores = piece.sums(Linear.of([*q, *found.p[:-1]]), k + outcome, column)
+        lost, lone = np.zeros((k, k)), list[int]()
+        if found.lost is not None and len(suspects := np.unique(piece.groups[found.lost[-1] ** 2 > LOST**2])):
+            part = piece.take(suspects)
+            lost, lone = lost_variance(part, adjuster(part))
+        none = np.empty(0)
+        return Sweep(scores.T @ scores, none, lost, lone, len(piece.names), none, none, np.zeros((3, k)), [], ())
+
+    def run_for_meat(self) -> Sweep:
+        """Sweep clusters for the meat and the blind spots alone, by adjusting the residuals and not all of Q."""
+        return Sweep(*reduce(add, self.pieces.map(self._of_residuals)))
+
     def run(self, asked: Contrasts) -> Sweep:
         return Sweep(*reduce(add, self.map(partial(self._summarise, asked))))
 
