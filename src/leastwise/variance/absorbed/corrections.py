@@ -12,7 +12,7 @@ from leastwise.variance.absorbed.adjuster import Adjuster
 from leastwise.variance.absorbed.hat_factors import Factors
 from leastwise.variance.absorbed.pieces import Piece, Pieces
 from leastwise.variance.absorbed.satterthwaite import AbsorbedDegrees
-from leastwise.variance.absorbed.sweep import LOST, Sweep, Sweeper, lost_variance
+from leastwise.variance.absorbed.sweep import LOST, Sweep, Sweeper, adjusted_and_lost
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, answered, leans_on, lone_rows
 from leastwise.variance.scores import Scores
@@ -43,6 +43,11 @@ def _blind(scores: Scores, clusters: Clusters | None, lost: Floats, groups: list
     return axes[:, shares > LOST] * np.sqrt(shares[shares > LOST]), cause
 
 
+def _lost(adjuster: Adjuster, piece: Piece) -> tuple[Floats, list[int]]:
+    """Return what a piece's clusters hide, and those that hide it."""
+    return adjusted_and_lost(adjuster, piece, piece.fields.z[:0])[1:]
+
+
 def _lost_in_concentrated(adjuster: Adjuster, piece: Piece) -> tuple[Floats, list[int]]:
     """Return what a piece's clusters hide, looking only at those that hold much of some direction of Q."""
     k = adjuster.factors.k
@@ -53,7 +58,7 @@ def _lost_in_concentrated(adjuster: Adjuster, piece: Piece) -> tuple[Floats, lis
     if not suspects:
         return np.zeros((k, k)), []
     part = piece.take(np.array(suspects))
-    return lost_variance(part, adjuster(part))
+    return _lost(adjuster, part)
 
 
 def blind_spots(
@@ -69,6 +74,8 @@ def blind_spots(
         factors = sweeper.adjuster.factors
         exact = Adjuster(replace(factors, solves=not factors.effects.exact), 0.5)
         return _blind(scores, clusters, *reduce(add, sweeper.pieces.map(partial(_lost_in_concentrated, exact))))
+    if clusters and not sweeper.adjuster.guessed:
+        return _blind(scores, clusters, *reduce(add, sweeper.pieces.map(partial(_lost, sweeper.adjuster))))
     sweep = sweeper.refined(sweeper.run(Contrasts.none(scores.least_squares.k)))
     return _blind(scores, clusters, sweep.lost, sweep.lone)
 

@@ -52,6 +52,22 @@ def lost_variance(piece: Piece, adjusted: Adjusted) -> tuple[Floats, list[int]]:
     return adjusted.lost @ adjusted.lost.T, piece.names[groups].tolist()
 
 
+def adjusted_and_lost(adjuster: Adjuster, piece: Piece, columns: Floats) -> tuple[Floats, Floats, list[int]]:
+    """Return some columns adjusted within a piece's clusters, and then what `lost_variance` gives.
+
+    A cluster that hides a part of Q hides a part of almost every mixture of its columns. So one mixture is adjusted,
+    and Q itself only in the clusters where that loses something.
+    """
+    k = adjuster.factors.k
+    mixture = np.random.default_rng(0).uniform(1, 2, k) @ piece.fields.z[:k]
+    found = adjuster.of_clusters(piece, np.vstack([columns, mixture]))
+    suspects = [] if found.lost is None else piece.groups[np.abs(found.lost[-1]) > LOST]
+    if not len(suspects):
+        return found.p[:-1], np.zeros((k, k)), []
+    part = piece.take(np.unique(suspects))
+    return found.p[:-1], *lost_variance(part, adjuster(part))
+
+
 def joint_sums_of(contrasts: Floats, piece: Piece, adjusted: Adjusted) -> JointSums:
     """Return a piece's part of the shrunk F's sums, under HC2 or CR2."""
     seen, loadings = contrasts.T @ adjusted.left, contrasts.T @ adjusted.p
@@ -171,17 +187,11 @@ class Sweeper:
         return gamma, np.hstack([(others @ equations.root).transpose(1, 2, 0), along])
 
     def _of_residuals(self, piece: Piece) -> Sweep:
-        adjuster, k = self.adjuster, self.adjuster.factors.k
+        k = self.adjuster.factors.k
         q, residuals = np.vsplit(piece.fields.z, [k])
-        # A cluster that hides a part of Q hides a part of almost every mixture of its columns.
-        mixture = np.random.default_rng(0).uniform(1, 2, k) @ q
-        found = adjuster.of_clusters(piece, np.vstack([residuals, mixture]))
+        adjusted, lost, lone = adjusted_and_lost(self.adjuster, piece, residuals)
         outcome, column = np.divmod(np.arange(len(residuals) * k), k)
-        scores = piece.sums(Linear.of([*q, *found.p[:-1]]), k + outcome, column)
-        lost, lone = np.zeros((k, k)), list[int]()
-        if found.lost is not None and len(suspects := np.unique(piece.groups[found.lost[-1] ** 2 > LOST**2])):
-            part = piece.take(suspects)
-            lost, lone = lost_variance(part, adjuster(part))
+        scores = piece.sums(Linear.of([*q, *adjusted]), k + outcome, column)
         none = np.empty(0)
         return Sweep(scores.T @ scores, none, lost, lone, len(piece.names), none, none, np.zeros((3, k)), [], ())
 
