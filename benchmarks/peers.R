@@ -29,6 +29,7 @@ time_hc1 <- function(arguments) {
 # Does a job of crossed.py with fixest, and prints the seconds of the faster of two runs. As a command it runs once.
 time_crossed <- function(path, source, job, formula, vcov, weights) {
   suppressMessages(library(fixest))
+  compiler::enableJIT(0) # or else the second run would pay for compiling
   setFixest_nthreads(0)
   setFixest_notes(FALSE)
   if (vcov != "hetero") vcov <- as.formula(vcov)
