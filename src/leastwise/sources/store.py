@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import islice
 from typing import IO, TypeVar
 
 import numpy as np
@@ -36,9 +35,8 @@ def ahead(items: Iterator[T]) -> Generator[T]:
 
 def overlapped(tasks: Iterator[Callable[[], T]], worthwhile: bool) -> Generator[T]:
     """The tasks' results in order, with the next ones under way to use the cores that each leaves idle at its end."""
-    # The first runs alone, so that the others profit from what its result teaches.
-    yield from (task() for task in (islice(tasks, 1) if worthwhile else tasks))
     if not worthwhile:
+        yield from (task() for task in tasks)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.notes import Note, Private, note
-from leastwise.sources.cells.levels import Levels, decoded, listed_levels, text_levels, without
+from leastwise.sources.cells.levels import Levels, listed_levels, text_levels, without
 from leastwise.sources.cells.spellings import QUOTED, blanks_among, parse, unmarked
 from leastwise.sources.table import Partition, Schema
 
@@ -47,7 +47,7 @@ class Column:
         if self.verbatim:
             return cells.str.replace_all(QUOTED, "", literal=True) if cells.dtype == pl.String else cells
         if self.rounding is None and self.levels is not None:
-            values = decoded(self.levels.encode(cells), self.levels.labels).alias(cells.name)
+            values = self.levels.labelled(cells)
         else:
             values = self._parsed(cells)
             values = values.fill_nan(None) if values.dtype.is_float() and math.isnan(values.sum()) else values

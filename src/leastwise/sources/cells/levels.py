@@ -212,6 +212,12 @@ class Levels:
         codes[cells.is_null().to_numpy()] = -1
         return codes
 
+    def labelled(self, cells: pl.Series) -> pl.Series:
+        """The labels of cells that were among those profiled, and null where they are missing."""
+        if cells.dtype == pl.String and self._keys_are_labels:
+            return cells
+        return decoded(self.encode(cells), self.labels).alias(cells.name)
+
     def encode_whole(self, cells: Integers) -> Integers | None:
         """The same for an array of integers, if a table serves."""
         return self._find(cells) if self.keys.dtype == pl.Int64 and len(self.keys) and self._dense is not None else None
@@ -237,6 +243,10 @@ class Levels:
         return ((bits ^ (bits >> np.uint64(32))) * _GOLDEN >> np.uint64(62 - len(self.keys).bit_length())).view(
             np.int64
         )
+
+    @cached_property
+    def _keys_are_labels(self) -> bool:
+        return decoded(self.codes[:-1], self.labels).equals(self.keys, check_dtypes=True)
 
     @cached_property
     def _enum(self) -> pl.Enum:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence, Set
 from copy import copy
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -15,6 +15,8 @@ from leastwise.sources.files.paths import Source
 from leastwise.sources.names import Index
 from leastwise.sources.scans import scanned_ends
 from leastwise.sources.store import run_length
+
+Text = TypeVar("Text", pl.Series, pl.Expr)
 
 
 class EmptyFile(LeastwiseError):
@@ -110,6 +112,11 @@ def narrowed(text: pl.Series, narrowing: Narrowing, na: tuple[str, ...], mark: s
     return text if numbers is None else numbers
 
 
+def have_leading_zeros(integers: Text) -> Text:
+    """Which of these cells, that all spell integers, begin like 007. The colon is the character after 9."""
+    return (integers >= "00") & (integers < "0:")
+
+
 def _plain(cells: pl.Series, narrowing: Narrowing, mark: str | None) -> pl.Series | None:
     def cast(dtype: type[pl.DataType]) -> pl.Series | None:
         for part in (cells.head(20), cells):
@@ -118,7 +125,7 @@ def _plain(cells: pl.Series, narrowing: Narrowing, mark: str | None) -> pl.Serie
         return numbers if numbers.count() else None
 
     if (whole := cast(pl.Int64)) is not None:
-        return None if any_match(cells.filter(cells != whole.cast(pl.String)), "^0.") else whole
+        return None if have_leading_zeros(cells).any() else whole
     if narrowing < Narrowing.NUMBERS or mark == COMMA or (numbers := cast(pl.Float64)) is None:
         return None
     # Without a point they may be identifiers too long for an integer, and with 1.234 alone they may be thousands.

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence, Set
 from contextlib import closing
+from copy import copy
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from leastwise.sources.cells.spellings import COMMA, POINT, QUOTED, is_number, s
 from leastwise.sources.cells.summaries import EDGE
 from leastwise.sources.cells.totals import FEW, NAMES
 from leastwise.sources.files import grid, records
-from leastwise.sources.files.datafile import DataFile, EmptyFile, Wanted, narrowed
+from leastwise.sources.files.datafile import DataFile, EmptyFile, Wanted, have_leading_zeros, narrowed
 from leastwise.sources.files.dialect import cells, find_layout
 from leastwise.sources.files.paths import Source
 from leastwise.sources.files.records import Block, Decoder, by_signature, record_blocks, unix_lines
@@ -33,6 +34,7 @@ from leastwise.sources.store import overlapped
 
 _FAULTS = (EOFError, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError)
 _HEAD_BYTES = 2**19
+_SAMPLE_ROWS = 1000  # of a large file, from which its plain columns are first learnt
 _NOT_TABLES = {rb"\s*<(!doctype|html|\?xml|table)": "HTML or XML", rb'\s*(\[\s*)?\{\s*"': "JSON", rb"%pdf": "a PDF"}
 
 # Columns that have been plain numbers so far, with their one marker for missing. Polars parses these itself, which is
@@ -101,6 +103,7 @@ class TextFile(DataFile):
                 lines = _below(header, chain(map(_opening, islice(blocks, 1)), blocks))
                 found = record_blocks(lines, self._layout.sep, self.source.name)
                 checked = self._checked(((b, last and stop == self.source.size) for b, last in found), before + header)
+                checked = self._sampled(checked, wanted) if learning else checked
                 tasks = (partial(self._parse, block, kept, positions) for block, kept in checked)
                 with closing(overlapped(tasks, large)) as frames:
                     for frame in frames:
@@ -140,6 +143,20 @@ class TextFile(DataFile):
             self._changes.append((row, changes, offsets[changes]))
             row += len(offsets)
             yield block, kept
+
+    def _sampled(
+        self, blocks: Iterator[tuple[Block, Flags]], wanted: Mapping[str, Wanted]
+    ) -> Iterator[tuple[Block, Flags]]:
+        """The same blocks, after learning from the first rows which columns are plain."""
+        for block, kept in islice(blocks, 1):
+            # Row names are quoted in messages as they were written.
+            first = int(self.names[0] in ROW_NAMES)
+            columns = {name: column for name, column in wanted.items() if column.position >= first}
+            sample = self._parse(block, kept[:_SAMPLE_ROWS], {column.position for column in columns.values()})
+            # A shallow copy shares the plain columns, but not a decimal point, which the rows below may belie.
+            copy(self)._narrowed(sample, columns, learning=True)
+            yield block, kept
+        yield from blocks
 
     def _rows_among(self, block: Block, count: int) -> Flags:
         """Which of the first records are neither blank nor comments."""
@@ -215,12 +232,9 @@ class TextFile(DataFile):
         """The columns at these positions, named by them. Any thread may call this."""
         if not positions:
             return pl.DataFrame(height=int(np.count_nonzero(kept)))
-        plain = self._plain.copy()
-        if any(dtype == pl.Int64 for dtype, _ in plain.values()) and block.has_leading_zero():
-            plain = {name: entry for name, entry in plain.items() if entry[0] != pl.Int64}
         try:
-            return self._read(block, kept, positions, plain)
-        except pl.exceptions.ComputeError:
+            return self._read(block, kept, positions, self._plain.copy())
+        except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError):
             self._plain = {}
             return self._read(block, kept, positions, {})
 
@@ -231,29 +245,44 @@ class TextFile(DataFile):
             if text.dtype == pl.String:
                 mark = self._reading.decimal or (POINT if self.shows_point or self._implies_point else None)
                 columns[name] = narrowed(text, narrowing, tuple(self._reading.na or ()), mark)
-                self.shows_point |= columns[name].dtype == pl.Float64
-                if learning and text.name not in self._plain and (dtype := columns[name].dtype) != pl.String:
-                    markers = text.filter(text.cast(dtype, strict=False).is_null()).drop_nulls().unique()
-                    if len(markers) <= 1:
-                        self._plain[text.name] = dtype, markers[0] if len(markers) else None
+                if learning and columns[name].dtype != pl.String:
+                    self._learn(text, columns[name])
+            self.shows_point |= columns[name].dtype == pl.Float64
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=frame.height)
+
+    def _learn(self, text: pl.Series, numbers: pl.Series) -> None:
+        """Take a column for plain if Polars can read all its numbers, and its other cells are one marker."""
+        is_unread = text.cast(numbers.dtype, strict=False).is_null()
+        markers = text.filter(is_unread).drop_nulls().unique()
+        # A number with padding is unread too, and must not be taken for a marker.
+        if len(markers) <= 1 and not numbers.filter(is_unread).count():
+            self._plain.setdefault(text.name, (numbers.dtype, markers[0] if len(markers) else None))
 
     def _read(self, block: Block, kept: Flags, positions: Set[int], plain: _Plain) -> pl.DataFrame:
         data = block.data[: block.ends[len(kept) - 1] + 1]
-        if self._reading.na is None and b'"' in data and any(str(i) not in plain for i in positions):
+        reads_text = any(str(at) not in plain for at in positions)
+        if self._reading.na is None and reads_text and block.has_quotes and block.holds(b'"NA"'):
             data = data.replace(b'"NA"', f'"NA{QUOTED}"'.encode())
-        rows = self._scan(data, plain).select(map(str, sorted(positions))).collect()
+        # Polars would make 7 of 007, so integers are cast only once their text has been seen.
+        integers = pl.col([name for name, (dtype, _) in plain.items() if dtype == pl.Int64])
+        zeros = pl.any_horizontal(False, have_leading_zeros(integers)).alias("zeros")
+        columns = self._scan(data, plain).select(map(str, sorted(positions)))
+        rows = columns.with_columns(integers.cast(pl.Int64), zeros).collect()
+        if rows.drop_in_place("zeros").any():
+            raise pl.exceptions.ComputeError("its integers have leading zeros")
         if rows.height != len(kept):
             raise pl.exceptions.ComputeError("its quotes do not pair up")
-        return rows if kept.all() else rows.filter(pl.Series(kept))
+        # The store wants one chunk, and here the copy is made in parallel.
+        return (rows if kept.all() else rows.filter(pl.Series(kept))).rechunk()
 
     def _scan(self, data: bytes, plain: _Plain) -> pl.LazyFrame:
+        floats = {name for name, (dtype, _) in plain.items() if dtype == pl.Float64}
         return pl.scan_csv(
             data,
             has_header=False,
             separator=self._layout.sep,
-            schema={name: plain[name][0] if name in plain else pl.String for name in map(str, range(self._fields))},
-            null_values={name: marker for name, (_, marker) in plain.items() if marker} or None,
+            schema={name: pl.Float64 if name in floats else pl.String for name in map(str, range(self._fields))},
+            null_values={name: marker for name, (_, marker) in plain.items() if marker is not None} or None,
             missing_columns="insert",
             extra_columns="ignore",
             truncate_ragged_lines=True,
@@ -281,9 +310,7 @@ class TextFile(DataFile):
 def _named(block: Block, rows: Integers) -> Integers:
     """Those of these records that speak of a total, if they are few."""
     words = (word.encode() for name in NAMES for word in (name[1:], name[1:].upper()))
-    # Looking for one letter is ten times as fast as for a word, and rules out most files of numbers.
-    likely = (word for word in words if len(rows) and all(letter in block.data for letter in word))
-    places = [match.start() for word in likely for match in islice(re.finditer(word, block.data), FEW + 1)]
+    places = [place for word in words if len(rows) for place in islice(block.occurrences(word), FEW + 1)]
     return np.intersect1d(rows, np.searchsorted(block.ends, places)) if 0 < len(places) <= FEW else rows[:0]
 
 

@@ -17,6 +17,7 @@ from leastwise.sources.reading import SPACES
 
 BLOCK_BYTES = 2**23
 LONGEST_FIELD = 2**20  # an open quote that runs on for longer is taken for a stray one
+_CACHED = 2**18  # bytes that are compared at a time, so that the temporaries stay in the cache
 _WIDE = {rb"\xff\xfe|\xfe\xff": "utf-16", rb"([^\0]\0){4}": "utf-16-le", rb"(\0[^\0]){4}": "utf-16-be"}
 _ENCODINGS = ["utf_8", "cp1252"]  # the stricter first
 _ONE, _TOP = np.uint64(1), np.uint64(63)
@@ -185,11 +186,15 @@ class Block:
         self._array = np.frombuffer(data, np.uint8)
         self._seps, self._feeds = self._bits(sep), self._bits("\n")
         self._any_seps = self._seps
-        self._quotes = self._bits('"') if b'"' in data else np.zeros_like(self._feeds)
-        self._returns = self._bits("\r") if b"\r" in data else np.zeros_like(self._feeds)
-        self.regular = not (_after(self._returns) & ~self._feeds).any()  # whether quotes and line ends are standard
+        self.has_quotes = b'"' in data
+        self._quotes = self._returns = np.zeros(len(self._feeds), np.uint64)
+        self.regular = True  # whether quotes and line ends are standard
+        if b"\r" in data:
+            self._returns = self._bits("\r")
+            self.regular = not (_after(self._returns) & ~self._feeds).any()
         ends = self._feeds
-        if self._quotes.any():
+        if self.has_quotes:
+            self._quotes = self._bits('"')
             inside = self._quotes.copy()
             for shift in (1, 2, 4, 8, 16, 32):
                 inside ^= inside << np.uint64(shift)
@@ -203,15 +208,32 @@ class Block:
         self.ends = _positions(ends)  # of each record's line feed
         self.length = int(self.ends[-1]) + 1 if len(self.ends) else 0  # in bytes, less any unfinished record
 
-    def _bits(self, first: str, last: str = "") -> Bits:
-        """The bytes that are this character, or in this range of characters."""
+    def _bits(self, character: str) -> Bits:
+        """The bytes that are this character."""
         packed = np.zeros(len(self._array) // 64 + 1, "<u8")
-        for start in range(0, len(self._array), 2**18):  # in pieces that stay in the cache
-            run = self._array[start : start + 2**18]
-            found = run - ord(first) <= ord(last) - ord(first) if last else run == ord(first)
-            piece = np.packbits(found, bitorder="little")
+        for start in range(0, len(self._array), _CACHED):
+            piece = np.packbits(self._array[start : start + _CACHED] == ord(character), bitorder="little")
             packed.view(np.uint8)[start // 8 : start // 8 + len(piece)] = piece
         return packed
+
+    def occurrences(self, word: bytes) -> Iterator[int]:
+        """Where the word begins. In a table this is several times as fast as a search of the bytes."""
+        if not all(letter in self.data for letter in word):
+            return
+        for start in range(0, len(self._array) - len(word) + 1, _CACHED):
+            piece = self._array[start : start + _CACHED + len(word) - 1]
+            count = len(piece) - len(word) + 1
+            matches = piece[:count] == word[0]
+            # Letters that stand far apart seldom match together, so the last comes next.
+            for place in range(len(word) - 1, 0, -1):
+                matches &= piece[place : place + count] == word[place]
+                if not matches.any():
+                    break
+            else:
+                yield from (start + np.flatnonzero(matches)).tolist()
+
+    def holds(self, word: bytes) -> bool:
+        return next(self.occurrences(word), None) is not None
 
     def _per_record(self, bits: Bits) -> Integers:
         """How many of these bits each record has, its line feed included."""
@@ -225,6 +247,11 @@ class Block:
     def starts(self) -> Integers:
         return np.append(0, self.ends[:-1] + 1)[: len(self.ends)]
 
+    @cached_property
+    def _initials(self) -> NDArray[np.uint8]:
+        """The first byte of each record."""
+        return self._array.take(self.starts)
+
     def fields(self) -> Integers:
         return self._per_record(self._seps) + 1
 
@@ -233,31 +260,20 @@ class Block:
 
     def hashed(self) -> Integers:
         """The records that begin with #."""
-        return np.flatnonzero(self._array[self.starts] == ord("#"))
+        return np.flatnonzero(self._initials == ord("#"))
 
     def lines(self) -> Integers:
         """How many lines each record takes up."""
-        return self._per_record(self._feeds) if self._quotes.any() else np.ones(len(self.ends), np.int64)
+        return self._per_record(self._feeds) if self.has_quotes else np.ones(len(self.ends), np.int64)
 
     def blank(self, sep: str) -> Flags:
         """The records that hold nothing but separators, quotes and padding."""
-        first, second = self._array[self.starts], self._array.take(self.starts + 1, mode="clip")
-        if not (np.isin(first, list(f"{sep} \t\r\n".encode())) | ((first == 34) & (second <= 34))).any():
+        after_quote = self._array.take(self.starts[self._initials == ord('"')] + 1, mode="clip")
+        may_be_blank = (self._initials <= ord(" ")) | (self._initials == ord(sep))
+        if not may_be_blank.any() and not (after_quote <= ord('"')).any():
             return np.zeros(len(self.ends), np.bool_)
         filler = self._seps | self._feeds | self._returns | self._quotes | self._bits(" ") | self._bits("\t")
         return ~self._per_record(~filler).astype(np.bool_)
-
-    def has_leading_zero(self) -> bool:
-        """Whether some field may begin like 007."""
-        edges = self._seps | self._feeds | self._quotes
-        if b" " in self.data or b"\t" in self.data:
-            blanks = self._bits(" ") | self._bits("\t")
-            padding = blanks & _after(edges | blanks)
-            padding[0] |= blanks[0] & _ONE
-            edges |= padding
-        starts = _after(edges)
-        starts[0] |= _ONE
-        return bool((_after(starts & self._bits("0")) & self._bits("0", "9")).any())
 
     def ends_empty(self, count: int, sep: str) -> Flags:
         """The records whose last `count` fields are plainly empty."""
