@@ -113,3 +113,17 @@ def test_quartiles_are_exact_across_runs(tmp_path):
         assert [column[key] for key in ("lower_quartile", "median", "upper_quartile")] == pytest.approx(
             np.quantile(frame[name], [0.25, 0.5, 0.75])
         )
+
+
+@pytest.mark.parametrize("kept_cells", [0, 10**6])
+def test_many_runs_are_summarised_as_one_would_be(saved, as_if_large, monkeypatch, kept_cells):
+    monkeypatch.setattr("leastwise.inference.description._KEPT_CELLS", kept_cells)
+    small = np.random.default_rng(0).integers(-50, 50, 900)
+    large = small * 2**33
+    text = "small,large,name\n" + "".join(f"{a},{b},{'ab'[a % 2]}\n" for a, b in zip(small, large, strict=True))
+    *numbers, name = describe(saved(text)).groups[0].columns
+    for summary, values in zip(numbers, (small, large), strict=True):
+        five = [summary.min, summary.lower_quartile, summary.median, summary.upper_quartile, summary.max]
+        assert five == np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
+        assert (summary.mean, summary.sd) == pytest.approx((values.mean(), values.std(ddof=1)))
+    assert name.levels == ("a", "b")

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,7 +24,7 @@ from leastwise.sources.table import Schema, Table, level_names
 MOST_GROUPS = 1000
 LISTED_LEVELS = 20
 _QUARTILES = np.array([0.25, 0.5, 0.75])
-_KEPT_CELLS = 1 << 23  # up to which sorted values are held, to save reading them again
+_KEPT_CELLS = 1 << 23  # up to which numbers are held and sorted as one run, to save reading them again
 
 
 @dataclass(frozen=True)
@@ -64,49 +64,68 @@ class Description:
 class _Running:
     """One column of one group, so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_whole_table: bool) -> None:
+        self._is_whole_table = is_whole_table
         self.dtype: pl.DataType = pl.Null()
         self.count, self.mean, self.squares = 0, 0.0, 0.0
         self.seen = Seen()
-        self.runs: list[Ranked] = []  # while they are few, and after that their grids
-        self.grids: list[Floats] = []
+        self.extremes: list[float] = []
+        self.held: list[pl.Series] = []  # the numbers, if they are few
+        self.quartiles: Floats | None = None  # of those
+        self.grids: list[Floats] = []  # else one for each run
         self.near: list[Near] = []
+
+    @property
+    def _has_every_level(self) -> bool:
+        """Only a declared level can go unused in the whole table."""
+        return self._is_whole_table and self.dtype == pl.String
 
     def add(self, cells: pl.Series, schema: Schema, keep: bool) -> None:
         self.dtype = cells.dtype
         if cells.name not in schema.rounding:
             self.count += cells.count()
-            if cells.name in schema.labels:
+            if cells.name in schema.labels and not self._has_every_level:
                 self.seen.add(cells)
+        elif keep:
+            self.held.append(cells)
         elif len((run := _ranked(cells)).values):
-            values = run.values.astype(np.float64)
-            with np.errstate(all="ignore"):  # infinities give NaN, which is what is shown
-                values -= (mean := values.sum() / len(values))
-                step, share = mean - self.mean, len(values) / (self.count + len(values))
-                # Chan, Golub and LeVeque's update, which subtracts no large sums.
-                self.squares += float(values @ values + (step**2 * self.count * share if self.count else 0))
-                self.mean += float(step * share)
-            self.count += len(values)
-            self.runs.append(run if keep else Ranked(run.values[[0, -1]]))
-            self.grids += [] if keep else [run.grid()]
+            self._add_run(run)
+            self.grids.append(run.grid())
+
+    def add_held(self) -> None:
+        if self.held and len((run := _ranked(pl.concat(self.held))).values):
+            self._add_run(run)
+            self.quartiles = run.at((self.count - 1) * _QUARTILES)
+
+    def _add_run(self, run: Ranked) -> None:
+        values = run.values.astype(np.float64)
+        with np.errstate(all="ignore"):  # infinities give NaN, which is what is shown
+            values -= (mean := values.sum() / len(values))
+            step, share = mean - self.mean, len(values) / (self.count + len(values))
+            # Chan, Golub and LeVeque's update, which subtracts no large sums.
+            self.squares += float(values @ values + (step**2 * self.count * share if self.count else 0))
+            self.mean += float(step * share)
+        self.count += len(values)
+        self.extremes += run.values[[0, -1]].tolist()
 
     @cached_property
     def brackets(self) -> Brackets:
-        return Brackets.of(self.grids or [run.grid() for run in self.runs], _QUARTILES)
+        return Brackets.of(self.grids, _QUARTILES)
+
+    def add_near(self, cells: pl.Series) -> None:
+        """The second pass, which keeps the values that lie near a quartile."""
+        if self.grids:
+            self.near.append(self.brackets.near(_ranked(cells)))
 
     def _five_numbers(self) -> list[float]:
-        if not self.runs:
+        if not self.extremes:
             return [math.nan] * 5
-        if len(self.runs) == 1 and not self.grids:
-            inner = self.runs[0].at((self.count - 1) * _QUARTILES)
-        else:
-            inner = self.brackets.quantiles(self.near or list(map(self.brackets.near, self.runs)))
-        low, high = min(run.values[0] for run in self.runs), max(run.values[-1] for run in self.runs)
-        return [float(low), *inner.tolist(), float(high)]
+        quartiles = self.brackets.quantiles(self.near) if self.quartiles is None else self.quartiles
+        return [float(min(self.extremes)), *quartiles.tolist(), float(max(self.extremes))]
 
     def finish(self, name: str, rows: int, table: Table) -> ColumnSummary:
         levels, seen = table.schema.labels.get(name), self.seen.values()
-        if levels is not None and len(seen) < len(levels):
+        if levels is not None and not self._has_every_level and len(seen) < len(levels):
             levels = levels.filter(levels.cast(pl.String).is_in(seen.cast(pl.String).implode()))
         low, lower, median, upper, high = self._five_numbers()
         return ColumnSummary(
@@ -114,8 +133,8 @@ class _Running:
             label=table.descriptions.get(name),
             type=_type(self.dtype, name in table.schema.rounding, levels is not None),
             missing=rows - self.count,
-            mean=self.mean if self.runs else math.nan,
-            sd=math.sqrt(self.squares / (self.count - 1)) if self.runs and self.count > 1 else math.nan,
+            mean=self.mean if self.extremes else math.nan,
+            sd=math.sqrt(self.squares / (self.count - 1)) if self.extremes and self.count > 1 else math.nan,
             min=low,
             lower_quartile=lower,
             median=median,
@@ -128,6 +147,8 @@ class _Running:
 
 def _ranked(cells: pl.Series) -> Ranked:
     """Narrow numbers sort faster as they are."""
+    if cells.dtype == pl.Int64 and (narrow := cells.cast(pl.Int32, strict=False)).count() == cells.count():
+        cells = narrow
     if cells.dtype in (pl.Float32, pl.Int32, pl.Int16, pl.Int8):
         values = (cells.drop_nulls() if cells.has_nulls() else cells).to_numpy()
     else:
@@ -149,7 +170,7 @@ def describe(data: Any, *, by: str | None = None, **reading: Any) -> Description
     table = open_table(data, None, Reading(**reading))
     schema, first = table.schema, pl.Series()
     rows: dict[Any, int] = defaultdict(int)
-    running: dict[Any, dict[str, _Running]] = defaultdict(lambda: defaultdict(_Running))
+    running: dict[Any, dict[str, _Running]] = defaultdict(lambda: defaultdict(lambda: _Running(by is None)))
 
     def parts() -> Iterator[tuple[Any, pl.DataFrame]]:
         nonlocal first
@@ -169,12 +190,12 @@ def describe(data: Any, *, by: str | None = None, **reading: Any) -> Description
         for key, part in parts():
             rows[key] += part.height
             work = [(running[key][cells.name], cells) for cells in part]
-            threads = available_cores() if part.height > 20_000 else 1
-            list(ordered_map(lambda pair: pair[0].add(pair[1], schema, keep), work, threads))
+            _for_each(lambda pair: pair[0].add(pair[1], schema, keep), work, part.height)
+        for key, columns in running.items():
+            _for_each(_Running.add_held, columns.values(), rows[key])
     for key, part in () if keep else parts():
-        for own, cells in zip(running[key].values(), part, strict=True):
-            if own.grids:
-                own.near.append(own.brackets.near(_ranked(cells)))
+        work = list(zip(running[key].values(), part, strict=True))
+        _for_each(lambda pair: pair[0].add_near(pair[1]), work, part.height)
     levels: dict[Any, str | None] = {None: None}
     if by is not None:
         by = first.name
@@ -184,6 +205,11 @@ def describe(data: Any, *, by: str | None = None, **reading: Any) -> Description
         for key, level in levels.items()
     )
     return Description(sum(rows.values()), by, groups, schema.notes)
+
+
+def _for_each(task: Callable[[Any], None], columns: Iterable[Any], rows: int) -> None:
+    """Run a task on each column, in parallel if they have enough rows to repay that."""
+    list(ordered_map(task, columns, available_cores() if rows > 20_000 else 1))
 
 
 def _stored(keys: pl.Series) -> pl.Series:
