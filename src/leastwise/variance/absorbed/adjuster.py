@@ -76,13 +76,23 @@ class Adjuster:
 
     def is_quick(self, piece: Piece) -> bool:
         """Whether a kernel does the work, and not the sparse factors."""
-        plain = self.factors.weighted is None and not self.factors.solves
-        if not plain or piece.bounds is None or piece.runs:
-            return plain and (piece.bounds is None or kernels.compiled)
-        # The kernel joins every two levels that a cluster touches.
-        touched = np.minimum(piece.sizes, self.factors.effects.whitening[0].size).astype(np.float64)
+        factors, equations = self.factors, self.factors.effects.equations
+        if factors.weighted is not None or factors.solves:
+            return False
+        if piece.bounds is None:
+            return True
+        if piece.runs and not (equations and equations.sets.any()):
+            return kernels.compiled
+        # The kernel joins every two levels that a cluster touches, even those of different connected sets.
+        levels = factors.effects.layout.starts[-1] if piece.runs else factors.effects.whitening[0].size
+        touched = np.minimum(piece.sizes, levels).astype(np.float64)
         few = touched @ touched <= _PAIRS_PER_ROW * piece.bounds[-1]
-        return bool(few and kernels.compiled and self.factors.whole_inverse is not None)
+        return bool(few and kernels.compiled and (piece.runs or factors.whole_inverse is not None))
+
+    def residuals(self, piece: Piece) -> Floats:
+        """Return each outcome's residuals, in the units of the working model."""
+        e, sampling = piece.fields.z[self.factors.k :], piece.fields.sampling
+        return e if self.factors.weighted is None or sampling is None else e / np.sqrt(sampling)
 
     def __call__(self, piece: Piece) -> Adjusted:
         q = self.loading(piece)

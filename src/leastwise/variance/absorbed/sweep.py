@@ -59,13 +59,29 @@ def adjusted_and_lost(adjuster: Adjuster, piece: Piece, columns: Floats) -> tupl
     and Q itself only in the clusters where that loses something.
     """
     k = adjuster.factors.k
-    mixture = np.random.default_rng(0).uniform(1, 2, k) @ piece.fields.z[:k]
+    mixture = np.random.default_rng(0).uniform(1, 2, k) @ adjuster.loading(piece)
     found = adjuster.of_clusters(piece, np.vstack([columns, mixture]))
     suspects = [] if found.lost is None else piece.groups[np.abs(found.lost[-1]) > LOST]
     if not len(suspects):
         return found.p[:-1], np.zeros((k, k)), []
     part = piece.take(np.unique(suspects))
     return found.p[:-1], *lost_variance(part, adjuster(part))
+
+
+def _scores(piece: Piece, loadings: Floats, residuals: Floats) -> Floats:
+    """Return each group's products of the two, as (group, outcome and column)."""
+    outcome, column = np.divmod(np.arange(len(residuals) * len(loadings)), len(loadings))
+    return piece.sums(Linear.of([*loadings, *residuals]), len(loadings) + outcome, column)
+
+
+def _scores_and_lost(adjuster: Adjuster, piece: Piece) -> tuple[Floats, Floats, list[int]]:
+    """Return the groups' adjusted scores, and what `lost_variance` gives. For clusters that takes no adjusting of Q."""
+    residuals = adjuster.residuals(piece)
+    if piece.bounds is None:
+        found = adjuster(piece)
+        return _scores(piece, found.p, residuals), *lost_variance(piece, found)
+    adjusted, lost, lone = adjusted_and_lost(adjuster, piece, residuals)
+    return _scores(piece, adjuster.loading(piece), adjusted), lost, lone
 
 
 def joint_sums_of(contrasts: Floats, piece: Piece, adjusted: Adjusted) -> JointSums:
@@ -117,15 +133,11 @@ class Sweeper:
         is_ready = asked.shrunk and self.adjuster.factors.weighted is None and not self.is_small
         return [part for part in (*asked.later, asked.joint) if is_ready and part.shape[1] > 1]
 
-    def _summarise(
-        self, asked: Contrasts, piece: Piece, found: Adjusted, weights: Floats | None = None
-    ) -> tuple[Any, ...]:
+    def _summarise(self, asked: Contrasts, piece: Piece, found: Adjusted) -> tuple[Any, ...]:
         fields, k, copies = piece.fields, len(found.p), piece.copies
         sets = traced_sets(asked)
         contrasts = np.hstack([asked.singles, *sets])
-        e, count, singles = fields.z[k:], contrasts.shape[1], asked.singles.shape[1]
-        if self.adjuster.factors.weighted is not None and fields.sampling is not None:
-            e = e / np.sqrt(fields.sampling)
+        e, count, singles = self.adjuster.residuals(piece), contrasts.shape[1], asked.singles.shape[1]
         # The columns are e, P, PC, and the two factors of Γ, of which the second may be among those before.
         factors = [found.left] + [found.right] * (found.right is not found.left and found.right is not found.p)
         matrix = _block_diagonal(np.eye(len(e)), np.hstack([np.eye(k), contrasts]), *[contrasts] * len(factors))
@@ -138,9 +150,8 @@ class Sweeper:
             rows, np.r_[outcome, first, own], np.r_[len(e) + column, own if found.right is found.p else last, own]
         )
         tests = _block_diagonal(np.eye(singles), *(np.ones((part.shape[1], 1)) for part in sets))
-        for part, times in ((sums[:, : len(column)], weights), (sums[:, len(column) :], copies)):
-            if times is not None:
-                part *= np.sqrt(times)[:, None]
+        if copies is not None:
+            sums[:, len(column) :] *= np.sqrt(copies)[:, None]
         gram, scored = sums.T @ sums, len(column)
         meat, gammas = gram[:scored, :scored], gram[scored:, scored:]
         squares, bounds = (((part @ tests) * tests).sum(axis=0) for part in np.hsplit(gammas[:count], [count]))
@@ -187,13 +198,11 @@ class Sweeper:
         return gamma, np.hstack([(others @ equations.root).transpose(1, 2, 0), along])
 
     def _of_residuals(self, piece: Piece) -> Sweep:
-        k = self.adjuster.factors.k
-        q, residuals = np.vsplit(piece.fields.z, [k])
-        adjusted, lost, lone = adjusted_and_lost(self.adjuster, piece, residuals)
-        outcome, column = np.divmod(np.arange(len(residuals) * k), k)
-        scores = piece.sums(Linear.of([*q, *adjusted]), k + outcome, column)
+        scores, lost, lone = _scores_and_lost(self.adjuster, piece)
         none = np.empty(0)
-        return Sweep(scores.T @ scores, none, lost, lone, len(piece.names), none, none, np.zeros((3, k)), [], ())
+        return Sweep(
+            scores.T @ scores, none, lost, lone, len(piece.names), none, none, np.zeros((3, len(lost))), [], ()
+        )
 
     def run_for_meat(self) -> Sweep:
         """Sweep clusters for the meat and the blind spots alone, by adjusting the residuals and not all of Q."""
@@ -210,10 +219,7 @@ class Sweeper:
         total, squares, curvature = sweep.doubts
         if not (3 * np.sqrt(squares) + curvature / 2 > _TOLERATED).any():
             return sweep
-        exactly, none = (
-            replace(self.adjuster, factors=replace(self.adjuster.factors, solves=True)),
-            Contrasts.none(len(total)),
-        )
+        exactly = replace(self.adjuster, factors=replace(self.adjuster.factors, solves=True))
         budget = _SOLVED_CLUSTERS if self.pieces.clusters else _SOLVED_ROWS
         budget *= int(np.clip(200_000 // self.pieces.scores.sample.census.rows, 1, 4))
 
@@ -225,10 +231,10 @@ class Sweeper:
                 return 0.0, 0.0, []
             part, rows = piece.take(groups), piece.rows_of(groups)
             guess = Adjusted(*(None if values is None else values[:, rows] for values in found[:4]), None)  # type: ignore[arg-type,call-arg]
-            before, after = (
-                Sweep(*self._summarise(none, part, one, 1 / chance[groups])) for one in (guess, exactly(part))
-            )
-            return after.meat - before.meat, after.lost - before.lost, after.lone
+            before = _scores(part, guess.p, exactly.residuals(part))
+            after, lost, lone = _scores_and_lost(exactly, part)
+            change = (after.T / chance[groups]) @ after - (before.T / chance[groups]) @ before
+            return change, lost - lost_variance(part, guess)[0], lone
 
         meat, lost, lone = reduce(add, self.map(correct))
         return sweep._replace(meat=sweep.meat + meat, lost=sweep.lost + lost, lone=[*sweep.lone, *lone])
