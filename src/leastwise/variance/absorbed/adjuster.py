@@ -208,7 +208,7 @@ class Adjuster:
         """
         rows = sizes.astype(np.float64)
         by_eigenvectors = rows**2 / 10 + rows**3 / 5000
-        by_lanczos = steps * (columns * (rows / 30 + steps / 6) + 500 / len(rows))
+        by_lanczos = steps * (columns * (rows / 50 + steps / 10) + 500 / len(rows))
         return np.asarray((by_eigenvectors < by_lanczos) & bool(self.tiers))
 
     def _blocks(self, piece: Piece, q: Floats) -> Adjusted:
@@ -225,11 +225,13 @@ class Adjuster:
             for groups in self.chunks(piece, waiting[is_small], len(q)):
                 rows = _as_slice(piece.rows_of(groups))
                 found[..., rows] = self._by_eigenvectors(piece.take(groups), q[:, rows])
+            # A few slow clusters are cheaper to take again than all are to keep going.
+            stopping = lanczos.Stopping(steps, tolerance, 0.1 if steps <= _STEPS[1] and not self.guessed else 0.0)
             unsettled: list[Integers] = [waiting[:0]]
             for groups in self.chunks(piece, waiting[~is_small], len(q)):
                 part, rows = piece.take(groups), _as_slice(piece.rows_of(groups))
                 times = self._multiplier(part)
-                found[..., rows], errors = lanczos.applied(times, q[:, rows], part.sizes, functions, steps)
+                found[..., rows], errors = lanczos.applied(times, q[:, rows], part.sizes, functions, stopping)
                 unsettled.append(groups[errors > tolerance])
             if not len(waiting := np.concatenate(unsettled)) or (self.guessed and steps > 5):
                 break

@@ -37,12 +37,16 @@ class _Meeting(NamedTuple):
 
 def _by_moments(features: Floats, masses: Floats, meeting: _Meeting) -> Floats:
     tests, own, partners = len(masses), meeting.own, meeting.partners
+    is_top = own == features.shape[3]
     features = np.broadcast_to(features, (tests, *features.shape[1:]))
     step = max(_IN_CACHE // features[0].size, 1)
     sums = []
     for chosen in (slice(start, start + step) for start in range(0, tests, step)):
-        scaled = features[chosen] * np.sqrt(masses[chosen, ..., None])
-        moments = scaled[..., :own].mT @ scaled
+        if is_top:  # A product with its own transpose takes half the time.
+            scaled = features[chosen] * np.sqrt(masses[chosen, ..., None])
+            moments = scaled.mT @ scaled
+        else:
+            moments = (features[chosen, ..., :own] * masses[chosen, ..., None]).mT @ features[chosen]
         mirrored = moments.take(partners[:own], axis=2).take(partners, axis=3)
         sums.append(np.einsum("tbij,tbij->tj", moments, mirrored) @ meeting.factors)
     return np.concatenate(sums)
@@ -67,6 +71,7 @@ def _by_pairs(features: Floats, masses: Floats, meeting: _Meeting) -> Floats:
 
 def _over_all_pairs(tiers: list[Tier], masses: Floats) -> Floats:
     """Return Σ_ij m_i m_j H_ij² for each column of masses. Features are (row, 1 or each test, feature)."""
+    tiers = [tier for tier in tiers if tier.features.size]
     widths = [tier.features.shape[2] for tier in tiers]
     features = np.concatenate([tier.features for tier in tiers], axis=2)
     starts = np.cumsum([0, *widths[:-1]])

@@ -41,7 +41,8 @@ class Tier(NamedTuple):
 
     def partnered(self, values: Floats) -> Floats:
         """Return values whose last axis is that of the features, with each in its partner's place."""
-        return np.roll(values, values.shape[-1] // 2, axis=-1) if self.is_paired else values
+        half = values.shape[-1] // 2
+        return np.concatenate([values[..., half:], values[..., :half]], axis=-1) if self.is_paired else values
 
 
 class _Weighted(NamedTuple):
@@ -106,8 +107,6 @@ class Tiers:
         present, places = renumbered(levels)
         in_a = (present[:, None] * ranks + np.arange(ranks)).ravel()
         a = by_rows(places * ranks + np.arange(ranks)[:, None], basis, len(in_a))
-        everywhere = np.zeros(len(levels), np.int32)
-        keys = [levels, effects.equations.sets[fields.columns[0]] if effects.equations else everywhere, everywhere]
 
         def fitted(along_b: Floats, along_a: Floats | float) -> Any:
             """Return B̃ and Φ times their coefficients."""
@@ -119,15 +118,28 @@ class Tiers:
 
         bases = [basis.T, fitted(root, 0.0), fields.z[: self.factors.k].T]
         if self.factors.weighted is None or fields.sampling is None:
-            return [Tier(key, u, False) for key, u in zip(keys, bases, strict=True) if u.size]
-        weighted, root_w = self._weighted, np.sqrt(fields.sampling.T)
-        explained = [
-            a @ weighted.a_a.reshape(-1, ranks)[in_a] / 2,
-            fitted(weighted.b_b / 2, weighted.a_b[in_a] @ root),
-            fitted(weighted.b_q, weighted.a_q[in_a]) + bases[2] @ weighted.q_q / 2,
-        ]
-        parts = zip(keys, bases, explained, strict=True)
-        return [Tier(key, np.hstack([u / root_w, u * root_w - fit / root_w]), True) for key, u, fit in parts if u.size]
+            halves = [[u] for u in bases]
+        else:
+            weighted, root_w = self._weighted, np.sqrt(fields.sampling.T)
+            explained = [
+                a @ weighted.a_a.reshape(-1, ranks)[in_a] / 2,
+                fitted(weighted.b_b / 2, weighted.a_b[in_a] @ root),
+                fitted(weighted.b_q, weighted.a_q[in_a]) + bases[2] @ weighted.q_q / 2,
+            ]
+            halves = [[u / root_w, u * root_w - fit / root_w] for u, fit in zip(bases, explained, strict=True)]
+        is_paired = self.factors.weighted is not None
+        keys = [levels, np.zeros(len(levels), np.int32)]
+        if effects.equations and effects.equations.sets.any():
+            keys.insert(1, effects.equations.sets[fields.columns[0]])
+        else:  # One connected set holds all rows, so its tier is part of Q's.
+            halves = [halves[0], [part for both in zip(*halves[1:], strict=True) for part in both]]
+        return [Tier(key, _side_by_side(parts), is_paired) for key, parts in zip(keys, halves, strict=True)]
+
+
+def _side_by_side(parts: list[Floats]) -> Floats:
+    """Return the arrays' columns in one that is stored row by row, whatever their own order."""
+    out = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)))
+    return np.concatenate(parts, axis=1, out=out)
 
 
 def stacks(keys: Integers, width: int) -> Iterator[tuple[Integers, Integers]]:
@@ -170,18 +182,26 @@ def own_blocks(tiers: list[Tier], rows: Integers) -> Floats:
 
 def multiplier(tiers: list[Tier], groups: Integers) -> Callable[[Floats], Floats]:
     """Return a function that multiplies each of an array's rows by the groups' own blocks of H."""
-    cells = [
-        (tier, rows, filled(tier.features, rows))
-        for tier in tiers
-        for _, rows in stacks(cell_keys(groups, tier), tier.features.shape[1])
-    ]
+    cells, places_of_rows = [], []
+    for tier in tiers:
+        own = [rows for _, rows in stacks(cell_keys(groups, tier), tier.features.shape[1])]
+        cells.append([(rows, filled(tier.features, rows)) for rows in own])
+        order = np.concatenate([rows.ravel() for rows in own])
+        places = np.empty(len(groups) + 1, np.intp)  # The last takes what filled the stacks up.
+        places[order] = np.arange(len(order))
+        places_of_rows.append(places[:-1])
 
     def times(x: Floats) -> Floats:
         columns = np.ascontiguousarray(x.T)
-        image = np.zeros((len(columns) + 1, len(x)))  # The last row takes what filled the stacks up.
-        for tier, rows, features in cells:
-            along = columns.take(rows, axis=0).mT @ features
-            image[rows] += features @ tier.partnered(along).mT
-        return np.ascontiguousarray(image[:-1].T)
+        image = np.zeros(columns.shape)
+        for tier, own, places in zip(tiers, cells, places_of_rows, strict=True):
+            stacked = np.empty((sum(rows.size for rows, _ in own), len(x)))
+            start = 0
+            for rows, features in own:
+                along = tier.partnered(columns.take(rows, axis=0).mT @ features)
+                np.matmul(features, along.mT, out=stacked[start : start + rows.size].reshape(*rows.shape, -1))
+                start += rows.size
+            image += stacked.take(places, axis=0)
+        return np.ascontiguousarray(image.T)
 
     return times

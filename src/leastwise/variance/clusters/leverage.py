@@ -30,6 +30,26 @@ from leastwise.variance.squares import upper_pairs
 
 SERIES_LIMIT = 0.05
 _SMALL = 1 << 20  # values
+_FEW = 200  # clusters, among which the slowest sets the length of the series
+
+
+def _by_series(hat: Floats, power: float, divided: bool, terms: int) -> Floats:
+    """Return a batch's adjustment by Horner's rule."""
+    coefficients = np.cumprod([1.0, *((power + order) / (order + 1) for order in range(max(terms, 2)))])[divided:]
+    total = hat * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        np.einsum("gii->gi", total)[:] += coefficient
+        total = hat @ total
+    np.einsum("gii->gi", total)[:] += coefficients[0]
+    return np.asarray(total)
+
+
+def _by_eigenvectors(spectrum: tuple[Floats, Floats], power: float, divided: bool) -> tuple[Floats, Floats]:
+    """Return a batch's adjustment, and each cluster's largest leverage below 1."""
+    values, vectors = spectrum
+    visible = values < FULL_LEVERAGE
+    scales = excess(values, power) if divided else visible * (1 - values * visible) ** -power
+    return vectors * scales[:, None, :] @ vectors.swapaxes(1, 2), np.abs(values * visible).max(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,16 +95,15 @@ class Batch:
     def _adjustment(self, power: float, divided: bool) -> tuple[Floats, Floats]:
         hat = self.hat
         size = np.sqrt(np.einsum("gij,gij->g", hat, hat))
-        if 0 < (largest := size.max()) < SERIES_LIMIT:
-            # The binomial series reaches full precision in a few products, at a tenth of the cost of eigenvectors.
-            total = identity = np.eye(hat.shape[1])
-            for order in range(int(np.log(1e-17) / np.log(largest)) + 1, 1, -1):
-                total = (hat @ total) * ((power + order - 1) / order) + identity
-            return total * power if divided else (hat @ total) * power + identity, size
-        values, vectors = self.spectrum
-        visible = values < FULL_LEVERAGE
-        scales = excess(values, power) if divided else visible * (1 - values * visible) ** -power
-        return vectors * scales[:, None, :] @ vectors.swapaxes(1, 2), np.abs(values * visible).max(axis=1)
+        if 2 * np.count_nonzero(size >= SERIES_LIMIT) >= len(size):
+            return _by_eigenvectors(self.spectrum, power, divided)
+        # The binomial series reaches full precision in a few products, at a tenth of the cost of eigenvectors.
+        orders = np.log(1e-17) / np.log(np.clip(size, 1e-17, SERIES_LIMIT))
+        usual = int(np.quantile(orders, 0.9, method="higher") if len(size) > _FEW else orders.max()) + 1
+        adjustment = _by_series(hat, power, divided, usual)
+        if len(slow := np.flatnonzero((orders >= usual) | (size >= SERIES_LIMIT))):
+            adjustment[slow], size[slow] = _by_eigenvectors(np.linalg.eigh(hat[slow]), power, divided)
+        return adjustment, size
 
     def along(self, contrasts: Floats) -> Floats:
         """inner @ contrasts, as one product and not one for each cluster."""
