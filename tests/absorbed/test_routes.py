@@ -17,7 +17,12 @@ def never_small(self, sizes, columns, steps):
 LANCZOS = [(adjuster.Adjuster, "_is_small", never_small), (adjuster.Adjuster, "is_quick", lambda self, piece: False)]
 ROUTES = {
     "as chosen": [],
-    "in small pieces": [(sorting, "BATCH_ROWS", 64), (adjuster, "_ROOM", 4000), (tier_sums, "_IN_CACHE", 1)],
+    "in small pieces": [
+        (sorting, "BATCH_ROWS", 64),
+        (equations, "_PROVING_ROWS", 20),
+        (adjuster, "_ROOM", 4000),
+        (tier_sums, "_IN_CACHE", 1),
+    ],
     "by moments": [(tier_sums, "_by_pairs", tier_sums._by_moments)],
     "by pairs": [(tier_sums, "_by_moments", tier_sums._by_pairs), (tier_sums, "_IN_CACHE", 1)],
     "Lanczos on tiers": LANCZOS,

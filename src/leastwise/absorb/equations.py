@@ -208,8 +208,16 @@ class Equations:
         cells = self.cells
         if self.large or self._is_restricted or cells.width <= _WORTH_SPLITTING:
             return np.zeros(cells.width, np.int64)
-        anchors = np.repeat(cells.columns[0, cells.bounds[:-1]], np.diff(cells.bounds))
-        firsts = kernels.components(cells.columns.ravel(), np.tile(anchors, len(cells.columns)), cells.width)
+        each: Integers = np.arange(cells.width, dtype=np.int32)
+        firsts = each
+        # The rows go a few at a time, since the first few mostly connect everything.
+        for low, high in cuts(cells.bounds, _PROVING_ROWS):
+            bounds = cells.bounds[low : high + 1]
+            columns = cells.columns[:, bounds[0] : bounds[-1]]
+            anchors = np.tile(np.repeat(cells.columns[0, bounds[:-1]], np.diff(bounds)), len(columns))
+            firsts = kernels.components(np.append(each, columns), np.append(firsts, anchors), cells.width)
+            if not firsts.any():
+                break
         return np.unique(firsts, return_inverse=True)[1]
 
     @cached_property
