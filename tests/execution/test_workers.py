@@ -144,7 +144,7 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
 
 
 def test_a_worker_dies_in_the_middle_of_a_fit(client, parts, frame, tmp_path, monkeypatch):
-    from leastwise.variance.clusters import leverage as cluster_leverage
+    from leastwise.variance import cluster_leverage
 
     want, marker, summable = lw.ols(FORMULA, frame, cluster="firm"), tmp_path / "died", cluster_leverage.summable
 

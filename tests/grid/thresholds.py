@@ -33,7 +33,7 @@ THRESHOLDS = {
     "variance.absorbed.tiers.WIDEST": 0,
     "variance.absorbed.tier_sums._IN_CACHE": 256,
     "variance.clustering.FEW_CELLS": 0,
-    "variance.clusters.leverage._SMALL": 0,
+    "variance.cluster_leverage._SMALL": 0,
     "variance.hat._IN_CACHE": 1024,
     "variance.row_pairs._BAND": 16,
     "variance.series._PIECE": 64,

@@ -6,9 +6,9 @@ from naive import Dense, array, close, clustered, f_numbers, regression, with_co
 from scipy import stats
 
 import leastwise as lw
+from leastwise.variance import cluster_leverage
 from leastwise.variance import pair_sums as cluster_degrees
 from leastwise.variance.clusters import adjusted as cluster_adjusted
-from leastwise.variance.clusters import leverage as cluster_leverage
 
 SIZES = {
     "rows": [1] * 40,
@@ -70,7 +70,7 @@ def test_leverage_near_one(far, method, monkeypatch):
 
 
 def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch):
-    monkeypatch.setattr("leastwise.variance.clusters.leverage._SMALL", 0)
+    monkeypatch.setattr("leastwise.variance.cluster_leverage._SMALL", 0)
     monkeypatch.setattr(cluster_adjusted, "AFFORDABLE_VALUES", 1)
     formula, data, x = regression(4, 72, 2, SIZES["large"])
     fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])

@@ -19,7 +19,7 @@ from leastwise.model.wald import critical_value, quadratic, standard_errors
 from leastwise.simulation.experiment import stream
 from leastwise.simulation.fixed import FixedDesign, dense
 from leastwise.variance import har
-from leastwise.variance.clusters.leverage import Batch
+from leastwise.variance.cluster_leverage import Batch
 from leastwise.variance.cosines import Cosines
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, answered
 from leastwise.variance.hac import default_lags

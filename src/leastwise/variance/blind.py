@@ -16,8 +16,8 @@ from leastwise.design.block import Block
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.notes import Note
 from leastwise.variance.absorbed.corrections import CONCENTRATED, blind_spots
+from leastwise.variance.cluster_leverage import ClusterLeverage
 from leastwise.variance.clustering import Clusters
-from leastwise.variance.clusters.leverage import ClusterLeverage
 from leastwise.variance.covariance import Covariance, joined_span, lone_rows, span_of
 from leastwise.variance.hat import hat_of
 from leastwise.variance.scores import Scores

@@ -14,9 +14,9 @@ from leastwise.kernels.linear import Linear
 from leastwise.notes import Note
 from leastwise.variance.absorbed.corrections import adjusted_groups
 from leastwise.variance.absorbed.expanded import Padded, as_columns, padded
+from leastwise.variance.cluster_leverage import SERIES_LIMIT, Batch, ClusterLeverage, Held, suits_slots
 from leastwise.variance.clustering import Clusters, group_sums
 from leastwise.variance.clusters.joint import joint_sums_by_cluster
-from leastwise.variance.clusters.leverage import SERIES_LIMIT, Batch, ClusterLeverage, Held, suits_slots
 from leastwise.variance.clusters.liang_zeger import one_way
 from leastwise.variance.covariance import (
     Contrasts,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from leastwise.arrays import Floats
-from leastwise.variance.clusters.leverage import SERIES_LIMIT, Batch, Held
+from leastwise.variance.cluster_leverage import SERIES_LIMIT, Batch, Held
 from leastwise.variance.covariance import is_tight
 from leastwise.variance.joint_sums import Crossings, JointSums, sums_of_blocks, sums_of_rows
 
