@@ -143,10 +143,6 @@ def hat_of(scores: Scores, sampled: bool = False) -> Hat:
     )
 
 
-def own_scores(block: Block, z: Floats) -> tuple[Floats, Floats]:
-    return (z[:-1] * z[-1])[None], z[:0]
-
-
 def excess(leverage: Floats, power: float) -> Floats:
     """((1 − h)^−power − 1) / h, by the pseudo-inverse where h is 1. So (I − ZZ′)^−power = I + Z excess(Z′Z) Z′."""
     full, tiny = leverage >= FULL_LEVERAGE, np.abs(leverage) < 1e-100

@@ -21,6 +21,7 @@ from leastwise.kernels.sparse import by_rows, matrices
 from leastwise.variance.absorbed.pieces import Piece
 
 _NARROW = 256  # features, for which one product with K is quicker than its steps
+_CUBED_PER_ROW = 10_000  # of the effects' width, up to which the time saved on the rows pays for a dense inverse
 
 
 def effect_entries(
@@ -165,8 +166,9 @@ class Factors:
     @cached_property
     def whole_inverse(self) -> Floats | None:
         """Of the cross-products of [Φ B], if those are few. Then no effect needs to be eliminated."""
-        effects = self.effects
-        if not effects.exact or (own := effects.whitening[0].size) + effects.layout.starts[-1] > DENSE_COLUMNS:
+        effects, own = self.effects, self.effects.whitening[0].size
+        width = own + effects.layout.starts[-1]
+        if not effects.exact or width > DENSE_COLUMNS or width**3 > _CUBED_PER_ROW * effects.sample.census.rows:
             return None
         whole = partialling(effects, 0).toarray()
         root = np.hstack([whole[:, :own], whole[:, own:] @ effects.equations.root]) if effects.equations else whole
