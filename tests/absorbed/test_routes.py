@@ -7,7 +7,7 @@ from panels import assert_same, both, panel
 
 import leastwise as lw
 from leastwise.absorb import equations, sorting
-from leastwise.variance.absorbed import adjuster, tier_sums, tiers
+from leastwise.variance.absorbed import adjuster, hat_factors, tier_sums
 
 
 def never_small(self, sizes, columns, steps):
@@ -15,6 +15,7 @@ def never_small(self, sizes, columns, steps):
 
 
 LANCZOS = [(adjuster.Adjuster, "_is_small", never_small), (adjuster.Adjuster, "is_quick", lambda self, piece: False)]
+SPARSE = [*LANCZOS, (adjuster.Adjuster, "_suits_tiers", lambda self, sizes: False), (tier_sums, "WIDEST", 0)]
 ROUTES = {
     "as chosen": [],
     "in small pieces": [
@@ -26,7 +27,8 @@ ROUTES = {
     "by moments": [(tier_sums, "_by_pairs", tier_sums._by_moments)],
     "by pairs": [(tier_sums, "_by_moments", tier_sums._by_pairs), (tier_sums, "_IN_CACHE", 1)],
     "Lanczos on tiers": LANCZOS,
-    "sparse factors": [*LANCZOS, (tiers, "WIDEST", 0), (tier_sums, "WIDEST", 0)],
+    "sparse factors": [*SPARSE, (hat_factors, "_DENSE_PRODUCTS", 0)],
+    "sparse factors with a table": [*SPARSE, (hat_factors, "_DENSE_PRODUCTS", 10**9)],
 }
 VARIANCES = {
     "rows": {},

@@ -22,6 +22,7 @@ from leastwise.variance.row_degrees import EXACT_ROWS
 _STEPS = (3, 9, 27, 81, 243)
 _MANY = 500  # clusters in a piece
 _PAIRS_PER_ROW = 200
+_FEATURES_PER_ENTRY = 32  # dense ones, that take as long as one entry of a sparse matrix
 _ROOM = 1 << 22  # values
 _NONE = np.empty((0, 0))
 
@@ -132,12 +133,20 @@ class Adjuster:
             return []
         sizes = piece.sizes[groups]
         dense = self.tiers and self._suits_tiers(sizes)
-        features = sizes * self.tiers.width if self.tiers and dense else self.factors.width * columns
+        features = 3 * sizes * self.tiers.width if self.tiers and dense else self.factors.width * columns
         return [groups[low:high] for low, high in cuts(bounds_of(16 * columns * sizes + features), _ROOM)]
 
     def _suits_tiers(self, sizes: Integers) -> bool:
-        """Say whether dense features pay for groups of these sizes. Wide ones do only where the groups are small."""
-        return self.tiers is not None and (self.tiers.width <= tiers.WIDEST or sizes.mean() <= self.tiers.width / 8)
+        """Say whether dense features pay for groups of these sizes.
+
+        The sparse factors cost each row a step for each column of Z, and each group a product with all of S⁺.
+        """
+        if self.tiers is None:
+            return False
+        factors, equations, width = self.factors, self.factors.effects.equations, self.tiers.width
+        entries = (factors.k + 2) * (1 if factors.weighted is None else 2)
+        is_narrow = width <= min(tiers.WIDEST, _FEATURES_PER_ENTRY * entries)
+        return bool(is_narrow or sizes.mean() <= width / 8 or (equations and equations.sets.any()))
 
     def _leverages(self, piece: Piece) -> Floats:
         if self.tiers:

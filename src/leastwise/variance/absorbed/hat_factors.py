@@ -21,6 +21,7 @@ from leastwise.kernels.sparse import by_rows, matrices
 from leastwise.variance.absorbed.pieces import Piece
 
 _NARROW = 256  # features, for which one product with K is quicker than its steps
+_DENSE_PRODUCTS = 20  # multiplications in a dense product that take as long as one in a sparse one
 _CUBED_PER_ROW = 10_000  # of the effects' width, up to which the time saved on the rows pays for a dense inverse
 
 
@@ -204,14 +205,34 @@ class Factors:
         root = np.sqrt(fields.sampling[0])
         return scipy.sparse.hstack([scaled_rows(z, 1 / root), scaled_rows(z, root)], "csr")
 
+    @cached_property
+    def _dense_map(self) -> Floats:
+        return np.asarray(self.maps[0].toarray())
+
+    def _dense_part(self, groups: Integers, columns: Integers, count: int) -> Callable[[Floats], Floats]:
+        """Return the product with EKE′ within each group, for values that each belong to a group and a column of Z."""
+        e, width = self.maps[0], self.width
+        entries = int(np.diff(e.indptr)[columns].sum())
+
+        def by_table(y: Floats) -> Floats:
+            table = np.zeros((y.shape[1], count, e.shape[0]))
+            table[:, groups, columns] = y.T
+            along = self.metric(table.reshape(-1, e.shape[0]) @ self._dense_map)
+            return np.asarray((along @ self._dense_map.T).reshape(table.shape)[:, groups, columns].T)
+
+        # Where most groups meet most levels, as a panel's units meet its periods, a copy of E for each is wasteful.
+        if count * e.shape[0] * width < _DENSE_PRODUCTS * entries and e.shape[0] * width < _DENSE_PRODUCTS * e.nnz:
+            return by_table
+        own = e[columns]
+        places = own.indices + width * np.repeat(groups, np.diff(own.indptr))
+        own = scipy.sparse.csr_array((own.data, places, own.indptr), (len(groups), count * width))
+        return lambda y: own @ self.metric((own.T @ y).T.reshape(-1, width)).reshape(y.shape[1], -1).T
+
     def blocks(self, piece: Piece) -> Callable[[Floats], Floats]:
         """Multiplies each of an array's rows by the groups' own blocks of H."""
-        (e, f, half), count, width = self.maps, len(piece.names), self.width
+        _, f, half = self.maps
         z, groups, columns = _localised(self.rows(piece), piece.groups)
-        e, f = e[columns], f[columns]
-        e = scipy.sparse.csr_array(
-            (e.data, e.indices + width * np.repeat(groups, np.diff(e.indptr)), e.indptr), (len(groups), count * width)
-        )
+        dense_part, f = self._dense_part(groups, columns, len(piece.names)), f[columns]
         if self.weighted is None:
             sides = [(f := _localised(f, groups)[0], f.T)]
         else:
@@ -220,8 +241,7 @@ class Factors:
 
         def times(x: Floats) -> Floats:
             y = z.T @ x.T
-            t = self.metric((e.T @ y).T.reshape(-1, width)).reshape(len(x), -1).T
-            return np.ascontiguousarray((z @ sum((a @ (b @ y) for a, b in sides), e @ t)).T)
+            return np.ascontiguousarray((z @ sum((a @ (b @ y) for a, b in sides), dense_part(y))).T)
 
         return times
 
