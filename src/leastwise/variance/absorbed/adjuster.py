@@ -229,13 +229,15 @@ class Adjuster:
         large = self.factors.effects.sample.census.rows > EXACT_ROWS
         first = () if not self.factors.nested else _STEPS[:1] if self.factors.weighted is None else (5,) * large
         tolerance = (1e-7 if large else 1e-10) if self.factors.effects.exact else 1e-3
+        # Only among many clusters does what is left off average out.
+        enough = tolerance if not self.factors.effects.exact or (large and len(piece.names) > _MANY) else 1e-13
         for steps in (*first, *_STEPS[1:]):
             is_small = self._is_small(piece.sizes[waiting], len(q), steps)
             for groups in self.chunks(piece, waiting[is_small], len(q)):
                 rows = _as_slice(piece.rows_of(groups))
                 found[..., rows] = self._by_eigenvectors(piece.take(groups), q[:, rows])
             # A few slow clusters are cheaper to take again than all are to keep going.
-            stopping = lanczos.Stopping(steps, tolerance, 0.1 if steps <= _STEPS[1] and not self.guessed else 0.0)
+            stopping = lanczos.Stopping(steps, enough, 0.1 if steps <= _STEPS[1] and not self.guessed else 0.0)
             unsettled: list[Integers] = [waiting[:0]]
             for groups in self.chunks(piece, waiting[~is_small], len(q)):
                 part, rows = piece.take(groups), _as_slice(piece.rows_of(groups))
