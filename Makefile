@@ -10,7 +10,7 @@ demo: .venv/.package
 # The second run repeats the statistics on BLAS alone, as an install with no compiler has them.
 test: lint
 	$(BIN)/pytest -q
-	LEASTWISE_KERNEL=blas $(BIN)/pytest -q $(addprefix tests/,kernels design variance estimators model inference diagnostics)
+	LEASTWISE_KERNEL=blas $(BIN)/pytest -q $(addprefix tests/,kernels design absorbed variance estimators model inference diagnostics)
 
 # A long run of the property-based grid. A failure prints the SEED and CASE that run it alone.
 SEED ?= 1

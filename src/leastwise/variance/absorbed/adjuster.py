@@ -99,11 +99,14 @@ class Adjuster:
         q = self.loading(piece)
         return self._rows(piece, q, self.is_quick(piece)) if piece.bounds is None else self.of_clusters(piece, q)
 
-    def of_clusters(self, piece: Piece, q: Floats) -> Adjusted:
-        """Adjust any columns that the effects have been taken out of, such as those of Q or the residuals."""
+    def of_clusters(self, piece: Piece, q: Floats, margin: float = 1.0) -> Adjusted:
+        """Adjust any columns that the effects have been taken out of, such as those of Q or the residuals.
+
+        `margin` multiplies the relative errors that are tolerated.
+        """
         assert piece.bounds is not None
         if not self.is_quick(piece):
-            return self._blocks(piece, q)
+            return self._blocks(piece, q, margin)
         if piece.runs:
             (cells, groups), (inverse, beyond) = piece.runs, self._metric
         else:
@@ -113,13 +116,14 @@ class Adjuster:
         # Among many clusters the series falls fast, and what is left off it averages out.
         many = q.shape[1] > EXACT_ROWS and len(piece.names) > _MANY
         terms, enough = (60, 1e-7) if self.guessed else (100, 1e-13 if many else 1e-24)
+        enough *= margin**2
         basis = self.loading(piece)
         p, doubt, unsettled = kernels.series(cells, inverse, beyond, groups, basis, q, self.power, terms, enough)
         if not unsettled.any():
             return Adjusted(p, q, q if self.power < 1 else p, None, doubt if self.guessed else None)
         groups = np.flatnonzero(unsettled)
         rows = piece.rows_of(groups)
-        found = self._blocks(piece.take(groups), q[:, rows])
+        found = self._blocks(piece.take(groups), q[:, rows], margin)
         left, right, lost = q.copy(), (q if self.power < 1 else p).copy(), np.zeros(q.shape)
         p[:, rows], left[:, rows], right[:, rows] = found[:3]
         lost[:, rows] = 0.0 if found.lost is None else found.lost
@@ -220,7 +224,7 @@ class Adjuster:
         by_lanczos = steps * (columns * (rows / 50 + steps / 10) + 500 / len(rows))
         return np.asarray((by_eigenvectors < by_lanczos) & bool(self.tiers))
 
-    def _blocks(self, piece: Piece, q: Floats) -> Adjusted:
+    def _blocks(self, piece: Piece, q: Floats, margin: float) -> Adjusted:
         """Adjust clusters with no kernel. Those that do not settle in a few steps are taken again with more."""
         q, functions = self._deflated(piece, q), partial(_functions, self.power, self.guessed)
         found, waiting = np.empty((3, *q.shape)), np.arange(len(piece.names))
@@ -228,16 +232,16 @@ class Adjuster:
         # Sampling weights add one large eigenvalue, which in a large sample takes two more.
         large = self.factors.effects.sample.census.rows > EXACT_ROWS
         first = () if not self.factors.nested else _STEPS[:1] if self.factors.weighted is None else (5,) * large
-        tolerance = (1e-7 if large else 1e-10) if self.factors.effects.exact else 1e-3
         # Only among many clusters does what is left off average out.
-        enough = tolerance if not self.factors.effects.exact or (large and len(piece.names) > _MANY) else 1e-13
+        tolerance = 1e-7 if large and len(piece.names) > _MANY else 1e-10
+        tolerance = margin * (tolerance if self.factors.effects.exact else 1e-3)
         for steps in (*first, *_STEPS[1:]):
             is_small = self._is_small(piece.sizes[waiting], len(q), steps)
             for groups in self.chunks(piece, waiting[is_small], len(q)):
                 rows = _as_slice(piece.rows_of(groups))
                 found[..., rows] = self._by_eigenvectors(piece.take(groups), q[:, rows])
             # A few slow clusters are cheaper to take again than all are to keep going.
-            stopping = lanczos.Stopping(steps, enough, 0.1 if steps <= _STEPS[1] and not self.guessed else 0.0)
+            stopping = lanczos.Stopping(steps, tolerance, 0.1 if steps <= _STEPS[1] and not self.guessed else 0.0)
             unsettled: list[Integers] = [waiting[:0]]
             for groups in self.chunks(piece, waiting[~is_small], len(q)):
                 part, rows = piece.take(groups), _as_slice(piece.rows_of(groups))

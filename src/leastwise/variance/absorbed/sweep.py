@@ -60,7 +60,9 @@ def adjusted_and_lost(adjuster: Adjuster, piece: Piece, columns: Floats) -> tupl
     """
     k = adjuster.factors.k
     mixture = np.random.default_rng(0).uniform(1, 2, k) @ adjuster.loading(piece)
-    found = adjuster.of_clusters(piece, np.vstack([columns, mixture]))
+    # Only about 1 / √rows of a cluster's residuals lies along Q, and that is the part that must be right.
+    margin = float(piece.sizes.max()) ** -0.5 if len(columns) else 1.0
+    found = adjuster.of_clusters(piece, np.vstack([columns, mixture]), margin)
     suspects = [] if found.lost is None else piece.groups[np.abs(found.lost[-1]) > LOST]
     if not len(suspects):
         return found.p[:-1], np.zeros((k, k)), []
