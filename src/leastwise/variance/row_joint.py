@@ -13,7 +13,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.kernels import indexed
-from leastwise.kernels.linear import FULL_LEVERAGE, Indexed, Linear
+from leastwise.kernels.linear import FULL_LEVERAGE, Indexed
 from leastwise.variance.hat import Hat
 from leastwise.variance.joint_sums import JointSums
 
@@ -21,20 +21,22 @@ from leastwise.variance.joint_sums import JointSums
 class _Sums(NamedTuple):
     """Weighted cross-products of the hat matrix's rows, and what goes with them."""
 
-    grams: Floats  # weighted for Ψ, for J, for R, and for the pairs of rows of low leverage
+    grams: Floats  # of the contrasts' loadings, weighted for Ψ, for J and for R
+    moments: Floats  # of the rows of low leverage, weighted for their pairs
     itself: float  # Σ wᵢ² (1 − 2hᵢ) over those rows
     high: list[Floats]  # the other rows, as columns
 
 
-def _weighted_grams(hat: Hat, block: Block) -> tuple[Linear, Callable[[Floats], Floats]]:
-    """Return a block's rows, and what gives their cross-products under any weights, by slots where they have any."""
-    rows = hat.rows(block)
+def _weighted_gram(hat: Hat, block: Block, rows: Floats, mapping: Floats | None) -> Callable[[Floats], Floats]:
+    """Return what gives the cross-products of a block's Z times a mapping under any weights, by slots if it has any.
+
+    `rows` are those mapped rows, as columns.
+    """
     if hat.in_slots and hat.signs is None and isinstance((plain := hat.in_slots[0](block)).columns, Indexed):
-        mapping = hat.in_slots[1]
+        whole = hat.in_slots[1][:, :-1] if mapping is None else hat.in_slots[1][:, :-1] @ mapping
         one_group = np.zeros(block.rows.size, dtype=np.int32)
-        return rows, lambda w: mapping.T @ indexed.completed(indexed.group_grams(plain, w, one_group, 1)[0]) @ mapping
-    scale = 1.0 if rows.scale is None else rows.scale
-    return rows, lambda weights: kernels.gram(rows._replace(scale=scale * np.sqrt(weights)))
+        return lambda w: whole.T @ indexed.completed(indexed.group_grams(plain, w, one_group, 1)[0]) @ whole
+    return lambda weights: (scaled := rows * np.sqrt(weights)) @ scaled.T
 
 
 def joint_sums_by_row(sample: Sample, hat: Hat, contrasts: Floats) -> JointSums:
@@ -42,8 +44,7 @@ def joint_sums_by_row(sample: Sample, hat: Hat, contrasts: Floats) -> JointSums:
     inward = hat.inward(contrasts)
 
     def summarise(block: Block) -> _Sums:
-        rows, gram = _weighted_grams(hat, block)
-        z = kernels.transform(rows)[:-1]
+        z = kernels.transform(hat.rows(block))[:-1]
         leverage = hat.leverage(z)
         is_seen = leverage < FULL_LEVERAGE
         # Near leverage 1 the two sums over pairs would cancel. At most 2k rows are there, and they go pair by pair.
@@ -53,13 +54,14 @@ def joint_sums_by_row(sample: Sample, hat: Hat, contrasts: Floats) -> JointSums:
         counts = block.times * is_seen
         inflation = 1 / (1 - leverage * is_seen)
         w = lengths * inflation * is_low
-        weights = (2 * counts * lengths, counts * inflation, counts, counts * w)
-        grams = np.array([gram(each)[:-1, :-1] for each in weights])
-        return _Sums(grams, float(counts * w * w @ (1 - 2 * leverage)), [z[:, is_seen & ~is_low]])
+        gram = _weighted_gram(hat, block, loadings, inward)
+        grams = np.array([gram(weights) for weights in (2 * counts * lengths, counts * inflation, counts)])
+        moments = _weighted_gram(hat, block, z, None)(counts * w)
+        return _Sums(grams, moments, float(counts * w * w @ (1 - 2 * leverage)), [z[:, is_seen & ~is_low]])
 
     sums = _Sums(*sample.total(summarise))
-    noise, leverage, seen = (inward.T @ gram @ inward for gram in sums.grams[:3])
-    moments = hat.signed(sums.grams[3])
+    noise, leverage, seen = sums.grams
+    moments = hat.signed(sums.moments)
     high = np.hstack(sums.high)
     annihilator = np.eye(high.shape[1]) - high.T @ hat.signed(high)
     w = np.square(inward.T @ high).sum(axis=0) / annihilator.diagonal()

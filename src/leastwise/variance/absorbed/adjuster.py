@@ -12,6 +12,7 @@ from leastwise.absorb.sorting import bounds_of, cuts
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.errors import LeastwiseError
 from leastwise.kernels import absorbing as kernels
+from leastwise.kernels.cell_table import LANES
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.variance.absorbed import lanczos, tiers
 from leastwise.variance.absorbed.hat_factors import Factors, renumbered
@@ -22,7 +23,7 @@ from leastwise.variance.row_degrees import EXACT_ROWS
 _STEPS = (3, 9, 27, 81, 243)
 _MANY = 500  # clusters in a piece
 _PAIRS_PER_ROW = 200
-_FEATURES_PER_ENTRY = 32  # dense ones, that take as long as one entry of a sparse matrix
+_FEATURES_PER_ENTRY = 8  # dense ones, that take as long as one entry of a sparse matrix
 _ROOM = 1 << 22  # values
 _NONE = np.empty((0, 0))
 
@@ -87,7 +88,7 @@ class Adjuster:
         # The kernel joins every two levels that a cluster touches, even those of different connected sets.
         levels = factors.effects.layout.starts[-1] if piece.runs else factors.effects.whitening[0].size
         touched = np.minimum(piece.sizes, levels).astype(np.float64)
-        few = touched @ touched <= _PAIRS_PER_ROW * piece.bounds[-1]
+        few = touched @ touched * max(factors.k / (2 * LANES), 1) <= _PAIRS_PER_ROW * piece.bounds[-1]
         return bool(few and kernels.compiled and (piece.runs or factors.whole_inverse is not None))
 
     def residuals(self, piece: Piece) -> Floats:

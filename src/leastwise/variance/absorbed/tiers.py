@@ -126,7 +126,11 @@ class Tiers:
                 fitted(weighted.b_b / 2, weighted.a_b[in_a] @ root),
                 fitted(weighted.b_q, weighted.a_q[in_a]) + bases[2] @ weighted.q_q / 2,
             ]
-            halves = [[u / root_w, u * root_w - fit / root_w] for u, fit in zip(bases, explained, strict=True)]
+            halves = []
+            for u, fit in zip(bases, explained, strict=True):  # In place, since wide features are large.
+                fit *= -1 / root_w
+                fit += u * root_w
+                halves.append([u * (1 / root_w), fit])
         is_paired = self.factors.weighted is not None
         keys = [levels, np.zeros(len(levels), np.int32)]
         if effects.equations and effects.equations.sets.any():

@@ -182,6 +182,16 @@ def _first_sweep(
     if now and not general:  # Contrasts need no scaling, so their degrees of freedom come in the same sweep.
         singles, joint = asked.singles[:, ~leans_on(blind, asked.singles)], visible_part(blind, asked.hotelling)
         families = [Tests(c, q, held.count, None) for c, q in ((singles, 1), (joint, joint.shape[1])) if c.size]
+    singles_alone = Tests(asked.singles, 1, held.count, held.signs)
+    if now and general and asked.singles.size and singles_alone.method != "bound":
+        sweep = _sweep(held, power, threads, [singles_alone], asked.singles, general)
+        # A lone contrast can be scaled afterwards, since the sum is of the fourth degree in it.
+        assert sweep.expected is not None
+        means = np.einsum("ij,ij->j", sweep.expected @ asked.singles, asked.singles)
+        with np.errstate(all="ignore"):  # for contrasts that are not estimable
+            df, bounded = singles_alone.finish(sweep.summaries[0])
+            answer = (asked.singles, 1, Freedom(df * means**2, bounded))
+        return _Found(sweep._replace(summaries=()), held.count, blind, owners, [answer], kept)
     sweep = _sweep(held, power, threads, families, asked.singles, general)
     answers = [
         (tests.contrasts, tests.q, tests.finish(found)) for tests, found in zip(families, sweep.summaries, strict=True)
@@ -287,6 +297,8 @@ def adjusted_clusters(
     if with_df and asked.shrunk:
         sweep = partial(_with_joint_sums, sweep, hat, asked.joint, may_bound, threads)
     found = source.run(sweep)
+    if hat.loading is not None:  # Any answer is for the single contrasts, in the hat matrix's coordinates.
+        found = found._replace(answers=[(asked.singles, *answer[1:]) for answer in found.answers])
     blind, cause = found.blind, clusters.cause(sample, found.owners)
     if hat.signs is not None and max(found.sweep.leverages) > 0.99:
         # What the residuals cannot see does not depend on the working model.
