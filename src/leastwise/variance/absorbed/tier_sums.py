@@ -73,22 +73,21 @@ def _over_all_pairs(tiers: list[Tier], masses: Floats) -> Floats:
     """Return Σ_ij m_i m_j H_ij² for each column of masses. Features are (row, 1 or each test, feature)."""
     tiers = [tier for tier in tiers if tier.features.size]
     widths = [tier.features.shape[2] for tier in tiers]
-    features = np.concatenate([tier.features for tier in tiers], axis=2)
     starts = np.cumsum([0, *widths[:-1]])
     partners = np.concatenate([tier.partners + start for tier, start in zip(tiers, starts, strict=True)])
-    tests, sets = masses.shape[1], features.shape[1]
+    tests, sets = masses.shape[1], tiers[0].features.shape[1]
     total = np.zeros(tests)
-    for tier, start, own in zip(tiers, starts, widths, strict=True):
+    for place, (tier, start, own) in enumerate(zip(tiers, starts, widths, strict=True)):
         meeting = _Meeting(own, partners[start:] - start)
         width = len(meeting.partners)
-        above = np.ascontiguousarray(features[..., start:])
         for _, rows in stacks(tier.keys, sets * width):
             size = rows.shape[1]
             by_pairs = size * (sets * (width + own + 2 * _BY_ELEMENT) + tests) / 2
             by_moments = tests * width * (own + _BY_ELEMENT + 3 * _BY_ELEMENT * own / size)
             summed = _by_pairs if by_pairs < by_moments else _by_moments
-            stack = np.moveaxis(above.take(rows, axis=0), 2, 0)
-            total += summed(stack, np.moveaxis(filled(masses, rows), 2, 0), meeting)
+            above = [t.features[None] if size == len(masses) else t.features.take(rows, axis=0) for t in tiers[place:]]
+            stack = above[0] if len(above) == 1 else np.concatenate(above, axis=3)
+            total += summed(np.moveaxis(stack, 2, 0), np.moveaxis(filled(masses, rows), 2, 0), meeting)
     return total
 
 
@@ -204,4 +203,5 @@ def pair_sums(sweeper: Sweeper, groups: int, contrasts: Floats, least: Floats, j
         Tier(np.concatenate([t.keys for t in same]), np.concatenate([t.features for t in same]), same[0].is_paired)
         for same in zip(*each, strict=True)
     ]
+    del parts, each  # The features are large, and now held twice.
     return np.asarray(own + _between_rows(tiers, np.concatenate(masses), np.concatenate(copies)))
