@@ -257,7 +257,8 @@ class CosineMoments:
     def _between_bins(self, tests: Floats, j: Integers) -> Floats:
         """Return half of the part of Q₁′D_i Σ D_j Q₁ that comes of rows in different bins."""
         twins = self.table[j].swapaxes(0, 1)[:, None, :, None]
-        loadings = (tests.mT @ part[:, None] for part in self._edges)
+        are_axes = np.array_equal(tests, np.eye(self.cosines.terms)[None])  # as for the mean, which spares a product
+        loadings = (part[:, None] if are_axes else tests.mT @ part[:, None] for part in self._edges)
         early, late = (reduce(np.add, map(np.multiply, twins, part[:, :, None])) for part in loadings)
         early, late = (part.reshape(len(tests), -1, part.shape[-1]) for part in (early, self._onward(late)))
         return self.cosines.rho * (early[..., :-1] @ late[..., 1:].mT)
