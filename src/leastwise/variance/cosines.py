@@ -16,7 +16,7 @@ from leastwise.execution.reduction import Reduction, add
 from leastwise.variance.covariance import Freedom, symmetric_power, whitened
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.pair_sums import size_of
-from leastwise.variance.row_degrees import EXACT_ROWS
+from leastwise.variance.row_degrees import EXACT_ROWS, EXACT_TERMS
 from leastwise.variance.series import Piece
 
 _BINS = 2048  # of a long series, within which the calibration, but not the scores, takes the cosines as straight
@@ -25,7 +25,6 @@ _CHUNK = 16
 _MOST_VALUES = 1 << 20  # in an array for several contrasts at once
 _TOGETHER = 48  # cosines times terms
 _WIDEST_TENSOR = 48
-_EXACT_TERMS = 50
 _AFFORDABLE, _PROBES = 1e10, 8  # products for a joint test, and the random contrasts that stand in past that
 
 
@@ -85,7 +84,7 @@ class Cosines:
 
     @property
     def width(self) -> int:
-        width = 1 if self.n <= EXACT_ROWS and self.terms <= _EXACT_TERMS else -(-self.n // _BINS)
+        width = 1 if self.n <= EXACT_ROWS and self.terms <= EXACT_TERMS else -(-self.n // _BINS)
         return width if width < _CHUNK else width - width % _CHUNK
 
     @cached_property

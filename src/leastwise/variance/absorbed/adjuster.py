@@ -88,7 +88,8 @@ class Adjuster:
         # The kernel joins every two levels that a cluster touches, even those of different connected sets.
         levels = factors.effects.layout.starts[-1] if piece.runs else factors.effects.whitening[0].size
         touched = np.minimum(piece.sizes, levels).astype(np.float64)
-        few = touched @ touched * max(factors.k / (2 * LANES), 1) <= _PAIRS_PER_ROW * piece.bounds[-1]
+        passes = max(factors.k / (2 * LANES), 1)  # It does so again for every few columns.
+        few = touched @ touched * passes <= _PAIRS_PER_ROW * piece.bounds[-1]
         return bool(few and kernels.compiled and (piece.runs or factors.whole_inverse is not None))
 
     def residuals(self, piece: Piece) -> Floats:
@@ -137,9 +138,12 @@ class Adjuster:
         if not len(groups):
             return []
         sizes = piece.sizes[groups]
-        dense = self.tiers and self._suits_tiers(sizes)
-        features = 3 * sizes * self.tiers.width if self.tiers and dense else self.factors.width * columns
-        return [groups[low:high] for low, high in cuts(bounds_of(16 * columns * sizes + features), _ROOM)]
+        values = 16 * columns * sizes  # for Lanczos's vectors
+        if self.tiers and self._suits_tiers(sizes):
+            values = values + 3 * sizes * self.tiers.width  # The features are copied as they are stacked.
+        else:
+            values = values + self.factors.width * columns
+        return [groups[low:high] for low, high in cuts(bounds_of(values), _ROOM)]
 
     def _suits_tiers(self, sizes: Integers) -> bool:
         """Say whether dense features pay for groups of these sizes.
@@ -154,6 +158,7 @@ class Adjuster:
         return bool(is_narrow or sizes.mean() <= width / 8 or (equations and equations.sets.any()))
 
     def _leverages(self, piece: Piece) -> Floats:
+        """Return the diagonal of H, for a piece whose groups are rows."""
         if self.tiers:
             return tiers.leverages(self.tiers.of(piece))
         return np.asarray(self.factors.blocks(piece)(np.ones((1, len(piece.names))))[0])
@@ -242,7 +247,8 @@ class Adjuster:
                 rows = _as_slice(piece.rows_of(groups))
                 found[..., rows] = self._by_eigenvectors(piece.take(groups), q[:, rows])
             # A few slow clusters are cheaper to take again than all are to keep going.
-            stopping = lanczos.Stopping(steps, tolerance, 0.1 if steps <= _STEPS[1] and not self.guessed else 0.0)
+            stragglers = 0.1 if steps <= _STEPS[1] and not self.guessed else 0.0
+            stopping = lanczos.Stopping(steps, tolerance, stragglers)
             unsettled: list[Integers] = [waiting[:0]]
             for groups in self.chunks(piece, waiting[~is_small], len(q)):
                 part, rows = piece.take(groups), _as_slice(piece.rows_of(groups))

@@ -200,10 +200,20 @@ class Sweeper:
         return gamma, np.hstack([(others @ equations.root).transpose(1, 2, 0), along])
 
     def _of_residuals(self, piece: Piece) -> Sweep:
+        """Return a piece's meat and blind spots, with the sums for degrees of freedom left empty."""
         scores, lost, lone = _scores_and_lost(self.adjuster, piece)
         none = np.empty(0)
         return Sweep(
-            scores.T @ scores, none, lost, lone, len(piece.names), none, none, np.zeros((3, len(lost))), [], ()
+            meat=scores.T @ scores,
+            expected=none,
+            lost=lost,
+            lone=lone,
+            groups=len(piece.names),
+            squares=none,
+            bounds=none,
+            doubts=np.zeros((3, len(lost))),
+            loadings=[],
+            joint_sums=(),
         )
 
     def run_for_meat(self) -> Sweep:
