@@ -1,5 +1,6 @@
 """The one thing pyproject.toml cannot say portably: C extensions that an install may go without."""
 
+import os
 from glob import glob
 
 from setuptools import Extension, setup
@@ -10,6 +11,7 @@ kernels = [
         sources=[f"src/leastwise/kernels/{name}.c"],
         depends=glob("src/leastwise/kernels/*.h"),
         extra_compile_args=["-O3", "-ffp-contract=fast", "-fno-math-errno"],
+        libraries=[] if os.name == "nt" else ["m"],
         py_limited_api=True,
         optional=True,
     )

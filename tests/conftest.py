@@ -3,6 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from leastwise.design import sample
+from leastwise.variance.leverage import route
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +25,9 @@ def any_blocks(request, in_blocks):
     """Run a test on one block, and again on many."""
     with in_blocks(request.param):
         yield
+
+
+@pytest.fixture
+def as_large(monkeypatch):
+    """Allow a small sample the shortcuts to degrees of freedom that a large one has."""
+    monkeypatch.setattr(route, "EXACT_ROWS", 0)

@@ -8,7 +8,7 @@ from panels import assert_same, panel
 import leastwise as lw
 from leastwise.absorb import absorber, equations, sorting
 from leastwise.design import sample
-from leastwise.variance.absorbed import sweep
+from leastwise.variance.leverage import route
 
 
 def careers(workers=1500, firms=150, years=6, far=0.1, moving=0.15, seed=0):
@@ -141,7 +141,7 @@ def test_blocks_and_files_give_the_frames_answer(monkeypatch, tmp_path, seed, op
 def test_large_samples_have_nearly_the_exact_critical_values(monkeypatch, options):
     data = panel(3, 5000, 900).with_columns(few=pl.col("x") * (pl.col("a") < 4))
     exact = lw.ols("y ~ few + z | a + b", data, **options)
-    monkeypatch.setattr(sweep, "EXACT_ROWS", 0)
+    monkeypatch.setattr(route, "EXACT_ROWS", 0)
     found = lw.ols("y ~ few + z | a + b", data, **options)
     for term in exact.coef:
         assert np.ptp(found.conf_int()[term]) == pytest.approx(np.ptp(exact.conf_int()[term]), rel=2e-3)
@@ -153,7 +153,7 @@ def test_a_joint_test_over_many_clusters_has_nearly_its_exact_degrees_of_freedom
     data["a"], data["b"] = np.divmod(np.arange(12_000), 3)
     formula = "x0 ~ x1 + x2 + x3 + x4 + x5 + x6 | a + b"
     found = lw.ols(formula, data, cluster="a").f_test.df_den
-    monkeypatch.setattr(sweep, "EXACT_ROWS", 12_000)
+    monkeypatch.setattr(route, "EXACT_ROWS", 12_000)
     assert 0.99 < found / lw.ols(formula, data, cluster="a").f_test.df_den < 1
 
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
-from leastwise.variance.absorbed.sweep import Sweeper
+from leastwise.variance.leverage.groups import route, sorted_rows
 
 COLUMNS = {"panel": "unit", "time": "year", "first_treated": "first"}
 
@@ -108,10 +108,11 @@ def test_more_earlier_terms_than_clusters_are_tested():
     assert np.isnan(lw.event_study("y ~ x", data, **COLUMNS, method="hotelling").pre_trend.p_value)
 
 
-def test_the_average_and_the_earlier_trends_cost_no_sweep_of_their_own(monkeypatch):
-    runs, run = [], Sweeper.run
-    monkeypatch.setattr(Sweeper, "run", lambda self, asked: runs.append(asked) or run(self, asked))
-    lw.event_study("y ~ x", staggered(), **COLUMNS)
+def test_the_average_and_the_earlier_trends_cost_no_pass_of_their_own(monkeypatch, as_large):
+    runs, run = [], sorted_rows.SortedRows.map
+    monkeypatch.setattr(sorted_rows.SortedRows, "map", lambda self, task: runs.append(task) or run(self, task))
+    monkeypatch.setattr(route, "KEPT_VALUES", 0)
+    str(lw.event_study("y ~ x", staggered(), **COLUMNS))
     assert len(runs) == 1
 
 

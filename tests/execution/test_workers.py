@@ -144,9 +144,9 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
 
 
 def test_a_worker_dies_in_the_middle_of_a_fit(client, parts, frame, tmp_path, monkeypatch):
-    from leastwise.variance import cluster_leverage
+    from leastwise.variance.leverage.groups import cross_products
 
-    want, marker, summable = lw.ols(FORMULA, frame, cluster="firm"), tmp_path / "died", cluster_leverage.summable
+    want, marker, summable = lw.ols(FORMULA, frame, cluster="firm"), tmp_path / "died", cross_products.summable
 
     def dying(rows, block: Block):
         if block.rows.first > 1500 and not marker.exists():
@@ -156,7 +156,7 @@ def test_a_worker_dies_in_the_middle_of_a_fit(client, parts, frame, tmp_path, mo
 
     # The function travels to the workers inside the reduction, which runs after the coefficients are known.
     dying.__module__ = "__main__"
-    monkeypatch.setattr(cluster_leverage, "summable", dying)
+    monkeypatch.setattr(cross_products, "summable", dying)
     got = lw.ols(FORMULA, parts, cluster="firm")
     assert int(marker.read_text()) != os.getpid()
     assert_same_fit(got, want)

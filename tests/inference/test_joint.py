@@ -10,8 +10,7 @@ from panels import panel, without_singletons
 from shrunk import shrunk_test
 
 import leastwise as lw
-from leastwise.variance import row_degrees
-from leastwise.variance.absorbed import sweep
+from leastwise.variance.leverage import route, satterthwaite
 
 WEIGHTS = [{}, {"weights": "w"}, {"sampling_weights": "w"}, {"freq_weights": "f"}]
 
@@ -70,8 +69,7 @@ def test_with_dummies_in_slots(weights):
 def test_the_shortcuts_of_a_large_sample_move_it_little(formula, options, monkeypatch):
     data = panel(4, rows=40_000, units=2000).with_columns(y=pl.col("j") * (1 + pl.col("z")))
     quick = lw.ols(formula.replace("x", "t"), data, **options).f_test
-    for module in (row_degrees, sweep, lw.variance.clusters.adjusted):
-        monkeypatch.setattr(module, "EXACT_ROWS", 10**6)
+    monkeypatch.setattr(route, "EXACT_ROWS", 10**6)
     exact = lw.ols(formula.replace("x", "t"), data, **options).f_test
     assert (quick.statistic, quick.p_value) == pytest.approx((exact.statistic, exact.p_value), rel=2e-3)
     assert not quick.notes
@@ -129,7 +127,7 @@ def test_hotelling_on_a_fit_or_on_a_test(tmp_path):
 
 
 def test_hotelling_is_computed_only_on_request(monkeypatch, tmp_path):
-    monkeypatch.delattr(row_degrees.RowDegrees, "joint")
+    monkeypatch.delattr(satterthwaite.Satterthwaite, "joint")
     formula, data, _ = regression(0, 60, slopes=3)
     lw.ols(formula, data).save(tmp_path / "m.json")
     assert json.loads((tmp_path / "m.json").read_text())["model"]["covariance"]["joint"] is None

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag
 
-from leastwise.kernels import absorbing, sparse
-from leastwise.kernels.cell_table import LANES, Cells, Part
+from leastwise.kernels import absorbing, blocks, sparse
+from leastwise.kernels.cell_table import LANES, BlockEffects, Cells, Part
 
 pytestmark = pytest.mark.skipif(not absorbing.compiled, reason="the C kernel is not in use")
 seeds = pytest.mark.parametrize("seed", range(36))
@@ -114,18 +114,45 @@ def test_the_edges_make_up_the_rest_of_the_equations(seed):
     near(sparse.laplacian(found.ends, found.weights, rest.shape[1]).toarray(), rest.T @ rest)
 
 
-@seeds
-def test_the_series_sums_to_a_power_of_each_block(seed):
+def own_blocks(seed):
+    """Return clusters that cut across the levels of A as the kernel takes them, and the whole hat matrix."""
     random, cells, border = table(seed)
-    (a, b), (inverse, beyond) = (matrix.toarray() for matrix in sparse.matrices(cells)), metric(random, cells, border)
-    rest, q = (part - a @ (a.T @ part) for part in (b, random.normal(size=(len(a), 1 + seed % 6)) / 30))
-    hat, runs = rest @ block_diag(inverse, np.diag(beyond)) @ rest.T + q @ q.T, len(cells.bounds) - 1
-    groups, power = np.append(np.arange(0, runs, 2), runs), (0.5, 1.0)[seed % 2]
-    found, _, unsettled = absorbing.series(cells, inverse, beyond, groups, q.T.copy(), q.T.copy(), power, 500, 1e-26)
-    assert not unsettled.any()
-    for rows in map(slice, cells.bounds[groups[:-1]], cells.bounds[groups[1:]]):
-        values, vectors = np.linalg.eigh(hat[rows, rows])
-        near(found.T[rows], vectors * (1 - values) ** -power @ vectors.T @ q[rows])
+    a, b = (matrix.toarray() for matrix in sparse.matrices(cells))
+    size, is_weighted = len(a), seed % 2
+    inverse, beyond = metric(random, cells, border)
+    rest = b - a @ (a.T @ b)
+    plain = a @ a.T + rest @ block_diag(inverse, np.diag(beyond)) @ rest.T
+    features = random.normal(size=((1 + seed % 7) * (1 + is_weighted), size)) / 30
+    hat, weights, roots, weighted = plain + features.T @ features, None, None, (None, None)
+    order = random.permutation(size)
+    if is_weighted:
+        weights, weighted = random.uniform(0.5, 2, size), metric(random, cells, border)
+        roots, of_b = np.sqrt(weights), plain - a @ a.T
+        spread = plain * weights @ plain - of_b * weights @ of_b
+        spread += rest @ block_diag(weighted[0], np.diag(weighted[1])) @ rest.T
+        hat = (plain * np.add.outer(weights, weights) - spread) / np.outer(roots, roots)
+        hat += features.T @ np.roll(features, len(features) // 2, axis=0)
+        roots = roots[order]
+    bounds = np.append(np.arange(0, size, 1 + seed % 5), size)
+    rows = Cells(bounds, *(None if part is None else part.take(order, axis=1) for part in cells[1:4]), cells.width)
+    runs = np.repeat(np.arange(len(cells.bounds) - 1, dtype=np.int32), np.diff(cells.bounds))[order]
+    effects = BlockEffects(cells, rows, runs, None, weights, roots, inverse, beyond, *weighted, False)
+    return blocks.OwnBlocks(bounds, features.take(order, axis=1), is_weighted, effects), hat[np.ix_(order, order)]
+
+
+@seeds
+@pytest.mark.parametrize("power", [0.5, 1.0])
+def test_each_block_and_its_inverse_powers(seed, power):
+    own, hat = own_blocks(seed)
+    vectors = np.random.default_rng(seed).normal(size=(1 + seed % 6, len(hat)))
+    product = blocks.times(own, vectors)
+    adjusted, is_unsettled = blocks.inverse_power(own, vectors, power, 1e-12, 1e-3)
+    for rows, has_failed in zip(map(slice, own.bounds[:-1], own.bounds[1:]), is_unsettled, strict=True):
+        near(product[:, rows], vectors[:, rows] @ hat[rows, rows])
+        values, axes = np.linalg.eigh(hat[rows, rows])
+        assert has_failed == (values.max() > 1 - 1e-3)
+        if not has_failed:
+            near(adjusted[:, rows], vectors[:, rows] @ (axes * (1 - values) ** -power @ axes.T))
 
 
 @seeds
@@ -148,7 +175,8 @@ def arguments(name):
     cells = (np.array([0, 2, 4, 6]), np.full((1, 6), 0.5**0.5), levels[None].copy(), np.ones((1, 6)), 3)
     ends, small = np.array([[0, 1], [1, 2]], np.int32), (np.eye(2) / 9, np.ones(1) / 9)
     factor = (levels[:3].copy(), levels.copy(), np.array([0, 1, 2, 2]), np.ones(3), np.ones(6))
-    outputs = (np.ones((1, 6)), np.ones((1, 2)), np.zeros(2, np.int32))
+    outputs = (np.ones((1, 6)), np.ones((1, 3)), np.zeros(3, np.int32))
+    effects = (cells, cells, levels.copy(), None, column, column, *small, *small, False)
     return {
         "tally": (levels, column, np.zeros(3)),
         "gather": (np.zeros(3), levels, column, True),
@@ -160,7 +188,7 @@ def arguments(name):
         "mix": (np.ones((4, 3)), levels, np.ones((2, 6)), False),
         "schur": (cells, 2, np.zeros((3, 2)), np.zeros(3), ends, np.ones(2)),
         "leverages": (cells, *small, np.ones((2, 6))),
-        "series": (cells, *small, np.array([0, 1, 3]), *np.ones((2, 1, 6)), 0.5, 3, 1e-9, *outputs),
+        "block_powers": (cells[0], np.ones((2, 6)), 1, effects, np.ones((1, 6)), 0.5, 1e-9, 1e-3, *outputs),
         "laplacian": (ends, np.ones(2), lanes, lanes.copy()),
         "eliminate": (ends.T.ravel(), np.ones(2), factor),
         "substitute": (factor, lanes),
@@ -182,7 +210,8 @@ def misshapen(good):
         yield good.repeat(2, axis=-1)[..., ::2]
 
 
-KERNELS = "tally gather put places mix components subtract sweep schur leverages series laplacian eliminate substitute"
+KERNELS = "tally gather put places mix components subtract sweep schur leverages laplacian eliminate substitute"
+KERNELS += " block_powers"
 
 
 @pytest.mark.parametrize("name", KERNELS.split())
@@ -198,7 +227,7 @@ def test_wrong_arrays_are_refused(name):
 @pytest.mark.parametrize("name", sorted(set(KERNELS.split()) - {"gather"}))
 def test_indices_out_of_range_are_refused(name, value):
     wrong = list(spoilt(arguments(name), lambda good: [np.full_like(good, value)] if good.dtype.kind == "i" else []))
-    outputs = {"places": 2, "components": 1, "schur": 1, "series": 1, "eliminate": 3}.get(name, 0)
+    outputs = {"places": 2, "components": 1, "schur": 1, "block_powers": 1, "eliminate": 3}.get(name, 0)
     for bad in wrong[: len(wrong) - outputs]:
         with pytest.raises(ValueError, match="range"):
             getattr(absorbing._effects, name)(*bad)

@@ -13,7 +13,7 @@ from shrunk import shrunk_series_test
 
 import leastwise as lw
 from leastwise.variance import cosines, series
-from leastwise.variance.clusters import jackknife
+from leastwise.variance.leverage import cluster_jackknife
 
 N, SIZES = 90, [1, 1, 2, 2, 3, 4, 5, 7, 9, 12, 14, 30]
 FORMULA, DATA, X = regression(0, N, 3, SIZES)
@@ -103,7 +103,7 @@ def test_what_rests_on_one_row_or_cluster_has_no_error(name, lone, any_blocks):
 
 
 def test_two_way_with_dummies_for_one_way_and_with_sparse_cells(monkeypatch):
-    monkeypatch.setattr(jackknife, "FEW_CELLS", 0)
+    monkeypatch.setattr(cluster_jackknife, "FEW_CELLS", 0)
     data = DATA | {f"b{level}": 1.0 * (DATA["b"] == level) for level in range(8)}
     test = by_definition("two-way", data, "x0 " + " ".join(f"b{level}" for level in range(8)))
     agree(lw.ols("y ~ x0 + C(b)", data, cluster=["c", "b"]).test("x0"), test(np.eye(9)[:, :1]))

@@ -6,9 +6,9 @@ from naive import Dense, array, close, clustered, f_numbers, regression, with_co
 from scipy import stats
 
 import leastwise as lw
-from leastwise.variance import cluster_leverage
-from leastwise.variance import pair_sums as cluster_degrees
-from leastwise.variance.clusters import adjusted as cluster_adjusted
+from leastwise.variance.leverage import driver, pair_sums
+from leastwise.variance.leverage.groups import cluster_pairs, powers
+from leastwise.variance.leverage.groups import route as group_route
 
 SIZES = {
     "rows": [1] * 40,
@@ -17,6 +17,16 @@ SIZES = {
     "mixed": [1, 1, 2, 2, 3, 3, 4, 5, 8, 13, 21],
     "dominant": [60, 1, 2, 2, 3, 5, 6, 1, 1],
 }
+
+
+@pytest.fixture(params=["pairs", "moments"])
+def either_sum(request, monkeypatch):
+    monkeypatch.setattr(pair_sums, "prefers_pairs", lambda *shape: request.param == "pairs")
+
+
+@pytest.fixture(params=["sorted rows", "cross-products"])
+def either_route(request, monkeypatch):
+    monkeypatch.setattr(driver, "choose_route", lambda correction: request.param)
 
 
 def check_cr2(fit, dense, rtol=1e-8):
@@ -29,11 +39,9 @@ def check_cr2(fit, dense, rtol=1e-8):
         close(f_numbers(test), expected if expected[1] > 0 else [np.nan] * 3, 10 * rtol)
 
 
-@pytest.mark.parametrize("method", ["pairs", "moments"])
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("weighted", [False, True])
-def test_cr2(weighted, sizes, method, monkeypatch, any_blocks):
-    monkeypatch.setattr(cluster_degrees.Tests, "method", method)
+def test_cr2(weighted, sizes, either_sum, either_route, any_blocks):
     formula, data, x = regression(0, sum(SIZES[sizes]), 3, SIZES[sizes])
     options = {"weights": "w", "freq_weights": "f"} if weighted else {}
     dense = Dense(x, data["y"], data["c"], *(data[name] for name in options.values()))
@@ -42,7 +50,7 @@ def test_cr2(weighted, sizes, method, monkeypatch, any_blocks):
 
 @pytest.mark.parametrize("vcov", ["CR0", "CR1", "CR3"])
 @pytest.mark.parametrize("sizes", SIZES)
-def test_other_orders(sizes, vcov, any_blocks):
+def test_other_orders(sizes, vcov, either_route, any_blocks):
     formula, data, x = regression(1, sum(SIZES[sizes]), 3, SIZES[sizes])
     fit = lw.ols(formula, data, cluster="c", vcov=vcov, weights="w", freq_weights="f")
     dense = Dense(x, data["y"], data["c"], data["w"], data["f"])
@@ -50,28 +58,28 @@ def test_other_orders(sizes, vcov, any_blocks):
     close(f_numbers(fit.f_test), dense.wald(np.eye(4)[1:], vcov))
 
 
-@pytest.mark.parametrize("limit", [0, 0.05, 0.9], ids=["eigenvectors", "as shipped", "series"])
+@pytest.mark.parametrize("limit", [0, powers.SERIES_LIMIT, 0.9], ids=["eigenvectors", "as shipped", "series"])
 def test_series_and_eigenvectors_agree_with_the_definition(limit, monkeypatch):
-    monkeypatch.setattr(cluster_leverage, "SERIES_LIMIT", limit)
+    monkeypatch.setattr(powers, "SERIES_LIMIT", limit)
+    monkeypatch.setattr(powers, "prefers_dense", lambda blocks, *_, **__: blocks.piece.sizes > 0)
     formula, data, x = regression(2, 350, 2, [1, 2, 4] * 50)
     fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     check_cr2(fit, dense, 1e-11)
     close(fit.with_vcov("CR3").se, dense.se("CR3"), 1e-11)
 
 
-@pytest.mark.parametrize("method", ["pairs", "moments"])
 @pytest.mark.parametrize("far", [30, 1e4])
-def test_leverage_near_one(far, method, monkeypatch):
-    monkeypatch.setattr(cluster_degrees.Tests, "method", method)
+def test_leverage_near_one(far, either_sum, either_route):
     formula, data, _ = regression(3, 63, 2, SIZES["mixed"])
     data["x0"][np.argmax(data["c"] == 2)], data["x1"][np.argmax(data["c"] == 9)] = far, -far
     dense = Dense(with_constant(data["x0"], data["x1"]), data["y"], data["c"])
     check_cr2(lw.ols(formula, data, cluster="c", method="hotelling"), dense, 1e-6)
 
 
-def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch):
-    monkeypatch.setattr("leastwise.variance.cluster_leverage._SMALL", 0)
-    monkeypatch.setattr(cluster_adjusted, "AFFORDABLE_VALUES", 1)
+def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch, as_large, either_route):
+    monkeypatch.setattr(group_route, "KEPT_VALUES", 0)
+    monkeypatch.setattr("leastwise.variance.leverage.route.LIGHT_SHARE", 0.0)
+    monkeypatch.setattr("leastwise.variance.leverage.groups.adjusted._APPROXIMATE", 1e-10)
     formula, data, x = regression(4, 72, 2, SIZES["large"])
     fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     check_cr2(fit, dense)
@@ -81,7 +89,7 @@ def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch):
 
 def test_pairs_and_batches_in_several_steps(monkeypatch):
     """With a cluster for each row, CR2 is HC2."""
-    monkeypatch.setattr(cluster_degrees.Tests, "method", "pairs")
+    monkeypatch.setattr(pair_sums, "prefers_pairs", lambda *shape: True)
     formula, data, _ = regression(5, 700, 3, [1] * 700)
     fit, by_row = lw.ols(formula, data, cluster="c"), lw.ols(formula, data)
     close(fit.df, by_row.df)
@@ -90,8 +98,8 @@ def test_pairs_and_batches_in_several_steps(monkeypatch):
 
 @pytest.mark.parametrize("sizes", [*SIZES.values(), [2] * 200], ids=[*SIZES, "many"])
 def test_bounds_never_overstate_and_are_labelled(sizes, monkeypatch, recwarn):
-    monkeypatch.setattr(cluster_degrees, "AFFORDABLE_FLOPS", 0)
-    monkeypatch.setattr(cluster_adjusted, "AFFORDABLE_FLOPS", 0)
+    monkeypatch.setattr(cluster_pairs, "MOST_FLOPS", 0)
+    monkeypatch.setattr(group_route, "MOST_FLOPS", 0)
     formula, data, x = regression(6, sum(sizes), 2, sizes)
     fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     band = fit.predict({name: values[:6] for name, values in data.items()}, "confidence")
@@ -107,9 +115,7 @@ def test_bounds_never_overstate_and_are_labelled(sizes, monkeypatch, recwarn):
         assert ratio.max() <= 1.001 or any("lower bound" in str(note) for note in notes)
 
 
-@pytest.mark.parametrize("method", ["pairs", "moments"])
-def test_cluster_dummies_leave_the_slopes_their_errors(method, monkeypatch, any_blocks):
-    monkeypatch.setattr(cluster_degrees.Tests, "method", method)
+def test_cluster_dummies_leave_the_slopes_their_errors(either_sum, either_route, any_blocks):
     formula, data, x = regression(7, 63, 2, SIZES["mixed"])
     dense = Dense(np.column_stack([x, np.eye(11)[data["c"], 1:]]), data["y"], data["c"])
     fit = lw.ols(formula + " + C(c)", data, cluster="c", method="hotelling")
@@ -119,9 +125,9 @@ def test_cluster_dummies_leave_the_slopes_their_errors(method, monkeypatch, any_
     close(f_numbers(fit.f_test), dense.wald(np.eye(13)[1:3], "CR2"))
 
 
-@pytest.mark.parametrize("treated", [2, 10], ids=["held as rows", "held as products"])
+@pytest.mark.parametrize("treated", [2, 10], ids=["small", "large"])
 @pytest.mark.parametrize("vcov", ["CR1", "CR2", "CR3"])
-def test_a_lone_treated_cluster_is_named(vcov, treated):
+def test_a_lone_treated_cluster_is_named(vcov, treated, either_route):
     formula, data, x = regression(8, 63, 2, SIZES["mixed"])
     data["d"] = data["c"] == treated
     fit = lw.ols(formula + " + d", data, cluster="c", vcov=vcov)

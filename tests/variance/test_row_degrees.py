@@ -8,13 +8,15 @@ from scipy.special import stdtridf
 
 import leastwise as lw
 from leastwise.model.wald import critical_value
-from leastwise.variance import row_degrees, row_pairs, squares
+from leastwise.variance.leverage import pair_sums, route
+from leastwise.variance.leverage.rows import products, squares
+from leastwise.variance.leverage.rows.route import RowRoute
 
 
-@pytest.fixture(params=[np.inf, -np.inf], ids=["by moments", "by pairs"])
+@pytest.fixture(params=["products", "moments", "pairs"])
 def either_sum(request, monkeypatch):
-    monkeypatch.setattr(row_degrees, "_SETTING_UP", request.param)
-    monkeypatch.setattr(row_pairs, "_BAND", 16)
+    monkeypatch.setattr(RowRoute, "prefers_products", lambda *_: request.param == "products")
+    monkeypatch.setattr(pair_sums, "prefers_pairs", lambda *_: request.param == "pairs")
 
 
 def check_exact(fit, dense, rtol=1e-9):
@@ -62,15 +64,15 @@ def test_many_rows_of_high_leverage(either_sum):
 def test_pairs_of_rows_give_what_the_moments_give(options, monkeypatch):
     formula, data, _ = regression(5, 250, 4)
     data["lone"], found = np.eye(250)[7], []
-    for cost in (np.inf, -np.inf):
-        monkeypatch.setattr(row_degrees, "_SETTING_UP", cost)
+    for by_products in (True, False):
+        monkeypatch.setattr(RowRoute, "prefers_products", lambda *_, answer=by_products: answer)
         fit = lw.ols(formula + " + lone", data, **options)
         found.append([*(fit.df[f"x{j}"] for j in range(4)), fit.f_test.df_den])
     close(*found, 1e-9)
 
 
 def test_a_block_is_cut_into_pieces(monkeypatch):
-    monkeypatch.setattr(row_degrees, "_PIECE", 8)
+    monkeypatch.setattr(products, "_PIECE", 8)
     formula, data, x = regression(3, 300)
     fit, dense = lw.ols(formula, data, freq_weights="f"), Dense(x, data["y"], counts=data["f"])
     close(fit.df, dense.df())
@@ -90,8 +92,9 @@ def test_many_contrasts(rows, any_blocks):
 @pytest.mark.parametrize("affordable", [True, False])
 @pytest.mark.parametrize(("n", "counts"), [(30, None), (60, "f"), (500, None)])
 def test_shortcuts_for_large_samples(n, counts, affordable, monkeypatch, recwarn):
-    monkeypatch.setattr(row_degrees, "EXACT_ROWS", 0)
-    monkeypatch.setattr(row_degrees, "_AFFORDABLE_FLOPS", 1e20 * affordable)
+    monkeypatch.setattr(route, "EXACT_ROWS", 0)
+    monkeypatch.setattr(products, "_MOST_FLOPS", 1e20 * affordable)
+    monkeypatch.setattr(pair_sums, "MOST_FLOPS", 0)
     formula, data, x = regression(5, n)
     fit, dense = (
         lw.ols(formula, data, freq_weights=counts, method="hotelling"),
@@ -116,8 +119,9 @@ def test_the_shortcut_is_taken_unlabelled_where_leverage_is_small(monkeypatch):
     random = np.random.default_rng(6)
     data = dict(zip(("y", "a", "b"), random.uniform(size=(3, 9000)), strict=True))
     exact = lw.ols("y ~ a + b", data)
-    monkeypatch.setattr(row_degrees, "EXACT_ROWS", 0)
-    monkeypatch.setattr(row_degrees, "_pair_sums", None)
+    str(exact)
+    monkeypatch.setattr(route, "EXACT_ROWS", 0)
+    monkeypatch.delattr(RowRoute, "exact")
     fit = lw.ols("y ~ a + b", data)
     assert not fit.notes
     check_bound([*fit.df.values(), fit.f_test.df_den], array([*exact.df.values(), exact.f_test.df_den]), False)
@@ -126,7 +130,7 @@ def test_the_shortcut_is_taken_unlabelled_where_leverage_is_small(monkeypatch):
 @pytest.mark.parametrize("exact_rows", [0, 10_000])
 @pytest.mark.parametrize("vcov", ["HC2", "HC3"])
 def test_a_row_of_leverage_one_costs_only_its_own_coefficient(vcov, exact_rows, monkeypatch, any_blocks):
-    monkeypatch.setattr(row_degrees, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(route, "EXACT_ROWS", exact_rows)
     formula, data, x = regression(7, 40)
     fit, without = (
         lw.ols(formula + " + d", data | {"d": np.arange(40) == 0}, vcov=vcov, method="hotelling"),
@@ -151,10 +155,10 @@ def test_hc1_keeps_statas_number_at_leverage_one_with_a_note():
 @pytest.mark.parametrize("options", [{"vcov": "jackknife"}, {"sampling_weights": "w"}], ids=str)
 def test_the_bounds_from_the_sandwichs_pass_are_those_of_a_pass_of_their_own(options, counts, monkeypatch):
     formula, data, _ = regression(8, 30_000)
-    monkeypatch.setattr(row_degrees, "_WHITE", 1e-3)
     with monkeypatch.context() as patch:
-        patch.setattr(row_degrees.RowDegrees, "_bounds", None)
+        patch.delattr(RowRoute, "bounds")
         fit = lw.ols(formula, data, freq_weights=counts, method="hotelling", **options)
+        str(fit)
     close(fit.df["x0"], fit.test("2 * x0 = 1").df)
     assert 0.998 < fit.f_test.df_den / fit.test("x0 + x1 = 0, x1 = 0").df_den < 1 + 1e-9
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import leastwise as lw
 from leastwise.design import slots
-from leastwise.variance.clusters import adjusted
+from leastwise.variance.leverage import route
 
 
 def survey(seed, n):
@@ -45,20 +45,6 @@ def test_every_number_is_that_of_dense_columns(seed, n, terms, vcov, cluster, we
         np.testing.assert_allclose(found, numbers(lw.ols(f"y ~ {terms}", data, **options)), 1e-7, 1e-11)
 
 
-@pytest.mark.parametrize("counts", [None, "f"])
-@pytest.mark.parametrize("cluster", ["g", "town"])
-@pytest.mark.parametrize("terms", ["x + f | g", "x + f | g + h", "x | h[f] + g", "x + I((g == 3) * f) | g + town"])
-def test_few_effects_under_sampling_weights_give_what_many_would(terms, cluster, counts, monkeypatch):
-    data, options = survey(3, 12_000), {"cluster": cluster, "sampling_weights": "w", "freq_weights": counts}
-    monkeypatch.setattr(adjusted, "_CUBED_PER_ROW", 10**6)
-    quick = lw.ols(f"y ~ {terms}", data, **options)
-    monkeypatch.setattr(adjusted, "_CUBED_PER_ROW", 0)
-    general = lw.ols(f"y ~ {terms}", data, **options)
-    np.testing.assert_allclose(numbers(quick), numbers(general), 1e-7)
-    np.testing.assert_allclose(quick.test("x = 1").df, general.test("x = 1").df, 1e-7)
-    assert quick.notes == general.notes
-
-
 def test_an_undefined_value_under_a_dummy_is_refused():
     data = survey(0, 300).assign(w=lambda d: d.w.mask(d.index == 5, 0.0))
     with pytest.raises(lw.LeastwiseError, match="infinite or undefined in 1 row, first in row 5"):
@@ -68,7 +54,7 @@ def test_an_undefined_value_under_a_dummy_is_refused():
 def test_many_small_clusters_keep_their_errors_and_nearly_their_degrees_of_freedom(monkeypatch):
     data = survey(1, 60_000).assign(c=lambda d: np.random.default_rng(2).integers(15_000, size=len(d)))
     quick = lw.ols("y ~ x + w", data, cluster="c", method="hotelling")
-    monkeypatch.setattr(adjusted, "SERIES_LIMIT", 0.0)
+    monkeypatch.setattr(route, "EXACT_ROWS", 60_000)
     exact = lw.ols("y ~ x + w", data, cluster="c", method="hotelling")
     np.testing.assert_allclose(quick.covariance, exact.covariance, 1e-12)
     ratios = np.divide([*quick.df.values(), quick.f_test.df_den], [*exact.df.values(), exact.f_test.df_den])

@@ -4,10 +4,11 @@ One pass sums each column by level. A is eliminated exactly, level by level, and
 of its cells. Later passes subtract the effects from each block (Abowd, Creecy and Kramarz 2002; Gaure 2013).
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,6 +143,7 @@ class Absorber:
     layout: Layout
     sample: Sample
     _own: list[Floats] | None = None
+    _owners: dict[tuple[tuple[str, ...], str], Integers | None] = field(default_factory=dict)
 
     @property
     def spools(self) -> bool:
@@ -312,13 +314,30 @@ class Absorber:
         """If each level of the effect lies within one cluster of the column, those clusters' codes."""
         if column in grouping.effect.columns:
             return grouping.labels()[grouping.effect.columns.index(column)]
-        owners = np.full(grouping.count, -1, dtype=np.int64)
-        for levels, clusters in self.sample.each(lambda b: (grouping.levels(b.rows.codes), b.rows.codes[column])):
-            before = owners[levels]
-            owners[levels] = clusters
-            if (owners[levels] != clusters).any() or ((before >= 0) & (before != clusters)).any():
+        if (key := (grouping.effect.columns, column)) not in self._owners:
+            self._owners[key] = self.by_level(grouping, lambda block: block.rows.codes[column])
+        return self._owners[key]
+
+    def by_level(self, grouping: Grouping, values_of: Callable[[Block], Any]) -> Any:
+        """Return each level's value, if all its rows have the same one, and else None. No value may be negative."""
+
+        def read(block: Block) -> tuple[Integers, Any]:
+            return grouping.levels(block.rows.codes), values_of(block)
+
+        table = None
+        # The first few rows mostly settle it.
+        for levels, values in chain([self.sample.pilot(read)], self.sample.each(read)):
+            table = np.full(grouping.count, -1, np.result_type(values, np.int64)) if table is None else table
+            before = table.take(levels)
+            table[levels] = values
+            if (table.take(levels) != values).any() or ((before >= 0) & (before != values)).any():
                 return None
-        return owners
+        return table
+
+    def fit(self, sample: Sample, width: int) -> list[list[Floats]]:
+        """Return the effects of a sample's columns, as `Layout.subtract` takes them. They must be of ordinary size."""
+        sums = self._sums(sample, np.zeros(width), np.ones(width))
+        return self._effects(sums, 1e-17 * sums.gram.diagonal()[:width])[0]
 
     def counted(self, clusters: Sequence[str], fewest: int) -> int:
         """The effects that CR1 counts: not the intercepts of those nested in a cluster, but then 1 for them all."""

@@ -81,10 +81,12 @@ class Batch(NamedTuple):
     groups: Integers  # the groups' bounds among the runs
     fields: Fields
 
-    def take(self, groups: Integers) -> "Batch":
-        runs = spread(self.groups[groups], counts := np.diff(self.groups)[groups])
-        rows = spread(self.bounds[runs], sizes := np.diff(self.bounds)[runs])
-        return Batch(self.keys[runs], bounds_of(sizes), bounds_of(counts), columns_of(self.fields, rows))
+    def between(self, low: int, high: int) -> "Batch":
+        """Return the groups from `low` up to `high`, with no copy of their rows."""
+        first, last = self.groups[low], self.groups[high]
+        bounds = self.bounds[first : last + 1]
+        fields = columns_of(self.fields, slice(bounds[0], bounds[-1]))
+        return Batch(self.keys[first:last], bounds - bounds[0], self.groups[low : high + 1] - first, fields)
 
     @property
     def group_bounds(self) -> Integers:

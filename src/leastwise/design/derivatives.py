@@ -45,16 +45,16 @@ class Moving:
         return self * -1.0
 
     def __sub__(self, other: Any) -> "Moving":
-        return self + -other  # type: ignore[no-any-return]
+        return self + -other
 
     def __rsub__(self, other: Any) -> "Moving":
-        return -self + other  # type: ignore[no-any-return]
+        return -self + other
 
     def __truediv__(self, other: Any) -> "Moving":
-        return self * (1 / other)  # type: ignore[no-any-return]
+        return self * (1 / other)
 
     def __rtruediv__(self, other: Any) -> "Moving":
-        return Moving(1 / self.value, -self.slope / self.value**2) * other  # type: ignore[no-any-return]
+        return Moving(1 / self.value, -self.slope / self.value**2) * other
 
 
 @dataclass(frozen=True)

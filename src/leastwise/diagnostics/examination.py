@@ -22,7 +22,7 @@ from leastwise.inference.infer import infer
 from leastwise.inference.replication import Replication
 from leastwise.model.predictive import logarithm_of
 from leastwise.variance.covariance import Vcov
-from leastwise.variance.robust import HC2
+from leastwise.variance.leverage.variances import HC2
 
 LINEAR, EQUAL, NORMAL = "A linear mean", "Equal variances", "Normal errors"
 OUTLIERS, INDEPENDENT, VARIATION = "No large outliers", "Independent rows", "Variation in the regressors"

@@ -26,9 +26,8 @@ from leastwise.model.model import Model, Origin
 from leastwise.notes import Note, note
 from leastwise.options import reading_of
 from leastwise.sources.table import Table
-from leastwise.variance.clusters.adjusted import CR2
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov
-from leastwise.variance.robust import HC2
+from leastwise.variance.leverage.variances import CR2, HC2
 
 _WORTH_SHARING = 60_000  # rows, below which a pass costs little beside the rest of a fit
 _MOST_OUTCOMES = 16  # in one pass, whose cross-products grow with their square

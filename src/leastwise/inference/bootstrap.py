@@ -24,11 +24,11 @@ from leastwise.model.model import Model
 from leastwise.model.results import Contrast, JointTest
 from leastwise.model.wald import normalised
 from leastwise.notes import note
-from leastwise.variance.absorbed.expanded import expanded, padded
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.clustering import Clusters, group_sums
-from leastwise.variance.clusters.liang_zeger import small_sample_factor
 from leastwise.variance.covariance import Vcov, leans_on
+from leastwise.variance.expanded import expanded, padded
+from leastwise.variance.liang_zeger import small_sample_factor
 from leastwise.variance.registry import STATA
 from leastwise.variance.scores import Scores, summable
 

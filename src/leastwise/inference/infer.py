@@ -14,9 +14,9 @@ from leastwise.inference.instruments import assess, reduced_form
 from leastwise.inference.lone_cohorts import pooled
 from leastwise.model import wald
 from leastwise.model.model import Instrumented, Model, Origin
-from leastwise.variance.clusters.adjusted import CR2
-from leastwise.variance.clusters.liang_zeger import clustering_advice
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, leans_on
+from leastwise.variance.leverage.variances import CR2
+from leastwise.variance.liang_zeger import clustering_advice
 from leastwise.variance.scores import Scores
 
 

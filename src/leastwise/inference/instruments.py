@@ -20,9 +20,9 @@ from leastwise.model.results import ChiSquareTest, Instruments, JointTest
 from leastwise.model.wald import calibrating, f_critical_value, f_test, normalised
 from leastwise.notes import note
 from leastwise.variance.classical import CLASSICAL
-from leastwise.variance.clusters.liang_zeger import CR0
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov
 from leastwise.variance.hac import HAC
+from leastwise.variance.liang_zeger import CR0
 from leastwise.variance.robust import HC1
 from leastwise.variance.scores import Influence, Scores
 

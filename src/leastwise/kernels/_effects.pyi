@@ -1,5 +1,5 @@
 from leastwise.arrays import Flags, Floats, Integers
-from leastwise.kernels.cell_table import Cells, Part
+from leastwise.kernels.cell_table import BlockEffects, Cells, Part
 
 _Factor = tuple[Integers, Integers, Integers, Floats, Floats]
 
@@ -15,18 +15,17 @@ def subtract(columns: list[Floats], parts: list[Part], out: Floats, /) -> int: .
 def sweep(cells: Cells, v: Floats | None, along: Floats | None, out: Floats | None, /) -> int: ...
 def schur(cells: Cells, border: int, dense: Floats, diagonal: Floats, ends: Integers, weights: Floats, /) -> int: ...
 def leverages(cells: Cells, inverse: Floats, beyond: Floats, out: Floats, /) -> int: ...
-def series(
-    cells: Cells,
-    inverse: Floats,
-    beyond: Floats,
-    groups: Integers,
-    q: Floats,
-    v: Floats,
+def block_powers(
+    bounds: Integers,
+    features: Floats,
+    shift: int,
+    effects: BlockEffects | None,
+    vectors: Floats,
     power: float,
-    terms: int,
-    enough: float,
+    tolerance: float,
+    least: float,
     out: Floats,
-    doubt: Floats,
+    doubt: Floats | None,
     unsettled: Integers,
     /,
 ) -> int: ...

@@ -96,7 +96,7 @@ def put(places: Integers, values: Values, out: Values) -> None:
 def places(levels: Integers, free: Integers) -> Integers:
     """A counting sort: each row takes the first free place of its level, which moves on."""
     if not compiled:
-        return _twins().places(levels, free)  # type: ignore[no-any-return]
+        return _twins().places(levels, free)
     _effects.places(np.ascontiguousarray(levels, np.int32), free, found := np.empty(len(levels), dtype=np.int64))
     return found
 
@@ -117,7 +117,7 @@ def mix(matrix: Floats, levels: Integers | None, values: Floats, lower: bool = F
 def components(left: Integers, right: Integers, nodes: int) -> Integers:
     """For each node of a graph, the first node that it is connected with."""
     if not compiled:
-        return _twins().components(left, right, nodes)  # type: ignore[no-any-return]
+        return _twins().components(left, right, nodes)
     _effects.components(left, right, found := np.empty(nodes, dtype=np.int32))
     return found
 
@@ -141,7 +141,7 @@ def sweeper(cells: Cells) -> Callable[[Floats | None, Floats | None, Floats | No
 def schur(cells: Cells, border: int, room: int) -> Schur:
     """`room` is the most edges that are wanted."""
     if not compiled:
-        return _twins().schur(cells, border, room)  # type: ignore[no-any-return]
+        return _twins().schur(cells, border, room)
     dense, diagonal = np.zeros((cells.width, border)), np.zeros(cells.width)
     ends, weights = np.empty((2, room), dtype=np.int32), np.empty(room)
     edges = _effects.schur(cells, border, dense, diagonal, ends, weights)
@@ -151,40 +151,15 @@ def schur(cells: Cells, border: int, room: int) -> Schur:
 def leverages(cells: Cells, inverse: Floats, beyond: Floats) -> Floats:
     """Each row's leverage in [A B], in two parts: S⁺ is `inverse` up to the border, then the diagonal `beyond`."""
     if not compiled:
-        return _twins().leverages(cells, inverse, beyond)  # type: ignore[no-any-return]
+        return _twins().leverages(cells, inverse, beyond)
     _effects.leverages(cells, inverse, beyond, out := np.empty((2, cells.columns.shape[1])))
     return out
-
-
-def series(
-    cells: Cells,
-    inverse: Floats,
-    beyond: Floats,
-    groups: Integers,
-    q: Floats,
-    v: Floats,
-    power: float,
-    terms: int,
-    enough: float,
-) -> tuple[Floats, Floats, Flags]:
-    """(I − H_g)^−power v_g by the binomial series, for groups of whole runs, until the next term's share of the
-    squared length is below `enough`.
-
-    Also gives the part of each v_g′H_g v_g that rests on `beyond`, and the groups where the terms ran out. Its twin is
-    Lanczos's method, which those groups go to. Without the C, all do.
-    """
-    out, doubt, unsettled = np.empty(v.shape), np.empty((len(v), len(groups) - 1)), np.zeros(len(groups) - 1, np.int32)
-    for lanes in (slice(start, start + LANES) for start in range(0, len(v), LANES)):
-        _effects.series(
-            cells, inverse, beyond, groups, q, v[lanes], power, terms, enough, out[lanes], doubt[lanes], unsettled
-        )
-    return out, doubt, unsettled != 0
 
 
 def laplacian(ends: Integers, weights: Floats, nodes: int) -> Callable[[Floats], Floats]:
     """Multiplies four columns by the Laplacian of the graph with these edges."""
     if not compiled:
-        return _twins().laplacian(ends, weights, nodes).__matmul__  # type: ignore[no-any-return]
+        return _twins().laplacian(ends, weights, nodes).__matmul__
 
     def times(v: Floats) -> Floats:
         _effects.laplacian(ends, weights, v, out := np.zeros(v.shape))
@@ -196,7 +171,7 @@ def laplacian(ends: Integers, weights: Floats, nodes: int) -> Callable[[Floats],
 def factor(ends: Integers, weights: Floats, roots: Integers) -> Callable[[Floats], Floats] | None:
     """A solver for a graph's Laplacian that is good enough to precondition with, if one is cheap."""
     if not compiled:
-        return _twins().factor(laplacian=_twins().laplacian(ends, weights, len(roots)), roots=roots)  # type: ignore[no-any-return]
+        return _twins().factor(laplacian=_twins().laplacian(ends, weights, len(roots)), roots=roots)
     from scipy.sparse import csr_array
 
     nodes = len(roots)

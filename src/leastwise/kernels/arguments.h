@@ -10,7 +10,7 @@ typedef struct {
 typedef struct {
     int held, scratches, failed;
     Py_buffer buffers[MOST_HELD];
-    void *scratch[12];
+    void *scratch[16];
 } Call;
 
 /* `kind` is d, i or q for doubles and 4- or 8-byte integers, and a capital if it is written to. -1 allows any extent. */

@@ -40,6 +40,22 @@ class Schur(NamedTuple):
     weights: Floats  # unless they would be too many
 
 
+class BlockEffects(NamedTuple):
+    """The effects' part of some clusters' own blocks of the hat matrix. kernels/blocks.py has the formulas."""
+
+    levels: Cells  # the whole of every level of A that the clusters touch
+    rows: Cells  # the clusters' rows, with a run for each cluster
+    runs: Integers  # the run of `levels` that each of those rows lies in
+    sets: Integers | None  # the connected set of each column of B, if there are several
+    level_weights: Floats | None  # the sampling weights of the rows in `levels`
+    root_weights: Floats | None  # the square roots of those in `rows`
+    inverse: Floats  # G, up to the border
+    beyond: Floats  # the diagonal that stands in for G past the border
+    weighted_inverse: Floats | None  # V, in the same two parts
+    weighted_beyond: Floats | None
+    drops_a: bool  # whether the vectors have no part along A and can gain none, so that Φ′x and Φ′y are 0
+
+
 def in_lanes(matrix: Floats) -> list[Floats]:
     parts = [np.zeros((*matrix.shape[:-1], LANES)) for _ in range(0, matrix.shape[-1], LANES)]
     for column in range(matrix.shape[-1]):

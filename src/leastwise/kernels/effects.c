@@ -31,6 +31,8 @@ static const vec ZERO;
 #include "rows.h"
 #include "runs.h"
 #include "leverage.h"
+#include "blocks.h"
+#include "lanczos.h"
 #include "laplacian.h"
 
 static PyMethodDef methods[] = {
@@ -46,7 +48,7 @@ static PyMethodDef methods[] = {
     {"sweep", sweep, METH_VARARGS, NULL},
     {"schur", schur, METH_VARARGS, NULL},
     {"leverages", leverages, METH_VARARGS, NULL},
-    {"series", series, METH_VARARGS, NULL},
+    {"block_powers", block_powers, METH_VARARGS, NULL},
     {"laplacian", laplacian, METH_VARARGS, NULL},
     {"eliminate", eliminate, METH_VARARGS, NULL},
     {"substitute", substitute, METH_VARARGS, NULL},

@@ -21,6 +21,12 @@ def by_rows(columns: Integers, values: Floats | None, width: int) -> Any:
     )
 
 
+def dense_product(matrix: Any, dense: Floats) -> Floats:
+    """Return a sparse matrix times a dense one. Once it is a twentieth full, a dense product is the quicker."""
+    is_full = 20 * matrix.nnz > matrix.shape[0] * matrix.shape[1]
+    return np.asarray((matrix.toarray() if is_full else matrix) @ dense)
+
+
 def matrices(cells: Cells) -> tuple[Any, Any]:
     """A and B."""
     rows, sizes = slice(cells.bounds[0], cells.bounds[-1]), np.diff(cells.bounds)

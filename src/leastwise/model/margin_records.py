@@ -99,4 +99,4 @@ class Margins(Record):
         >>> figure = fit.means(at={"str": [15, 20, 25]}).plot()
         """
         plotting = import_module("leastwise.output.plots.margin_plots")
-        return plotting.plot_margins(self, captions(title, xlabel, ylabel), ax, path)  # type: ignore[no-any-return]
+        return plotting.plot_margins(self, captions(title, xlabel, ylabel), ax, path)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from leastwise.errors import listed
 from leastwise.model.results import Summary
 from leastwise.output.markup import joined
-from leastwise.variance.leave_out import CORRECTED
+from leastwise.variance.leverage.variances import CORRECTED
 from leastwise.variance.registry import VARIANCES
 
 

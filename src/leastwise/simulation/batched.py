@@ -16,11 +16,11 @@ from leastwise.estimators.fgls import SMALLEST_SQUARE
 from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.model.wald import critical_value
 from leastwise.variance.classical import CLASSICAL
-from leastwise.variance.clusters.adjusted import CR2
-from leastwise.variance.clusters.jackknife import CR3
-from leastwise.variance.clusters.liang_zeger import CR0, CR1
 from leastwise.variance.covariance import Variance
-from leastwise.variance.robust import HC0, HC1, HC2, HC3
+from leastwise.variance.leverage.cluster_jackknife import CR3
+from leastwise.variance.leverage.variances import CR2, HC2, HC3
+from leastwise.variance.liang_zeger import CR0, CR1
+from leastwise.variance.robust import HC0, HC1
 
 
 class Ends(NamedTuple):

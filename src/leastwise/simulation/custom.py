@@ -27,7 +27,7 @@ from leastwise.simulation.parameters import OPTIONS
 from leastwise.simulation.scenario import DEFAULT
 from leastwise.sources import Reading
 from leastwise.variance.covariance import Vcov
-from leastwise.variance.robust import HC2
+from leastwise.variance.leverage.variances import HC2
 
 Answer = tuple[float, float, Pieces]  # the estimate, its standard error and its confidence set
 _TUPLES = "(estimate, std_error) or (estimate, low, high)"

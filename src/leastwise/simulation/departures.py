@@ -13,11 +13,11 @@ from leastwise.simulation.parameters import ERRORS, LINE, SPREAD, Parameter, pos
 from leastwise.simulation.scenario import DEFAULT, MODEL, Setting, linear_theory, ols, others, scenario, true_line, wls
 from leastwise.simulation.theorems import fgls, fixed_x, unequal_sd
 from leastwise.variance.classical import CLASSICAL
-from leastwise.variance.clusters.adjusted import CR2
-from leastwise.variance.clusters.jackknife import CR3
-from leastwise.variance.clusters.liang_zeger import CR0, CR1
 from leastwise.variance.covariance import Variance
-from leastwise.variance.robust import HC0, HC1, HC2, HC3
+from leastwise.variance.leverage.cluster_jackknife import CR3
+from leastwise.variance.leverage.variances import CR2, HC2, HC3
+from leastwise.variance.liang_zeger import CR0, CR1
+from leastwise.variance.robust import HC0, HC1
 
 _LOWEST, _HIGHEST, _MIDDLE = 7, 20, 13.5  # years of schooling
 _WIDTHS = ("mean_std_error", "mean_width")

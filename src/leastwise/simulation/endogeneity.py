@@ -23,7 +23,7 @@ from leastwise.simulation.experiment import (
 from leastwise.simulation.likelihood import truncated
 from leastwise.simulation.parameters import LINE, Parameter, line, positive, words
 from leastwise.simulation.scenario import DEFAULT, MODEL, Setting, normal_theory, ols, others, scenario, true_line, wls
-from leastwise.variance.clusters.adjusted import CR2
+from leastwise.variance.leverage.variances import CR2
 from leastwise.variance.robust import HC1
 
 _FEWEST_KEPT = 5

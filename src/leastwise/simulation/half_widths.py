@@ -19,11 +19,10 @@ from leastwise.model.wald import critical_value, quadratic, standard_errors
 from leastwise.simulation.experiment import stream
 from leastwise.simulation.fixed import FixedDesign, dense
 from leastwise.variance import har
-from leastwise.variance.cluster_leverage import Batch
 from leastwise.variance.cosines import Cosines
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, answered
 from leastwise.variance.hac import default_lags
-from leastwise.variance.hat import hat_of
+from leastwise.variance.leverage.rows.hat import excess, hat_of
 
 _CLUSTERS_AT_ONCE = 4096
 _STEP = 0.05  # in log(1 − ρ), between the points at which HAR is calibrated
@@ -129,7 +128,11 @@ class HalfWidths:
                 alike = order[(sizes.cumsum() - sizes)[sizes == size, None] + np.arange(size)]
                 for rows in np.array_split(alike, -(-len(alike) // _CLUSTERS_AT_ONCE)):
                     root = z[rows] if size <= hat.width else np.asarray(np.linalg.qr(z[rows], mode="r"))
-                    turned = Batch(rows, root.mT, root, root, hat.signs).adjusted(inward, power)
+                    signed = root if hat.signs is None else root * hat.signs
+                    # (I − ZJZ′)^−power Z = Z (I + J root′ excess(root J root′) root), since both have one Z′Z.
+                    values, vectors = np.linalg.eigh(signed @ root.mT)
+                    growth = vectors * excess(values, power)[:, None] @ vectors.mT
+                    turned = inward + root.mT @ (growth @ (signed @ inward))
                     weights.T[rows] = z[rows] @ hat.signed(turned)
             weights /= np.sqrt(self.design.sampling) if sampled else 1.0  # Z is then in the units before weighting.
         if not ways:

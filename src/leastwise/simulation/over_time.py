@@ -21,8 +21,7 @@ from leastwise.simulation.experiment import (
 from leastwise.simulation.parameters import LINE, Parameter, positive
 from leastwise.simulation.scenario import MODEL, Setting, normal_theory, ols, others, scenario, true_line
 from leastwise.variance.classical import CLASSICAL
-from leastwise.variance.clusters.adjusted import CR2
-from leastwise.variance.robust import HC2
+from leastwise.variance.leverage.variances import CR2, HC2
 
 _MOST_ROWS = 2_000_000
 

@@ -12,7 +12,7 @@ from leastwise.simulation.batched import Estimate, LeastSquares
 from leastwise.simulation.experiment import Batch, Curve, Experiment, Method, Theory, straight
 from leastwise.simulation.parameters import Parameter
 from leastwise.variance.covariance import Variance
-from leastwise.variance.robust import HC2
+from leastwise.variance.leverage.variances import HC2
 
 MODEL = "y = intercept + slope·x + e"
 DEFAULT = f"with the default {HC2.name} interval"

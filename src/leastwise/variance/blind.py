@@ -10,40 +10,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise import kernels
 from leastwise.arrays import Floats
-from leastwise.design.block import Block
-from leastwise.kernels.linear import FULL_LEVERAGE
 from leastwise.notes import Note
-from leastwise.variance.absorbed.corrections import CONCENTRATED, blind_spots
-from leastwise.variance.cluster_leverage import ClusterLeverage
 from leastwise.variance.clustering import Clusters
-from leastwise.variance.covariance import Covariance, joined_span, lone_rows, span_of
-from leastwise.variance.hat import hat_of
+from leastwise.variance.covariance import Covariance, joined_span
+from leastwise.variance.leverage.driver import blind_spots
+from leastwise.variance.leverage.route import Correction
 from leastwise.variance.scores import Scores
 
+CONCENTRATED = 0.1  # the share of a direction of Q that one cluster must hold to be looked at
 _SINGULAR = 1e-9
 _SMALL = 0.3  # of the classical variance
-
-
-def rows_of_leverage_one(scores: Scores) -> tuple[Floats | None, Note, float]:
-    """Return the directions that lie in one row, the cause in words, and the largest leverage among other rows."""
-    if scores.effects:
-        return *blind_spots(scores, None), 1.0
-    rows = scores.rows
-
-    def summarise(block: Block) -> tuple[list[float], list[tuple[int, Floats]]]:
-        q = kernels.transform(rows(block))[:-1]
-        leverage = np.einsum("ij,ij->j", q, q)
-        is_full = leverage >= FULL_LEVERAGE
-        lone = zip(block.rows.positions[is_full].tolist(), q.T[is_full], strict=True)
-        return [leverage[~is_full].max(initial=0.0)], list(lone)
-
-    largest, lone = scores.sample.total(summarise)
-    if not lone:
-        return None, Note(), max(largest)
-    positions, directions = zip(*lone, strict=True)
-    return span_of(np.array(directions).T), lone_rows(scores.sample, list(positions)), max(largest)
 
 
 def _blind_directions(
@@ -59,11 +36,12 @@ def _blind_directions(
         is_singular = bool(spectrum[0] <= _SINGULAR * max(spectrum[-1], classical))
         if not (is_singular or (scores.effects and (is_suspected or spectrum[0] < _SMALL * classical))):
             return None, Note()
-    if groups is None:
-        return rows_of_leverage_one(scores)[:2]
-    if scores.effects:
-        return blind_spots(scores, groups, concentrated_only=not is_singular)
-    return ClusterLeverage(scores.sample, hat_of(scores), groups).blind()
+    # A direction that lies in one cluster keeps most of its length there once the effects are taken out. Looking only
+    # at such clusters is many times as fast, and misses only a share of a contrast too small to matter to its error.
+    share = 0.0
+    if groups and (not scores.effects or not is_singular or groups.count <= scores.k + 1):
+        share = CONCENTRATED if scores.effects else 0.9
+    return blind_spots(Correction(scores, groups, 1.0, searches_above=share))
 
 
 def with_blind_spots(

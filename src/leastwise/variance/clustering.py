@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.absorb.absorber import Absorber
 from leastwise.arrays import Integers
 from leastwise.design.block import Block
+from leastwise.design.groupings import Grouping
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import R, Reduction
@@ -39,9 +40,9 @@ class Clusters:
     def _counted(self, block: Block) -> Integers:
         return sizes_of(self(block), None, self.count).astype(np.int64)
 
-    def owners(self, effects: Absorber) -> Integers | None:
-        """The cluster of each level of the largest effect, if that is nested in them."""
-        return effects.owners(effects.layout.groupings[0], self.column)
+    def owners(self, effects: Absorber, grouping: Grouping) -> Integers | None:
+        """Return the cluster of each level of an effect, if that is nested in them."""
+        return effects.owners(grouping, self.column)
 
     def names(self, sample: Sample, codes: list[int]) -> str:
         return listed(map(quoted, level_names(sample.table.schema.labels[self.column], codes)), most=5)

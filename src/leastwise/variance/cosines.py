@@ -15,8 +15,7 @@ from leastwise.arrays import Floats, Integers
 from leastwise.execution.reduction import Reduction, add
 from leastwise.variance.covariance import Freedom, symmetric_power, whitened
 from leastwise.variance.joint_sums import JointSums
-from leastwise.variance.pair_sums import size_of
-from leastwise.variance.row_degrees import EXACT_ROWS, EXACT_TERMS
+from leastwise.variance.leverage.route import EXACT_ROWS, EXACT_TERMS
 from leastwise.variance.series import Piece
 
 _BINS = 2048  # of a long series, within which the calibration, but not the scores, takes the cosines as straight
@@ -336,7 +335,8 @@ class CosineMoments:
         contrasts, q, eta = whitened(contrasts, self.expected, jointly=True), contrasts.shape[1], 0.0
         if q <= self.cosines.count:  # With more restrictions than cosines there is no test.
             gamma = self._among_all(contrasts)
-            eta = q * (q + 1) / (size_of(gamma).sum() or np.inf)
+            size = np.vdot(gamma, gamma.mT) + np.square(np.einsum("...ss->...", gamma)).sum()
+            eta = q * (q + 1) / (size or np.inf)
         return Freedom(np.array([eta]), np.zeros(1, dtype=bool))
 
     def joint_sums(self, contrasts: Floats) -> JointSums:

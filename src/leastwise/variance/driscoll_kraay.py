@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.absorb.absorber import Absorber
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
+from leastwise.design.groupings import Grouping
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.kernels.linear import Linear
@@ -34,7 +35,7 @@ class _Periods(Clusters):
     def sizes(self, sample: Sample) -> Integers:
         return sample.total(self._counted)
 
-    def owners(self, effects: Absorber) -> None:
+    def owners(self, effects: Absorber, grouping: Grouping) -> None:
         return None
 
     def cause(self, sample: Sample, codes: list[int]) -> Note:

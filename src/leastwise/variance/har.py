@@ -8,10 +8,11 @@ from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.errors import counted
-from leastwise.variance.absorbed.expanded import expanded
-from leastwise.variance.blind import rows_of_leverage_one
 from leastwise.variance.cosines import Cosines
 from leastwise.variance.covariance import Contrasts, Covariance, Persistence, Variance, Vcov, answered
+from leastwise.variance.expanded import expanded
+from leastwise.variance.leverage.driver import blind_spots
+from leastwise.variance.leverage.route import Correction
 from leastwise.variance.scores import Scores
 from leastwise.variance.series import Series, Windows
 
@@ -113,7 +114,7 @@ def _har(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     )
     # A row of leverage 1 leaves a direction with no expected variance, unless absorbed effects have a part in it.
     if scores.least_squares.effects or np.linalg.eigvalsh(moments.expected)[0] < 1e-9 * moments.working.trace():
-        blind, cause, _ = rows_of_leverage_one(scores.least_squares)
+        blind, cause = blind_spots(Correction(scores, None, 1.0))
         result = replace(result, blind=blind, cause=cause)
     return result if vcov.df else answered(moments, asked, result)
 

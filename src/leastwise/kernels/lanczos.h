@@ -1,0 +1,196 @@
+/* (I − H_gg)^−power v for each cluster and four vectors at a time, by Lanczos's method.
+ *
+ * The steps build a tridiagonal T that stands for I − H_gg. Its inverse root is the integral of
+ * (sin²θ I + cos²θ T)⁻¹ · 2/π over a quarter turn, for which the midpoint rule with N nodes errs by
+ * 2 ((1 − √λ) / (1 + √λ))^2N at an eigenvalue λ or 1 / λ (Hale, Higham and Trefethen 2008). */
+
+enum { MOST_STEPS = 120, RULES = 12 }; /* Rule r has 2^r nodes. */
+
+typedef struct {
+    double power, tolerance, least; /* A cluster with an eigenvalue below `least` is left unsettled. */
+    big longest;
+    vec *basis[MOST_STEPS + 2];     /* Each is allocated when a cluster first needs it. */
+    vec diagonal[MOST_STEPS + 1], beside[MOST_STEPS + 1], weights[MOST_STEPS + 1];
+    double reach[RULES];            /* the least eigenvalue at which each rule is accurate */
+    double *cosines[RULES];         /* squared, at the nodes */
+    int lacks_memory;
+} Lanczos;
+
+static void *allocated(Lanczos *s, void *memory, size_t bytes) {
+    if (!memory && !(memory = malloc(bytes))) s->lacks_memory = 1;
+    return memory;
+}
+
+/* Whether every eigenvalue of T lies between `low` and 1 / `low`, by the signs of pivots (Sylvester's law of inertia). */
+INLINE int lies_within(const Lanczos *s, big order, double low) {
+    vec below = s->diagonal[0] - low, above = 1 / low - s->diagonal[0];
+    EACH(i, 0, order) {
+        EACH(j, 0, LANES) if (!(below[j] > 0 && above[j] > 0)) return 0;
+        if (i + 1 == order) break;
+        const vec square = s->beside[i] * s->beside[i];
+        below = s->diagonal[i + 1] - low - square / below;
+        above = 1 / low - s->diagonal[i + 1] - square / above;
+    }
+    return 1;
+}
+
+/* Add `share` times the first column of ((1 − cosine) I + cosine T)⁻¹ to the weights. */
+INLINE void add_node(Lanczos *s, big order, double cosine, double share) {
+    vec inverse[MOST_STEPS + 1], below = ZERO;
+    for (big i = order - 1; i >= 0; i--) {
+        const vec beside = cosine * s->beside[i];
+        inverse[i] = below = 1 / (1 - cosine + cosine * s->diagonal[i] - beside * beside * below);
+    }
+    vec value = share * inverse[0];
+    EACH(i, 0, order) {
+        s->weights[i] += value;
+        if (i + 1 < order) value *= cosine * s->beside[i] * inverse[i + 1];
+    }
+}
+
+/* Set the weights to the first column of T^−power. Returns 0 if T is too near to singular. */
+INLINE int find_weights(Lanczos *s, big order) {
+    EACH(i, 0, order) s->weights[i] = ZERO;
+    if (s->power == 1) {
+        add_node(s, order, 1, 1);
+        return 1;
+    }
+    int rule = 0;
+    while (!lies_within(s, order, s->reach[rule])) if (++rule == RULES) return 0;
+    const big nodes = (big)1 << rule;
+    if (!s->cosines[rule]) {
+        if (!(s->cosines[rule] = allocated(s, NULL, nodes * sizeof(double)))) return 0;
+        EACH(node, 0, nodes) s->cosines[rule][node] = (1 + cos(M_PI * (node + 0.5) / nodes)) / 2;
+    }
+    EACH(node, 0, nodes) add_node(s, order, s->cosines[rule][node], 1.0 / nodes);
+    return 1;
+}
+
+/* Scale each lane to length 1, and turn its squared length into its length. A lane that is not `open` becomes 0. */
+INLINE void normalise(vec *v, big size, const int *open, vec *length) {
+    vec factor;
+    EACH(j, 0, LANES) (*length)[j] = open[j] ? sqrt((*length)[j]) : 0;
+    EACH(j, 0, LANES) factor[j] = (*length)[j] > 1e-150 ? 1 / (*length)[j] : 0;
+    EACH(i, 0, size) v[i] *= factor;
+}
+
+/* Take steps from basis[0], whose lanes have length 1. Returns the order of T, or 0 if the cluster does not settle.
+ *
+ * A lane ends when the residual of conjugate gradients is small, since no lower power converges more slowly. Its last
+ * vector comes free, and is given a pivot of 1, as if it had next to no leverage. */
+INLINE big take_steps(const Blocks *b, Lanczos *s) {
+    int open[LANES] = {1, 1, 1, 1};
+    vec residual = ZERO + 1, pivot = ZERO + 1, margin = ZERO + 1, before = ZERO, doubt;
+    EACH(step, 0, MOST_STEPS) {
+        vec *next = s->basis[step + 1] = allocated(s, s->basis[step + 1], s->longest * sizeof(vec));
+        if (!next) return 0;
+        const vec *now = s->basis[step], *last = s->basis[step ? step - 1 : 0];
+        vec leverage = ZERO, length = ZERO;
+        block_times(b, now, next, &doubt);
+        EACH(i, 0, b->size) leverage += next[i] * now[i];
+        EACH(j, 0, LANES) leverage[j] = open[j] ? leverage[j] : -before[j] * before[j] / pivot[j];
+        EACH(i, 0, b->size) {
+            next[i] -= leverage * now[i] + before * last[i];
+            length += next[i] * next[i];
+        }
+        normalise(next, b->size, open, &length);
+        s->diagonal[step] = 1 - leverage, s->beside[step] = length;
+        pivot = 1 - leverage - before * before / pivot;
+        margin = 1 - s->least - leverage - before * before / margin;
+        residual *= length / pivot;
+        before = length;
+        int any_open = 0;
+        EACH(j, 0, LANES) {
+            if (open[j] && !(margin[j] > 0)) return 0;
+            any_open |= open[j] = residual[j] > s->tolerance;
+        }
+        if (any_open) continue;
+        s->diagonal[step + 1] = 1 + length * length / pivot, s->beside[step + 1] = ZERO;
+        return step + 2;
+    }
+    return 0;
+}
+
+typedef struct {
+    Array bounds, v, out, doubt;
+    int32_t *unsettled;
+} Vectors;
+
+/* Adjust up to four vectors from the one at `start`, in the cluster in hand. Returns whether they settled.
+ * A power of 0 asks for the product with H_gg itself. */
+INLINE int adjust_lanes(const Blocks *b, Lanczos *s, const Vectors *all, big start, big cluster) {
+    static const int EVERY[LANES] = {1, 1, 1, 1};
+    const big lanes = all->v.rows - start < LANES ? all->v.rows - start : LANES;
+    const double *v[LANES];
+    vec *first = s->basis[0], *total = first, length = ZERO, doubt = ZERO;
+    EACH(j, 0, LANES) v[j] = ROW(double, all->v, start + (j < lanes ? j : 0)) + b->first;
+    EACH(i, 0, b->size) {
+        first[i] = (vec){v[0][i], v[1][i], v[2][i], v[3][i]};
+        length += first[i] * first[i];
+    }
+    if (s->power) {
+        normalise(first, b->size, EVERY, &length);
+        const big order = take_steps(b, s);
+        if (!order || !find_weights(s, order)) return 0;
+        EACH(step, 0, order) s->weights[step] *= length;
+        EACH(i, 0, b->size) first[i] = first[i] * s->weights[0] + s->basis[1][i] * s->weights[1];
+        EACH(step, 2, order) EACH(i, 0, b->size) first[i] += s->basis[step][i] * s->weights[step];
+    } else {
+        block_times(b, first, total = s->basis[1], &doubt);
+    }
+    EACH(j, 0, lanes) {
+        double *out = ROW(double, all->out, start + j) + b->first;
+        EACH(i, 0, b->size) out[i] = total[i][j];
+        if (all->doubt.data) ROW(double, all->doubt, start + j)[cluster] = doubt[j];
+    }
+    return 1;
+}
+
+INLINE void adjust_clusters(Blocks *b, Lanczos *s, const Vectors *all) {
+    const int64_t *bounds = ROW(int64_t, all->bounds, 0);
+    EACH(cluster, 0, all->bounds.size - 1) {
+        b->first = bounds[cluster], b->size = bounds[cluster + 1] - b->first;
+        if (b->has_effects) enter_cluster(b);
+        for (big start = 0; start < all->v.rows && !all->unsettled[cluster]; start += LANES)
+            all->unsettled[cluster] = !adjust_lanes(b, s, all, start, cluster);
+        if (b->has_effects) leave_cluster(b);
+    }
+}
+
+WIDE static void adjust_any(Blocks *b, Lanczos *s, const Vectors *all) {
+    EACH(step, 0, 2) s->basis[step] = allocated(s, NULL, (s->longest + 1) * sizeof(vec));
+    EACH(rule, 0, RULES) {
+        const double ratio = pow(fmax(s->tolerance / 100, 1e-16), 0.5 / (1 << rule));
+        s->reach[rule] = pow((1 - ratio) / (1 + ratio), 2);
+    }
+    if (!s->lacks_memory) adjust_clusters(b, s, all);
+    EACH(step, 0, MOST_STEPS + 2) free(s->basis[step]);
+    EACH(rule, 0, RULES) free(s->cosines[rule]);
+}
+
+static int blocks_in_range(const Blocks *b, const Vectors *all) {
+    if (!b->has_effects) return 1;
+    const int same_clusters = b->rows.runs == all->bounds.size - 1 && b->rows.bounds == ROW(int64_t, all->bounds, 0);
+    return same_clusters && in_range(b->levels) && in_range(b->rows) && !outside(b->run, all->v.size, b->levels.runs);
+}
+
+static PyObject *block_powers(PyObject *module, PyObject *arguments) {
+    PyObject *a[7];
+    Blocks b = {0};
+    Lanczos s = {0};
+    Vectors all;
+    if (!PyArg_ParseTuple(arguments, "OOnOOdddOOO", a, a + 1, &b.shift, a + 2, a + 3, &s.power, &s.tolerance, &s.least, a + 4, a + 5, a + 6))
+        return NULL;
+    Call call = {0};
+    all.bounds = take(&call, a[0], 'q', 1, -1, 0);
+    all.v = take(&call, a[3], 'd', -1, -1, 0);
+    b.features = take(&call, a[1], 'd', -1, all.v.size, 0);
+    take_effects(&call, a[2], all.v.size, &b);
+    all.out = take(&call, a[4], 'D', all.v.rows, all.v.size, 0);
+    all.doubt = take(&call, a[5], 'D', all.v.rows, all.bounds.size - 1, 1);
+    all.unsettled = table(&call, a[6], 'I', 1, all.bounds.size - 1, 0);
+    call.failed = call.failed || b.shift < 0 || b.shift > b.features.rows || (s.longest = longest_run(all.bounds, all.v.size)) < 0;
+    RUN(call, blocks_in_range(&b, &all), adjust_any(&b, &s, &all))
+    if (s.lacks_memory) call.failed = PyErr_NoMemory() == NULL;
+    return finish(&call, 0);
+}

@@ -1,1 +1,0 @@
-"""Variances for rows that are dependent within clusters."""

@@ -1,0 +1,105 @@
+"""What is asked of a route to the leverages, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+from leastwise.arrays import Floats
+from leastwise.variance.clustering import Clusters
+from leastwise.variance.covariance import Contrasts
+from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.scores import Scores
+
+EXACT_ROWS, EXACT_TERMS = 10_000, 50  # up to which degrees of freedom are exact
+# In a larger sample, a group with less than this share of a contrast's variance is left out of the pairs between
+# groups. All such pairs add at most twice this times the mean of h / (1 − h) to 1 / df, and a critical value moves by
+# 0.1% when that sum moves by 0.0008.
+LIGHT_SHARE = 2.5e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """A correction for leverage that is wanted for one fit."""
+
+    scores: Scores
+    clusters: Clusters | None
+    power: float
+    is_sampled: bool = False  # whether the working model is that of sampling weights
+    with_df: bool = False  # whether degrees of freedom will be asked for
+    is_calibrated: bool = False  # whether the variance will be divided by its mean under the working model
+    pools: bool = False  # whether the pooled variance may stand in for a row of leverage 1
+    searches_above: float = 0.0  # the share of some direction of Q below which a cluster is passed over altogether
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the sample is so small that no shortcut may be taken."""
+        return self.scores.sample.census.rows <= EXACT_ROWS
+
+    @property
+    def needs_mean(self) -> bool:
+        """Whether the estimate's mean under the working model is wanted, and may differ from I."""
+        return self.is_calibrated or (self.is_sampled and self.with_df)
+
+    @property
+    def floor(self) -> float:
+        """The share of a contrast's variance that a group must pass to count in the pairs between groups."""
+        return 0.0 if self.is_small else LIGHT_SHARE
+
+
+class Test(Enum):
+    """A use of some contrasts, each of which has its own sum over pairs of groups."""
+
+    SINGLE = "Σ Γ_gh², for each contrast by itself"
+    HOTELLING = "½ Σ tr(Γ_gh²) + tr(Γ_gh)², for all together"  # Pustejovsky and Tipton (2018)
+    SHRUNK = "Σ ‖Γ_gh‖², for all together"
+
+
+class Bounds(NamedTuple):
+    """What is known of some sums over pairs. The two bounds are equal where a sum itself is known."""
+
+    least: Floats
+    most: Floats
+    is_sure: bool = True  # False if `most` is only a guide to the size of the sum
+
+    def scaled(self, factors: Floats) -> "Bounds":
+        """Return the bounds of the sums times these factors."""
+        return Bounds(self.least * factors, self.most * factors, self.is_sure)
+
+
+class Answer(NamedTuple):
+    """Sums that came with the first pass. A set of contrasts stands as the route whitened it."""
+
+    contrasts: Floats
+    test: Test
+    sums: Bounds | JointSums
+
+
+class FirstPass(NamedTuple):
+    """All that a covariance takes from a route."""
+
+    meat: Floats
+    mean: Floats | None  # of the meat under the working model, if that was wanted
+    blind: Floats | None  # directions that the residuals cannot see
+    hidden: Floats | None  # the variance of θ in those directions, under the working model
+    lone: list[int]  # the groups that hide them: clusters' codes, or rows' positions
+    groups: int
+    effective_groups: Floats  # for each single contrast that was asked (Carter, Schnepel and Steigerwald 2017)
+    answers: Sequence[Answer] = ()
+    is_approximate: bool = False  # whether the leverages are
+
+
+class Route(Protocol):
+    """A way to the sums over groups. But for the first pass, it takes contrasts whose variance estimate has mean I."""
+
+    def first_pass(self, asked: Contrasts) -> FirstPass:
+        """Return the meat, and whatever is cheap to find with it about the contrasts that were asked."""
+
+    def bounds(self, contrasts: Floats, test: Test) -> Bounds:
+        """Return bounds on the sums over pairs. In a small sample they are the sums themselves."""
+
+    def exact(self, contrasts: Floats, test: Test) -> Floats | None:
+        """Return the sums over pairs, or None if they would take too long."""
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        """Return the shrunk F's sums, with bounds on the one over pairs."""

@@ -1,0 +1,1 @@
+"""The route for independent rows with no absorbed effects, where the kernels sum one block after another."""
