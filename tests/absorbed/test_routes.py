@@ -37,7 +37,7 @@ METHODS = {
     "dense blocks, by moments": [*dense_blocks(True), (pair_sums, "prefers_pairs", lambda *_: False)],
     "the kernel, by pairs": [*dense_blocks(False), (pair_sums, "prefers_pairs", lambda *_: True)],
     "sparse dense blocks, pair by pair": [*dense_blocks(True), NO_KERNEL, (pair_sums, "_CANCELLING", 0)],
-    "NumPy's Lanczos, sparse features": [*dense_blocks(False), NO_KERNEL, (cluster_pairs, "_DENSE_SHARE", 2)],
+    "NumPy's Lanczos, sparse features": [*dense_blocks(False), NO_KERNEL, (cluster_pairs, "_SPARSE_PAIR", 0)],
 }
 CLUSTERS = {"rows": None, "units": "a", "connected sets": "region", "across both": "other"}
 WEIGHTS = {

@@ -88,7 +88,8 @@ class _Sums(NamedTuple):
 
 def _pilot(block: Block) -> tuple[Floats, Floats, Flags]:
     values = np.array([column[:PILOT_ROWS] for column in block.columns])
-    shift = np.partition(values, middle := values.shape[1] // 2)[:, middle]
+    some = values[:, :: 1 + 2 * (values.shape[1] // 512)]  # A few hundred give a median that is near enough.
+    shift = np.partition(some, middle := some.shape[1] // 2)[:, middle]
     largest = np.abs(values - shift[:, None]).max(axis=1)
     units = np.where((largest > 1e30) | (largest < 1e-30), 1 / power_of_two(largest), 1.0)
     return shift, units, (values == np.floor(values)).all(axis=1)

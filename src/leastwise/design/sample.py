@@ -20,7 +20,7 @@ from leastwise.sources.table import Table
 BLOCK_VALUES = 1 << 21
 FEWEST_ROWS, MOST_ROWS = 1 << 10, 1 << 18
 PILOT_ROWS = 1 << 12
-KEPT_VALUES = 1 << 23
+KEPT_VALUES = 1 << 24
 _COPIED_ROWS = 1 << 15
 _KEPT_WIDTH = 32  # so that most auxiliary regressions take blocks of the same length
 
@@ -42,6 +42,21 @@ class _Memory:
     whole: Any = None  # the only block of a small sample
     is_kept: bool = False
     totals: dict[Hashable, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class _Remembered:
+    """A change to blocks that is made only once to the only block of a small sample."""
+
+    change: Callable[[Block], Block]
+    memory: _Memory
+    changed: Block | None = None
+
+    def __call__(self, block: Block) -> Block:
+        if block is not self.memory.whole:
+            return self.change(block)
+        self.changed = self.changed or self.change(block)
+        return self.changed
 
 
 @dataclass(frozen=True)
@@ -142,6 +157,8 @@ class Sample(Passes[Block]):
         """The same rows with each block changed, for an auxiliary regression or new weights."""
         before = self.change
         both = (lambda block: change(before(block))) if before else change
+        if self.executor.local and not self.table.borrowed:
+            both = _Remembered(both, self.memory)
         width = max(width, self.width)
         return Sample(self.table, self.executor, self.build, width, both, self.memory, clock=self.clock)
 

@@ -1,5 +1,6 @@
 """Two-stage least squares, from orthonormal bases of the regressors and of the instruments."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -18,6 +19,11 @@ from leastwise.notes import note
 from leastwise.variance.scores import Scores
 
 _UNIDENTIFIED = 1e-9  # the smallest canonical correlation that is not rounding error
+
+
+def combined(columns: Sequence[Floats], weights: Floats) -> Floats:
+    """Return a combination of the columns for each column of weights, with no copy of them."""
+    return kernels.transform(Linear(columns, np.zeros(len(columns)), weights, None))
 
 
 def _refuse_endogenous_controls(design: Design) -> None:
@@ -96,8 +102,7 @@ def _iv(problem: Problem) -> Estimation:
     )
 
     def with_residual(block: Block) -> Block:
-        e: Floats = residual @ np.array(block.columns[width:])
-        return replace(block, columns=[*block.columns[:-1], e])
+        return replace(block, columns=[*block.columns[:-1], *combined(block.columns[width:], residual[:, None])])
 
     sample = stacked.derive(with_residual)
     scores = Scores(

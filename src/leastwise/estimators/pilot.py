@@ -29,16 +29,18 @@ def typical(intercept: bool, block: Block) -> tuple[Floats, Floats, Floats | Non
         if intercept:
             # A round number near the mean comes off whole numbers exactly. A constant column is left at zero.
             steps = values - values[:, :1]
-            mean, spread = values[:, 0] + steps.sum(axis=1) / steps.shape[1], np.abs(steps).sum(axis=1) / steps.shape[1]
+            mean = values[:, 0] + steps.sum(axis=1) / steps.shape[1]
+            spread = np.abs(steps, out=steps).sum(axis=1) / steps.shape[1]
             grain = power_of_two(spread / 64)
             shift[1:] = np.where(spread > 0, np.rint(mean / grain) * grain, mean)[1:]
             values -= shift[:, None]
         if (scale := block.root_mass) is not None:
             values *= scale[:PILOT_ROWS]
-        units = units_for(np.abs(values).max(axis=1))
+        units = units_for(np.maximum(values.max(axis=1), -values.min(axis=1)))
         if block.rows.size < 4 * len(values) or (block.rows.size < PILOT_ROWS and block.rows.kept is None):
             return shift, units, None
-        values *= units[:, None]
+        if (units != 1).any():
+            values *= units[:, None]
         return shift, units, values @ values.T
 
 

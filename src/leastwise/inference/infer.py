@@ -59,8 +59,11 @@ def infer(
             working = replace(vcov, persistence=model.covariance.persistence)
             with sample.kept() as held:
                 own = replace(stages, sample=held)
-                form = reduced_form(own, working) if guarded and estimates.ss_residual else None
-                return Instrumented(assess(estimates, own, vcov, level, form), form and form[0])
+                # With one endogenous regressor it also spares the robust tests three regressions.
+                spares_passes = variance.robust and not variance.serial and len(stages.endogenous) == 1
+                form = reduced_form(own, working) if (guarded or spares_passes) and estimates.ss_residual else None
+                instruments = assess(estimates, own, vcov, level, form, guarded and form is not None)
+                return Instrumented(instruments, form[0] if form and guarded else None)
 
         return _settled(replace(model, instrumented=tests), sample)
 

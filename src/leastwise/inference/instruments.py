@@ -13,6 +13,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.errors import listed, quoted
 from leastwise.estimators.estimates import Estimates, Stages
+from leastwise.estimators.iv import combined
 from leastwise.inference.auxiliary import Addition, added_columns
 from leastwise.kernels.linear import Linear
 from leastwise.model.reduced_form import ReducedForm
@@ -35,7 +36,7 @@ def _on_instruments(stages: Stages, name: str, vcov: Vcov, outcome: Floats) -> A
     width = len(stages.projection)
 
     def columns(block: Block) -> Block:
-        return replace(block, columns=[*block.columns[:width], outcome @ np.array(block.columns[width:])])
+        return replace(block, columns=[*block.columns[:width], *combined(block.columns[width:], outcome[:, None])])
 
     return added_columns(name, stages.sample.derive(columns), stages.exogenous, vcov, stages.effects)
 
@@ -96,7 +97,7 @@ def _wu_hausman(estimates: Estimates, stages: Stages, vcov: Vcov) -> JointTest:
         return JointTest(name, np.nan, q, np.nan, np.nan, vcov.name, notes=(why,))
 
     def columns(block: Block) -> Block:
-        added = residuals.T @ np.array(block.columns[:-1])
+        added = combined(block.columns[:-1], residuals)
         return replace(block, columns=[*block.columns[width:-1], *added, block.columns[-1]])
 
     return added_columns(name, stages.sample.derive(columns), k, vcov, stages.effects).test
@@ -230,14 +231,15 @@ def assess(
     stages: Stages,
     vcov: Vcov,
     level: float,
-    guarded: tuple[ReducedForm, Covariance] | None = None,
+    reduced: tuple[ReducedForm, Covariance] | None = None,
+    guarded: bool = False,
 ) -> Instruments:
-    """`guarded` is the reduced form, where the fit's own intervals hold under weak instruments."""
+    """Return the tests of the instruments. `guarded` says that the fit's own intervals hold under weak ones."""
     regress: _Regress = partial(_on_instruments, stages)
-    if guarded and len(stages.endogenous) == 1 and not vcov.variance.serial and guarded[1].blind is None:
-        form, regressor = guarded[0], _partialled(stages, *stages.endogenous.values())
+    if reduced and len(stages.endogenous) == 1 and not vcov.variance.serial and reduced[1].blind is None:
+        form, regressor = reduced[0], _partialled(stages, *stages.endogenous.values())
         if form.estimable and np.linalg.eigvalsh(form.totals - form.slopes.T @ form.slopes)[0] > 1e-6:
-            regress = partial(_from_reduced_form, *guarded, regressor)
+            regress = partial(_from_reduced_form, *reduced, regressor)
     first_stage, robust_set = {}, None
     for name, position in stages.endogenous.items():
         title = f"the first stage of {name}"

@@ -24,7 +24,7 @@ def in_use() -> str:
 
 
 def _narrow(rows: Linear) -> bool:
-    return bool(max(rows.matrix.shape) <= fused_width)
+    return bool(rows.matrix.size and max(rows.matrix.shape) <= fused_width)
 
 
 def _operands(rows: Linear) -> tuple[Sequence[Floats], Floats, Floats, Floats | None]:

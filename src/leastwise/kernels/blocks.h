@@ -53,6 +53,10 @@ INLINE void enter_cluster(Blocks *b) {
     }
     EACH(t, 0, others) met->column[dense + t] = met->spare[t];
     met->dense = dense, met->count = dense + others;
+    if (!b->set && 4 * dense > met->border) { /* In order, the columns are quicker to read from the metric. */
+        big place = 0;
+        for (int32_t column = 0; place < dense; column++) met->column[place] = column, place += met->seen[column];
+    }
     if (!b->set) return;
     EACH(t, 0, dense) b->sorted[t] = (int64_t)b->set[met->column[t]] * ((int64_t)1 << 32) + met->column[t];
     qsort(b->sorted, dense, sizeof(int64_t), by_value);
@@ -102,10 +106,12 @@ INLINE void add_metric_times(const Blocks *b, Metric metric, const vec *v, doubl
         for (high = b->set ? low : dense; high < dense && b->set[column[high]] == b->set[column[low]];) high++;
         for (big t = low; t < high; t += 4) { /* Four rows share each load. Past the last, one is taken again. */
             const double *row[4];
-            vec sum[4] = {{0}};
+            vec sum[8] = {{0}};
             EACH(r, 0, 4) row[r] = metric.inverse + column[t + r < high ? t + r : t] * border;
-            EACH(u, low, high) EACH(r, 0, 4) sum[r] += row[r][column[u]] * v[column[u]];
-            EACH(r, 0, 4) if (t + r < high) out[column[t + r]] += sign * sum[r];
+            big u = low;
+            for (; u + 2 <= high; u += 2) EACH(r, 0, 8) sum[r] += row[r % 4][column[u + r / 4]] * v[column[u + r / 4]];
+            if (u < high) EACH(r, 0, 4) sum[r] += row[r][column[u]] * v[column[u]];
+            EACH(r, 0, 4) if (t + r < high) out[column[t + r]] += sign * (sum[r] + sum[r + 4]);
         }
     }
     EACH(t, dense, b->met.count) out[column[t]] += sign * metric.beyond[column[t] - border] * v[column[t]];
@@ -179,10 +185,10 @@ INLINE void add_effects_times(Cells shape, const Blocks *b, const vec *v, vec *o
     if (weighted) spread_rows(shape, b, b->on_a[1], b->solved[1], -1, out);
 }
 
-/* Add the part of H v that comes from `count` features, which is at most 4, starting at `start`. */
+/* Add the part of H v that comes from `count` features, which is at most 8, starting at `start`. */
 INLINE void add_features_times(const Blocks *b, big start, const int count, const vec *v, vec *out) {
-    const double *own[4], *partner[4];
-    vec along[4] = {{0}};
+    const double *own[8], *partner[8];
+    vec along[8] = {{0}};
     EACH(r, 0, count) {
         const big other = start + r + b->shift;
         own[r] = ROW(double, b->features, start + r) + b->first;
@@ -206,8 +212,9 @@ WIDE static void block_times(const Blocks *b, const vec *v, vec *out, vec *doubt
         AS(2, 0, add_effects_times(cells, b, v, out, doubt))
         add_effects_times(cells, b, v, out, doubt);
     }
-    for (; start + 4 <= b->features.rows; start += 4) add_features_times(b, start, 4, v, out);
-    for (; start + 2 <= b->features.rows; start += 2) add_features_times(b, start, 2, v, out);
+    for (; start + 8 <= b->features.rows; start += 8) add_features_times(b, start, 8, v, out);
+    if (start + 4 <= b->features.rows) add_features_times(b, start, 4, v, out), start += 4;
+    if (start + 2 <= b->features.rows) add_features_times(b, start, 2, v, out), start += 2;
     if (start < b->features.rows) add_features_times(b, start, 1, v, out);
 }
 

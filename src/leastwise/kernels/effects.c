@@ -13,7 +13,8 @@
 
 enum { LANES = 4, MAX_PARTS = 16, MOST_HELD = 3 * MAX_PARTS + 8, AHEAD = 32, CACHED = 1 << 13 };
 
-typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef int64_t mask __attribute__((vector_size(8 * LANES))); /* what comparing two vectors gives */
 typedef Py_ssize_t big;
 static const vec ZERO;
 
@@ -22,7 +23,11 @@ static const vec ZERO;
 #define PREFETCH(pointer, bytes) __builtin_prefetch((const void *)((uintptr_t)(pointer) + (bytes)))
 #define INLINE static inline __attribute__((always_inline))
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
+#if __GNUC__ >= 12 /* It can then ask for fused multiplication too. */
+#define WIDE __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
 #define WIDE __attribute__((target_clones("avx2", "default")))
+#endif
 #else
 #define WIDE
 #endif

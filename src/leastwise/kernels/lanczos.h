@@ -5,6 +5,10 @@
  * 2 ((1 − √λ) / (1 + √λ))^2N at an eigenvalue λ or 1 / λ (Hale, Higham and Trefethen 2008). */
 
 enum { MOST_STEPS = 120, RULES = 12 }; /* Rule r has 2^r nodes. */
+static const double SLIGHT = 0.01;     /* the leverage up to which the plain binomial series is the quicker */
+
+#define ANY(flags) ({ const mask any = (flags); (any[0] | any[1] | any[2] | any[3]) != 0; })
+#define WHERE(flags, values) ((vec)((flags) & (mask)(values))) /* and 0 elsewhere */
 
 typedef struct {
     double power, tolerance, least; /* A cluster with an eigenvalue below `least` is left unsettled. */
@@ -13,6 +17,7 @@ typedef struct {
     vec diagonal[MOST_STEPS + 1], beside[MOST_STEPS + 1], weights[MOST_STEPS + 1];
     double reach[RULES];            /* the least eigenvalue at which each rule is accurate */
     double *cosines[RULES];         /* squared, at the nodes */
+    int leverage_is_slight;         /* in the last cluster, so that the series is worth a try in the next */
     int lacks_memory;
 } Lanczos;
 
@@ -25,7 +30,7 @@ static void *allocated(Lanczos *s, void *memory, size_t bytes) {
 INLINE int lies_within(const Lanczos *s, big order, double low) {
     vec below = s->diagonal[0] - low, above = 1 / low - s->diagonal[0];
     EACH(i, 0, order) {
-        EACH(j, 0, LANES) if (!(below[j] > 0 && above[j] > 0)) return 0;
+        if (ANY(~((below > 0) & (above > 0)))) return 0;
         if (i + 1 == order) break;
         const vec square = s->beside[i] * s->beside[i];
         below = s->diagonal[i + 1] - low - square / below;
@@ -66,12 +71,35 @@ INLINE int find_weights(Lanczos *s, big order) {
     return 1;
 }
 
-/* Scale each lane to length 1, and turn its squared length into its length. A lane that is not `open` becomes 0. */
-INLINE void normalise(vec *v, big size, const int *open, vec *length) {
-    vec factor;
-    EACH(j, 0, LANES) (*length)[j] = open[j] ? sqrt((*length)[j]) : 0;
-    EACH(j, 0, LANES) factor[j] = (*length)[j] > 1e-150 ? 1 / (*length)[j] : 0;
+/* Where the squared residuals are not yet small. The error is about the residual times the last step's gain, which is
+ * not trusted past a millionth, since a direction of high leverage may still lie hidden in the residual. */
+#define IS_OPEN(s, residual, gain) ((residual) * ((gain) + 1e-12) > (s)->tolerance * (s)->tolerance)
+
+/* Sum the binomial series from basis[0] into basis[1]. Returns 0 as soon as its terms fall too slowly. */
+INLINE int by_series(const Blocks *b, Lanczos *s, const vec *squares) {
+    vec *total = s->basis[1], *term = s->basis[0], before = *squares + 1e-300, doubt;
+    const vec *earlier = term, per_length = 1 / before;
+    double coefficient = 1;
+    for (int order = 1;; order++) {
+        vec *next = s->basis[2 + order % 2], length = ZERO;
+        block_times(b, term, next, &doubt);
+        coefficient *= (s->power + order - 1) / order;
+        EACH(i, 0, b->size) total[i] = earlier[i] + coefficient * next[i], length += next[i] * next[i];
+        const vec gain = length / before;
+        const mask is_open = IS_OPEN(s, length * per_length, gain);
+        if (!ANY(is_open)) return 1;
+        if (ANY(is_open & (gain > SLIGHT * SLIGHT))) return 0;
+        earlier = total, term = next, before = length + 1e-300;
+    }
+}
+
+/* Scale each lane to length 1, and turn its squared length into its length. */
+INLINE void normalise(vec *v, big size, vec *length) {
+    vec root = *length;
+    EACH(j, 0, LANES) root[j] = sqrt(root[j]);
+    const vec factor = WHERE(root > 1e-150, 1 / (root + 1e-300));
     EACH(i, 0, size) v[i] *= factor;
+    *length = root;
 }
 
 /* Take steps from basis[0], whose lanes have length 1. Returns the order of T, or 0 if the cluster does not settle.
@@ -79,36 +107,50 @@ INLINE void normalise(vec *v, big size, const int *open, vec *length) {
  * A lane ends when the residual of conjugate gradients is small, since no lower power converges more slowly. Its last
  * vector comes free, and is given a pivot of 1, as if it had next to no leverage. */
 INLINE big take_steps(const Blocks *b, Lanczos *s) {
-    int open[LANES] = {1, 1, 1, 1};
+    mask is_open = ZERO == ZERO;
     vec residual = ZERO + 1, pivot = ZERO + 1, margin = ZERO + 1, before = ZERO, doubt;
     EACH(step, 0, MOST_STEPS) {
         vec *next = s->basis[step + 1] = allocated(s, s->basis[step + 1], s->longest * sizeof(vec));
         if (!next) return 0;
-        const vec *now = s->basis[step], *last = s->basis[step ? step - 1 : 0];
+        const vec *now = s->basis[step], *last = s->basis[step ? step - 1 : 0], carried = before * before / pivot;
         vec leverage = ZERO, length = ZERO;
         block_times(b, now, next, &doubt);
         EACH(i, 0, b->size) leverage += next[i] * now[i];
-        EACH(j, 0, LANES) leverage[j] = open[j] ? leverage[j] : -before[j] * before[j] / pivot[j];
+        leverage = WHERE(is_open, leverage) - WHERE(~is_open, carried);
         EACH(i, 0, b->size) {
             next[i] -= leverage * now[i] + before * last[i];
             length += next[i] * next[i];
         }
-        normalise(next, b->size, open, &length);
+        length = WHERE(is_open, length);
+        normalise(next, b->size, &length);
         s->diagonal[step] = 1 - leverage, s->beside[step] = length;
-        pivot = 1 - leverage - before * before / pivot;
+        pivot = 1 - leverage - carried;
         margin = 1 - s->least - leverage - before * before / margin;
-        residual *= length / pivot;
+        if (ANY(is_open & ~(margin > 0))) return 0;
+        const vec gain = length * length / (pivot * pivot);
+        residual *= gain;
         before = length;
-        int any_open = 0;
-        EACH(j, 0, LANES) {
-            if (open[j] && !(margin[j] > 0)) return 0;
-            any_open |= open[j] = residual[j] > s->tolerance;
-        }
-        if (any_open) continue;
+        is_open = IS_OPEN(s, residual, gain);
+        if (ANY(is_open)) continue;
         s->diagonal[step + 1] = 1 + length * length / pivot, s->beside[step + 1] = ZERO;
         return step + 2;
     }
     return 0;
+}
+
+/* Take Lanczos's steps from basis[0], and leave the answer there. Returns whether they settled. */
+INLINE int by_lanczos(const Blocks *b, Lanczos *s, const vec *squares) {
+    vec *first = s->basis[0], length = *squares;
+    normalise(first, b->size, &length);
+    const big order = take_steps(b, s);
+    if (!order || !find_weights(s, order)) return 0;
+    EACH(step, 0, order) {
+        const vec weight = s->weights[step] * length, *own = s->basis[step];
+        if (step) EACH(i, 0, b->size) first[i] += own[i] * weight;
+        else EACH(i, 0, b->size) first[i] *= weight;
+    }
+    s->leverage_is_slight = !ANY(s->beside[order > 2] > SLIGHT / 2) && !ANY(s->diagonal[order > 2] < 1 - SLIGHT / 2);
+    return 1;
 }
 
 typedef struct {
@@ -119,24 +161,19 @@ typedef struct {
 /* Adjust up to four vectors from the one at `start`, in the cluster in hand. Returns whether they settled.
  * A power of 0 asks for the product with H_gg itself. */
 INLINE int adjust_lanes(const Blocks *b, Lanczos *s, const Vectors *all, big start, big cluster) {
-    static const int EVERY[LANES] = {1, 1, 1, 1};
     const big lanes = all->v.rows - start < LANES ? all->v.rows - start : LANES;
     const double *v[LANES];
-    vec *first = s->basis[0], *total = first, length = ZERO, doubt = ZERO;
+    vec *first = s->basis[0], *total = s->basis[1], squares = ZERO, doubt = ZERO;
     EACH(j, 0, LANES) v[j] = ROW(double, all->v, start + (j < lanes ? j : 0)) + b->first;
     EACH(i, 0, b->size) {
-        first[i] = (vec){v[0][i], v[1][i], v[2][i], v[3][i]};
-        length += first[i] * first[i];
+        const vec row = {v[0][i], v[1][i], v[2][i], v[3][i]};
+        first[i] = row, squares += row * row;
     }
-    if (s->power) {
-        normalise(first, b->size, EVERY, &length);
-        const big order = take_steps(b, s);
-        if (!order || !find_weights(s, order)) return 0;
-        EACH(step, 0, order) s->weights[step] *= length;
-        EACH(i, 0, b->size) first[i] = first[i] * s->weights[0] + s->basis[1][i] * s->weights[1];
-        EACH(step, 2, order) EACH(i, 0, b->size) first[i] += s->basis[step][i] * s->weights[step];
-    } else {
-        block_times(b, first, total = s->basis[1], &doubt);
+    if (!s->power) {
+        block_times(b, first, total, &doubt);
+    } else if (!s->leverage_is_slight || !by_series(b, s, &squares)) {
+        if (!by_lanczos(b, s, &squares)) return 0;
+        total = first;
     }
     EACH(j, 0, lanes) {
         double *out = ROW(double, all->out, start + j) + b->first;
@@ -158,9 +195,9 @@ INLINE void adjust_clusters(Blocks *b, Lanczos *s, const Vectors *all) {
 }
 
 WIDE static void adjust_any(Blocks *b, Lanczos *s, const Vectors *all) {
-    EACH(step, 0, 2) s->basis[step] = allocated(s, NULL, (s->longest + 1) * sizeof(vec));
+    EACH(step, 0, 4) s->basis[step] = allocated(s, NULL, (s->longest + 1) * sizeof(vec));
     EACH(rule, 0, RULES) {
-        const double ratio = pow(fmax(s->tolerance / 100, 1e-16), 0.5 / (1 << rule));
+        const double ratio = pow(fmax(s->tolerance / 10, 1e-16), 0.5 / (1 << rule));
         s->reach[rule] = pow((1 - ratio) / (1 + ratio), 2);
     }
     if (!s->lacks_memory) adjust_clusters(b, s, all);
@@ -177,7 +214,7 @@ static int blocks_in_range(const Blocks *b, const Vectors *all) {
 static PyObject *block_powers(PyObject *module, PyObject *arguments) {
     PyObject *a[7];
     Blocks b = {0};
-    Lanczos s = {0};
+    Lanczos s = {.leverage_is_slight = 1};
     Vectors all;
     if (!PyArg_ParseTuple(arguments, "OOnOOdddOOO", a, a + 1, &b.shift, a + 2, a + 3, &s.power, &s.tolerance, &s.least, a + 4, a + 5, a + 6))
         return NULL;

@@ -27,7 +27,7 @@ def _blind_directions(
     scores: Scores, groups: Clusters | None, meat: Floats | None, is_suspected: bool
 ) -> tuple[Floats | None, Note]:
     """Return the blind directions of least squares, and the cause. Without groups, each row is one."""
-    is_singular = True
+    is_singular = False
     if meat is not None:
         # Scores have no part in a blind direction, so a meat of full rank rules one out. With effects, a blind
         # direction lies partly among them, and as a rule leaves the meat small but not singular.

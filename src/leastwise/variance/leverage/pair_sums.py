@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from leastwise import kernels
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import ordered_map
+from leastwise.kernels.linear import Linear
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.stacks import stacks_by_key
 
@@ -25,7 +27,8 @@ MOST_FLOPS = 3e11  # that a sum may take, which is a few seconds
 MOST_VALUES = 4e7  # of features, that may be held at once
 _IN_CACHE = 1 << 16  # values
 _BY_ELEMENT = 20  # the multiplications of a matrix product that take as long as one step on an array's element
-_WORTH_A_THREAD = 2e7  # multiplications
+_NARROW, _LONG = 48, 1000  # features and points, for which the kernel is the quicker way to moments
+_WORTH_A_THREAD = 1e7  # multiplications
 _CANCELLING = 1e4  # how many times the whole sum a point's pair with itself may be, if it is to be subtracted
 
 
@@ -78,6 +81,8 @@ def _meet(left: Any, right: Any, is_paired: bool) -> Any:
 
 def _total(task: Callable[[int], Floats], starts: range, threads: int) -> list[Floats]:
     """Return a task's answer for each start, and show how far the work has come."""
+    if len(starts) == 1:
+        return [task(starts[0])]
     answers = []
     with progress("Degrees of freedom") as report:
         for answer in ordered_map(task, starts, threads):
@@ -116,11 +121,33 @@ def _moments(left: Floats, right: Floats, masses: Floats) -> Floats:
     return np.asarray(scaled.mT @ scaled)  # A product with its own transpose takes half the time.
 
 
+def _squared(moments: Floats, is_paired: bool) -> Floats:
+    """Return Σ m_i m_j a b over pairs, from the moments between the features behind a and those behind b."""
+    if not is_paired:
+        return np.einsum("...ij,...ij->...", moments, moments)
+    quarters = moments.reshape(*moments.shape[:-2], 2, moments.shape[-2] // 2, 2, -1)
+    return np.einsum("...aibj,...aibj->...", quarters, quarters[..., ::-1, :, ::-1, :])
+
+
+def _by_fused_moments(columns: Floats, masses: Floats, is_paired: bool, threads: int) -> Floats:
+    """Sum within one block whose few features stand as (set, feature, point), by the kernel."""
+    linears = [Linear.of(own) for own in columns]
+    roots = np.sqrt(masses)
+
+    def moments(test: int) -> Floats:
+        return kernels.gram(linears[test % len(linears)]._replace(scale=roots[test]))
+
+    return _squared(np.array(_total(moments, range(len(masses)), threads)), is_paired)
+
+
 def _by_moments(features: list[Floats], masses: Floats, is_paired: bool, threads: int) -> Floats:
     """Sum within blocks, given the same arrays as `_by_pairs`."""
     sets, blocks, size, width = features[0].shape
     points = max(_IN_CACHE // (blocks * width), 4 * width)
     step = max(_IN_CACHE // (blocks * min(size, points) * width), 1)
+    is_fused = len(features) == blocks == 1 and width <= min(_NARROW, kernels.fused_width) and size >= _LONG
+    if is_fused and masses.min() >= 0:
+        return _by_fused_moments(np.ascontiguousarray(features[0][:, 0].mT), masses[:, 0], is_paired, threads)
 
     def some_tests(start: int) -> Floats:
         tests = slice(start, start + step)
@@ -131,8 +158,7 @@ def _by_moments(features: list[Floats], masses: Floats, is_paired: bool, threads
             for band in (slice(first, first + points) for first in range(0, size, points)):
                 own = chosen[0][:, :, band]
                 moments += _moments(own, own if tier is chosen[0] else tier[:, :, band], masses[tests, :, band])
-            mirrored = np.roll(moments, (width // 2, tier.shape[3] // 2), (2, 3)) if is_paired else moments
-            total += np.einsum("tbij,tbij->t", moments, mirrored) * (1 if tier is chosen[0] else 2)
+            total += _squared(moments, is_paired).sum(axis=1) * (1 if tier is chosen[0] else 2)
         return total
 
     return np.concatenate(_total(some_tests, range(0, len(masses), step), threads))

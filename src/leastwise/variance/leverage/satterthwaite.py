@@ -11,7 +11,7 @@ from leastwise.variance.covariance import Freedom, close_enough, is_tight, white
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.leverage.route import Answer, Bounds, Route, Test
 
-# How far the first pass's whitening of a set of contrasts may be from the true one, for its sums or its bounds to serve.
+# How far the first pass's whitening of a set of contrasts may be from the true one, for its sums or bounds to serve.
 _SAME, _NEAR = 1e-7, 1e-3
 
 

@@ -22,7 +22,7 @@ class Stack(NamedTuple):
         """Return the values of an array that has a column for each row, as (group, value, row)."""
         stacked = columns.take(self.rows, axis=1)
         if self.is_real is not None:
-            stacked *= self.is_real
+            stacked.reshape(len(columns), self.rows.size)[:, np.flatnonzero(~self.is_real)] = 0.0
         return stacked.swapaxes(0, 1)
 
     def put(self, stacked: Floats, columns: Floats) -> None:
@@ -36,9 +36,11 @@ class Stack(NamedTuple):
 def stacks_of(bounds: Integers, width: int) -> Iterator[Stack]:
     """Yield stacks of the groups between these bounds. Each stays in the cache if a row has `width` values."""
     sizes = np.diff(bounds)
-    classes = np.ceil(2 * np.log2(sizes) + 0.5) if sizes.max() > 2 * sizes.mean() else np.zeros(len(sizes))
-    for size_class in np.unique(classes):
-        members = np.flatnonzero(classes == size_class)
+    by_size = [np.arange(len(sizes))]
+    if sizes.max() * len(sizes) > 1.5 * (bounds[-1] - bounds[0]):
+        classes = np.ceil(2 * np.log2(sizes) + 0.5)
+        by_size = [np.flatnonzero(classes == own) for own in np.unique(classes)]
+    for members in by_size:
         places = np.arange(sizes[members].max())
         step = max(_IN_CACHE // (len(places) * max(width, 1)), 1)
         for start in range(0, len(members), step):

@@ -16,10 +16,10 @@ from leastwise.variance.leverage.route import Correction
 
 LOST = 1e-10  # a share of a contrast's variance that is more than rounding error
 
-# Bounds on the relative error of Lanczos's method. The error itself is smaller again by about the leverage.
-_EXACT = 1e-11
+# The relative errors that an iteration aims at.
+_EXACT = 1e-12
 _FOR_DEGREES = 1e-9  # for loadings, which enter only the pairs between groups
-_APPROXIMATE = 1e-3  # for the same in a large sample, and for anything under a stand-in
+_APPROXIMATE = 3e-4  # for the same in a large sample, and for anything under a stand-in
 
 
 class Adjusted:
@@ -115,7 +115,7 @@ class AdjustedClusters(Adjusted):
         self._all_loadings: Floats | None = None
         tolerance = _EXACT
         self._tolerance = _FOR_DEGREES if correction.is_small else _APPROXIMATE
-        if self.blocks.has_stand_in:
+        if piece.effects and not piece.effects.hat.effects.exact:
             tolerance = self._tolerance = _APPROXIMATE
         request = Request(correction.power, tolerance)
         k, outcomes = len(visible), len(piece.residuals)

@@ -16,14 +16,16 @@ from leastwise.absorb.sorting import bounds_of
 from leastwise.arrays import Floats, Integers
 from leastwise.execution.threads import ordered_map
 from leastwise.kernels.sparse import dense_product
+from leastwise.variance.leverage.groups.cross_products import stand_ins
 from leastwise.variance.leverage.groups.effects_hat import EffectsHat
 from leastwise.variance.leverage.groups.own_blocks import OwnBlocks
+from leastwise.variance.leverage.groups.pieces import Piece
 from leastwise.variance.leverage.pair_sums import MOST_FLOPS, MOST_VALUES, Points, Tier, between_groups, flops
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.stacks import renumbered, stacks_of
 
 _AT_ONCE = 1 << 19  # values of dense features, for the tests that are summed together
-_DENSE_SHARE = 0.03  # of their entries that sparse features must fill to be quicker as dense ones
+_SPARSE_PAIR = 400  # flops that take as long as one pair of points does with sparse features
 
 
 class _Cells(NamedTuple):
@@ -45,6 +47,21 @@ class ClusterFeatures(NamedTuple):
 
 def _cells(groups: Integers, columns: Integers, count: int, halves: Sequence[Floats]) -> _Cells:
     return _Cells(np.bincount(groups, minlength=count), columns, np.array([half.T for half in halves]))
+
+
+def fewest_loadings(piece: Piece, loadings: Floats, longest: int) -> Floats:
+    """Return loadings with the same P_g P_g′, which is all that the shrunk F's sum depends on.
+
+    A cluster needs no more of them than it has rows.
+    """
+    if 1.5 * longest > len(loadings):
+        return loadings
+    assert piece.bounds is not None
+    fewer = np.zeros((longest, loadings.shape[1]))
+    for stack in stacks_of(piece.bounds, len(loadings)):
+        own = stack.of(loadings)
+        stack.put(stand_ins(own.mT @ own), fewer[: own.shape[2]])
+    return fewer
 
 
 def cluster_features(blocks: OwnBlocks, loadings: Floats, shares: Floats) -> ClusterFeatures:
@@ -86,7 +103,9 @@ class _Choice(NamedTuple):
 
     def of(self, features: Any) -> Any:
         """Return the points' rows of a dense or sparse matrix, one set after another."""
-        chosen = features[self.rows.ravel()]
+        rows = self.rows.ravel()
+        is_run = self.other_rows is None and rows[-1] - rows[0] + 1 == len(rows)  # They rise, so that needs no copy.
+        chosen = features[rows[0] : rows[-1] + 1] if is_run else features[rows]
         if self.other_rows is None or self.signs is None:
             return chosen
         return chosen + features[self.other_rows.ravel()] * np.tile(self.signs, len(self.rows))[:, None]
@@ -112,6 +131,18 @@ class _AllClusters:
         firsts = sets[bounds_of(self.of_b.counts)[:-1]]
         return firsts if (sets == firsts.repeat(self.of_b.counts)).all() else None
 
+    def _folded(self, cells: _Cells) -> _Cells:
+        """Return the cells of A, with all connected sets sharing the first columns if the clusters lie within those."""
+        if self._sets is None:
+            return cells
+        columns, places = renumbered(cells.columns)
+        sets = np.empty(len(columns), self._sets.dtype)
+        sets[places] = self._sets.repeat(cells.counts)
+        order = np.argsort(sets, kind="stable")
+        within = np.empty(len(columns), np.int64)
+        within[order] = np.arange(len(columns)) - bounds_of(np.bincount(sets))[sets[order]]
+        return cells._replace(columns=within[places])
+
     @cached_property
     def _near(self) -> list[Any]:
         """The halves of B̃'s products up to the border."""
@@ -125,7 +156,7 @@ class _AllClusters:
         """The features that need no map, with only the columns that occur: A's, and B̃'s past the border."""
         hat, kinds = self.hat, []
         if hat and self.of_a:
-            kinds.append(_matrices(self.of_a, hat.effects.whitening[0].size))
+            kinds.append(_matrices(self._folded(self.of_a), hat.effects.whitening[0].size))
         if hat and self.of_b and len(beyond := hat.metric[1]):
             far = [half[:, -len(beyond) :] * np.sqrt(beyond) for half in _matrices(self.of_b, hat.width)]
             if self.is_paired:
@@ -137,11 +168,25 @@ class _AllClusters:
         used = renumbered(np.concatenate([half.indices for half in halves]))[0]
         return scipy.sparse.hstack([half[:, used] for half in halves], "csr")
 
-    @property
+    @cached_property
+    def _sparse_pair(self) -> float:
+        """The flops for one pair of points with sparse features, where two share a column now and then."""
+        points, columns = self._sparse.shape
+        return _SPARSE_PAIR * (1 + (self._sparse.nnz / points) ** 2 / columns / 4)
+
+    @cached_property
     def stays_sparse(self) -> bool:
         """Whether some features are too thin to be made dense."""
-        sparse = self._sparse
-        return sparse is not None and sparse.nnz < _DENSE_SHARE * sparse.shape[0] * sparse.shape[1]
+        if self._sparse is None or self._sets is not None:
+            return False
+        count, width = self.shares.shape[1], self._sparse.shape[1]
+        return bool(count**2 * self._sparse_pair < flops(count, width, 1, 1) + count * width * 100)
+
+    def work(self, sets: int, count: int) -> float:
+        """Return about the flops of a sum over so many sets of so many points."""
+        if self.stays_sparse:
+            return sets * count**2 * (2 * self.width + self._sparse_pair)
+        return flops(count, self.width, sets, sets)
 
     @cached_property
     def width(self) -> int:
@@ -170,18 +215,20 @@ class _AllClusters:
             parts = [kind[half] for half in range(halves) for kind in kinds]
             return Tier(keys, (parts[0] if len(parts) == 1 else np.hstack(parts)).reshape(sets, count, -1))
 
-        lower, top, sparse = [], [np.hsplit(choice.of(self.of_q), halves)], []
-        if self._near and self._sets is not None:
-            lower.append(tier(self._sets[choice.rows[0] % len(self._sets)], [self._of_b(choice)]))
-        elif self._near:
-            top.append(self._of_b(choice))
+        of_q = np.hsplit(choice.of(self.of_q), halves)
+        of_effects = [self._of_b(choice)] if self._near else []
+        sparse = []
         if self.stays_sparse:
             whole = choice.of(self._sparse).tocsr()
             sparse = [whole[start : start + count] for start in range(0, sets * count, count)]
         elif self._sparse is not None:
-            top.append(np.hsplit(choice.of(self._sparse).toarray(), halves))
+            of_effects.append(np.hsplit(choice.of(self._sparse).toarray(), halves))
+        if self._sets is None:
+            tiers = [tier(None, [of_q, *of_effects])]
+        else:
+            tiers = [tier(self._sets[choice.rows[0] % len(self._sets)], of_effects), tier(None, [of_q])]
         masses = np.ones((sets, count)) * (1.0 if choice.signs is None else choice.signs)
-        return Points([*lower, tier(None, top)], masses, self.is_paired, owners, sparse=sparse)
+        return Points(tiers, masses, self.is_paired, owners, sparse=sparse)
 
 
 def _choices(clusters: _AllClusters, test: Test, floor: float) -> Iterator[tuple[_Choice, Integers | None]]:
@@ -213,7 +260,7 @@ def _is_affordable(clusters: _AllClusters, choices: list[tuple[_Choice, Integers
         sets, count = choice.rows.shape
         if sets * count * width > MOST_VALUES:
             return False
-        work += sets * count**2 * (2 * width + 300) if clusters.stays_sparse else flops(count, width, sets, sets)
+        work += clusters.work(sets, count)
     return work <= MOST_FLOPS
 
 

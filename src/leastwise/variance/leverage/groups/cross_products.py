@@ -121,6 +121,7 @@ class CrossProducts:
         self._scores = correction.scores.least_squares
         self._codes = np.flatnonzero(self._clusters.sizes(correction.scores.sample))
         self.groups = len(self._codes)
+        self.longest = _width(correction)
         self.values = self.groups * _width(correction) ** 2
 
     @cached_property

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.execution.reduction import add
+from leastwise.kernels.linear import Linear
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.leverage.groups.pieces import Piece
 from leastwise.variance.leverage.route import Test
@@ -45,31 +47,32 @@ def _squared_blocks(piece: Piece, left: Floats, right: Floats) -> Floats:
     return total
 
 
-def own_sums(piece: Piece, seen: Floats, adjusted: Floats, power: float, test: Test) -> tuple[OwnSums, Floats]:
-    """Return a piece's sums, and the diagonal of each Λ as (contrast, group).
-
-    `seen` and `adjusted` are the loadings on the contrasts before and after the correction, as (contrast, row).
-    """
+def own_sums(piece: Piece, seen: Floats, adjusted: Floats, power: float, test: Test) -> OwnSums:
+    """Return a piece's sums, from its loadings on the contrasts before and after the correction, as (contrast, row)."""
     right = seen if power < 1 else adjusted
-    gammas = piece.sums(seen * right)
-    shares = lambdas = piece.sums(np.square(adjusted))
-    if test is not Test.SINGLE:
-        gammas = gammas.sum(axis=0, keepdims=True)
-        lambdas = lambdas.sum(axis=0, keepdims=True)
+    if test is Test.SINGLE:
+        gammas = piece.product_sums(seen, right)
+        lambdas = piece.product_sums(adjusted, adjusted)
+    else:  # These are their traces.
+        gammas = piece.sums(np.einsum("si,si->i", seen, right)[None])
+        lambdas = piece.sums(np.einsum("si,si->i", adjusted, adjusted)[None])
     counted = gammas if piece.copies is None else gammas * piece.copies
     squared_traces = np.vecdot(counted, gammas)
-    between = np.vecdot(counted, np.abs(lambdas - gammas))
+    lambdas -= gammas
+    between = np.vecdot(counted, np.abs(lambdas, out=lambdas))
     if test is Test.SINGLE or (test is Test.HOTELLING and piece.bounds is None):
-        return OwnSums(squared_traces, between, None), shares
+        return OwnSums(squared_traces, between, None)
     if test is Test.HOTELLING:
-        return OwnSums((squared_traces + _squared_blocks(piece, seen, right).trace()) / 2, between, None), shares
-    by_trace = seen * np.sqrt(counted[0].repeat(piece.sizes) if piece.bounds is not None else counted[0])
-    noise = by_trace @ by_trace.T
+        return OwnSums((squared_traces + _squared_blocks(piece, seen, right).trace()) / 2, between, None)
+    noise = _gram(seen, np.sqrt(counted[0] if piece.bounds is None else counted[0].repeat(piece.sizes)))
     squares = noise if piece.bounds is None else _squared_blocks(piece, seen, seen)
-    if piece.copies is not None:
-        seen, adjusted = (part * np.sqrt(piece.copies) for part in (seen, adjusted))
-    matrices = np.array([noise + squares, adjusted @ adjusted.T, seen @ seen.T])
-    return OwnSums(np.array([squares.trace()]), between, matrices), shares
+    scale = None if piece.copies is None else np.sqrt(piece.copies)
+    matrices = np.array([noise + squares, _gram(adjusted, scale), _gram(seen, scale)])
+    return OwnSums(np.array([squares.trace()]), between, matrices)
+
+
+def _gram(columns: Floats, scale: Floats | None) -> Floats:
+    return kernels.gram(Linear.of(columns, scale))
 
 
 def as_joint_sums(sums: OwnSums, least: float, most: float) -> JointSums:

@@ -7,13 +7,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from leastwise import kernels
 from leastwise.absorb.sorting import bounds_of, columns_of
 from leastwise.arrays import Floats, Integers
 from leastwise.execution.reduction import R
 from leastwise.kernels.cell_table import spread
+from leastwise.kernels.linear import Linear
 from leastwise.variance.leverage.groups.effects_hat import EffectsHat, LevelTable
 
 PIECE_VALUES = 1 << 17  # of features, so that what is computed from a piece stays in the cache
+_SHORT = 12  # rows in a cluster, up to which the kernel sums within clusters faster than NumPy
 
 
 class EffectRows(NamedTuple):
@@ -109,6 +112,15 @@ class Piece:
         """Return the sums within groups of an array that has a column for each row."""
         return values if self.bounds is None else np.add.reduceat(values, self.bounds[:-1], axis=-1)
 
+    def product_sums(self, left: Floats, right: Floats) -> Floats:
+        """Return the sums within groups of the products of two such arrays."""
+        width = len(left)
+        if self.bounds is None or right is not left or width < 4 or self.bounds[-1] > _SHORT * len(self.names):
+            return self.sums(left * right)
+        table = np.zeros((len(self.names), width))
+        kernels.scatter(Linear.of(left), table, self.groups, np.arange(width), np.arange(width))
+        return table.T
+
 
 class Source(Protocol):
     """Something that yields a fit's pieces, as often as it is asked."""
@@ -116,6 +128,10 @@ class Source(Protocol):
     @property
     def groups(self) -> int:
         """The number of groups."""
+
+    @property
+    def longest(self) -> int:
+        """The most rows that a cluster has in a piece."""
 
     @property
     def values(self) -> int:

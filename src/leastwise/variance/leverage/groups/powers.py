@@ -107,7 +107,7 @@ def _by_kernel(blocks: OwnBlocks, vectors: Floats, request: Request) -> tuple[Po
 
 def _by_kernel_on_what_is_seen(blocks: OwnBlocks, vectors: Floats, request: Request) -> tuple[Powers, Flags]:
     """Take the same steps once the null space is projected out, which is solving (I − H_gg) x = (I − H_gg) v."""
-    exactly = Request(1.0, min(request.tolerance, 1e-12))
+    exactly = Request(1.0, min(request.tolerance, 1e-13))
     (seen, _), is_unsolved = _by_kernel(blocks, vectors - blocks.times(vectors), exactly)
     seen[:, is_unsolved[blocks.piece.groups]] = 0.0
     powers, is_unsettled = _by_kernel(blocks, seen, request)

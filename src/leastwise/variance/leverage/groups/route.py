@@ -13,7 +13,7 @@ from leastwise.execution.threads import ordered_map
 from leastwise.variance.covariance import Contrasts, whitened
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.leverage.groups.adjusted import LOST, Adjusted, adjusted_piece
-from leastwise.variance.leverage.groups.cluster_pairs import between_clusters, cluster_features
+from leastwise.variance.leverage.groups.cluster_pairs import between_clusters, cluster_features, fewest_loadings
 from leastwise.variance.leverage.groups.own_sums import OwnSums, as_joint_sums, largest_share, own_sums
 from leastwise.variance.leverage.groups.pieces import Piece, Source
 from leastwise.variance.leverage.groups.row_pairs import between_rows, row_features
@@ -148,7 +148,8 @@ class GroupRoute:
             mean = (adjusted.seen if piece.copies is None else adjusted.seen * piece.copies) @ right.T
         shares = np.zeros((singles.shape[1], 0))
         if correction.clusters and singles.size:
-            shares = piece.sums(np.square(singles.T @ piece.loadings))
+            along = singles.T @ piece.loadings
+            shares = piece.product_sums(along, along)
         hidden, lone = adjusted.hidden()
         return _Totals(
             meat=scores @ scores.T,
@@ -183,9 +184,12 @@ class GroupRoute:
         """Return one piece's own sums, and on request the features of its groups that count."""
         correction, piece, contrasts = self._correction, adjusted.piece, question.contrasts
         loadings = adjusted.loadings(contrasts)
-        sums, shares = own_sums(piece, contrasts.T @ adjusted.seen, loadings, correction.power, question.test)
+        sums = own_sums(piece, contrasts.T @ adjusted.seen, loadings, correction.power, question.test)
         if not question.with_pairs:
             return sums, []
+        if question.test is Test.SHRUNK and piece.bounds is not None:
+            loadings = fewest_loadings(piece, loadings, self._source.longest)
+        shares = piece.product_sums(loadings, loadings)
         counted = shares if piece.copies is None else shares * piece.copies
         heavy = np.flatnonzero((counted > correction.floor).any(axis=0))
         if not len(heavy):

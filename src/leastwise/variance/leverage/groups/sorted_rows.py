@@ -1,5 +1,6 @@
 """Pieces that hold the fit's own rows, which are sorted only if they do not come grouped."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -106,13 +107,22 @@ class SortedRows:
             self.hat = EffectsHat(effects, correction.is_sampled, self._owners is not None)
 
     @cached_property
+    def _cluster_sizes(self) -> Integers:
+        """The number of rows with each cluster's code. A nested effect has counted them already."""
+        assert self._clusters
+        if self._owners is None or self.hat is None:
+            return self._clusters.sizes(self._scores.sample)
+        return np.bincount(self._owners, self.hat.effects.layout.groupings[0].sizes).astype(np.int64)
+
+    @cached_property
     def groups(self) -> int:
         """The number of groups."""
-        sample = self._scores.sample
-        if self._clusters is None:
-            return sample.census.rows
-        sizes = self._clusters.sizes(sample) if self._owners is None else np.bincount(self._owners)
-        return int(np.count_nonzero(sizes))
+        return int(np.count_nonzero(self._cluster_sizes)) if self._clusters else self._scores.sample.census.rows
+
+    @cached_property
+    def longest(self) -> int:
+        """The most rows that a group has."""
+        return int(self._cluster_sizes.max()) if self._clusters else 1
 
     @property
     def _width(self) -> int:
@@ -199,7 +209,10 @@ class SortedRows:
 
     def _rows_in_a_piece(self, rows: int) -> int:
         """Return how many of so many rows go into each piece, so that all are about as long."""
-        return -(-rows // -(-rows * self._width // PIECE_VALUES))
+        pieces = math.ceil(rows * self._width / PIECE_VALUES)
+        if self._clusters and rows * (self._width + 10 * bool(self.hat)) > PIECE_VALUES / 2:
+            pieces = max(pieces, 2)  # That is work enough for two threads.
+        return math.ceil(rows / pieces)
 
     def _ungrouped(self) -> Iterator[tuple[_Fields, None]]:
         for keys, fields in self._scores.sample.each(self._reader):

@@ -16,7 +16,7 @@ from leastwise.kernels.sparse import by_rows
 from leastwise.variance.leverage.groups.pieces import EffectRows, Piece
 from leastwise.variance.leverage.stacks import renumbered
 
-_SOLVED_TO = 1e-14  # the squared error of a solve, as a share of the fitted values' squared length
+_SOLVED_TO = 1e-13  # the squared error of a solve, as a share of the fitted values' squared length
 
 
 class CellSums(NamedTuple):
