@@ -23,6 +23,10 @@ def dense_blocks(answer):
     return [(module, "prefers_dense", prefers_dense) for module in (powers, adjusted)]
 
 
+def as_dummies(correction):
+    return "cross-products with dummies" if correction.clusters else "sorted rows with effects"
+
+
 NO_KERNEL = (absorbing, "compiled", False)
 METHODS = {
     "as chosen": [],
@@ -34,6 +38,7 @@ METHODS = {
         (pair_sums, "_IN_CACHE", 1),
         (cluster_pairs, "_AT_ONCE", 1),
     ],
+    "as dummies": [(driver, "choose_route", as_dummies)],
     "dense blocks, by moments": [*dense_blocks(True), (pair_sums, "prefers_pairs", lambda *_: False)],
     "the kernel, by pairs": [*dense_blocks(False), (pair_sums, "prefers_pairs", lambda *_: True)],
     "sparse dense blocks, pair by pair": [*dense_blocks(True), NO_KERNEL, (pair_sums, "_CANCELLING", 0)],
@@ -90,6 +95,7 @@ def test_the_shortcuts_of_a_large_sample_keep_each_critical_value(effects, weigh
         ("", {}, "single rows"),
         ("", {"cluster": "c"}, "cross-products"),
         ("", {"cluster": "a"}, "sorted rows"),
+        ("| b", {"cluster": "c"}, "cross-products with dummies" if absorbing.compiled else "sorted rows with effects"),
         ("| a", {}, "sorted rows with effects"),
         ("| a + region^b", {"cluster": "region"}, "cross-products"),
         ("| a", {"cluster": "a", "sampling_weights": "unit_weight"}, "sorted rows"),
@@ -100,7 +106,7 @@ def test_the_shortcuts_of_a_large_sample_keep_each_critical_value(effects, weigh
 def test_nested_effects_drop_out_of_the_route(effects, options, name, monkeypatch):
     names, choose = [], driver.choose_route
     monkeypatch.setattr(driver, "choose_route", lambda correction: names.append(choose(correction)) or names[-1])
-    lw.ols(f"y ~ x + z {effects}", panel(0, rows=300, units=60).with_columns(unit_weight=pl.col("a") + 1), **options)
+    lw.ols(f"y ~ x + z {effects}", panel(0, rows=300, units=90).with_columns(unit_weight=pl.col("a") + 1), **options)
     assert names == [name]
 
 

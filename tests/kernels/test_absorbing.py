@@ -156,6 +156,13 @@ def test_each_block_and_its_inverse_powers(seed, power):
 
 
 @seeds
+def test_sums_within_runs(agree, seed):
+    random, cells, _ = table(seed)
+    left, right = random.normal(size=(2, 3, cells.bounds[-1]))
+    agree(lambda: [absorbing.run_sums(cells.bounds, left), absorbing.run_sums(cells.bounds, left, right)])
+
+
+@seeds
 def test_the_laplacian_and_its_factor(agree, seed):
     ends, weights, nodes = graph(random := np.random.default_rng(seed))
     v, matrix = random.normal(size=(nodes, LANES)), sparse.laplacian(ends, weights, nodes).toarray()
@@ -189,6 +196,7 @@ def arguments(name):
         "schur": (cells, 2, np.zeros((3, 2)), np.zeros(3), ends, np.ones(2)),
         "leverages": (cells, *small, np.ones((2, 6))),
         "block_powers": (cells[0], np.ones((2, 6)), 1, effects, np.ones((1, 6)), 0.5, 1e-9, 1e-3, *outputs),
+        "run_sums": (cells[0], *np.ones((2, 2, 6)), np.ones((2, 3))),
         "laplacian": (ends, np.ones(2), lanes, lanes.copy()),
         "eliminate": (ends.T.ravel(), np.ones(2), factor),
         "substitute": (factor, lanes),
@@ -211,7 +219,7 @@ def misshapen(good):
 
 
 KERNELS = "tally gather put places mix components subtract sweep schur leverages laplacian eliminate substitute"
-KERNELS += " block_powers"
+KERNELS += " block_powers run_sums"
 
 
 @pytest.mark.parametrize("name", KERNELS.split())

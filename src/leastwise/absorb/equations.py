@@ -202,6 +202,11 @@ class Equations:
         near = root @ (root.T @ (right[:border] - slopes.T @ right[border:]))
         return np.vstack([near, self._past_border(right[border:] - self._edge[border:] @ near, goals)])
 
+    @property
+    def anchors(self) -> Integers | None:
+        """For each column past the border, the first in its connected set. None unless those make up a graph."""
+        return None if self._laplacian is None or not self.large else self._roots + self.border
+
     @cached_property
     def sets(self) -> Integers:
         """Return a number for each column's connected set. S has no entry between two sets."""

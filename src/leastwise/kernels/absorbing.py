@@ -34,6 +34,15 @@ def tally(levels: Integers, values: Floats | None, out: Floats) -> None:
         out += np.bincount(levels, values, len(out))
 
 
+def run_sums(bounds: Integers, left: Floats, right: Floats | None = None) -> Floats:
+    """Return the sums between these bounds of each of an array's rows, or of its products with another's."""
+    if not compiled:
+        return np.add.reduceat(left if right is None else left * right, bounds[:-1], axis=1)
+    out = np.empty((len(left), len(bounds) - 1))
+    _effects.run_sums(bounds, np.ascontiguousarray(left), None if right is None else np.ascontiguousarray(right), out)
+    return out
+
+
 def sizes_of(codes: Integers, counts: Floats | None, levels: int) -> Floats:
     """How many rows each level has, where a row may count several times."""
     if counts is None and levels * codes.itemsize <= 12 and len(codes) > 10_000:  # A few sums wait on each other.

@@ -167,19 +167,19 @@ INLINE void solve_for_a(Cells shape, const Blocks *b) {
     }
 }
 
-/* Add the effects' part of H v to `out`. `doubt` gets the part of x′Πx that rests on the stand-in for S⁺. */
-INLINE void add_effects_times(Cells shape, const Blocks *b, const vec *v, vec *out, vec *doubt) {
+/* Add the effects' part of H v to `out`. With no `out`, only find B̃′x. */
+INLINE void add_effects_times(Cells shape, const Blocks *b, const vec *v, vec *out) {
     const Met *met = &b->met;
     const int weighted = b->level_weight != NULL;
     sum_rows(shape, b, v, -1, b->on_a[0], b->on_b[0]);
     if (weighted) sum_rows(shape, b, v, 1, b->on_a[1], b->on_b[1]);
     if (!b->drops_a && shape.index.rows) take_out_a(shape, b);
+    if (!out) return;
     EACH(side, 0, 1 + weighted) {
         EACH(t, 0, met->count) b->solved[side][met->column[t]] = ZERO;
         add_metric_times(b, b->plain, b->on_b[side], 1, b->solved[side]);
     }
     if (weighted) add_metric_times(b, b->weighted, b->on_b[0], -1, b->solved[1]);
-    EACH(t, met->dense, met->count) *doubt += b->solved[0][met->column[t]] * b->on_b[0][met->column[t]];
     solve_for_a(shape, b);
     spread_rows(shape, b, b->on_a[0], b->solved[0], 1, out);
     if (weighted) spread_rows(shape, b, b->on_a[1], b->solved[1], -1, out);
@@ -202,15 +202,15 @@ INLINE void add_features_times(const Blocks *b, big start, const int count, cons
     }
 }
 
-WIDE static void block_times(const Blocks *b, const vec *v, vec *out, vec *doubt) {
-    big start = 0;
-    *doubt = ZERO;
-    EACH(i, 0, b->size) out[i] = ZERO;
+/* Set `out` to H v. With no `out`, only find B̃′x. */
+WIDE static void block_times(const Blocks *b, const vec *v, vec *out) {
+    big start = out ? 0 : b->features.rows;
+    if (out) EACH(i, 0, b->size) out[i] = ZERO;
     if (b->has_effects) {
         Cells cells = b->levels;
-        AS(1, 0, add_effects_times(cells, b, v, out, doubt))
-        AS(2, 0, add_effects_times(cells, b, v, out, doubt))
-        add_effects_times(cells, b, v, out, doubt);
+        AS(1, 0, add_effects_times(cells, b, v, out))
+        AS(2, 0, add_effects_times(cells, b, v, out))
+        add_effects_times(cells, b, v, out);
     }
     for (; start + 8 <= b->features.rows; start += 8) add_features_times(b, start, 8, v, out);
     if (start + 4 <= b->features.rows) add_features_times(b, start, 4, v, out), start += 4;

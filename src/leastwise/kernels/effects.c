@@ -51,6 +51,7 @@ static PyMethodDef methods[] = {
     {"components", components, METH_VARARGS, NULL},
     {"subtract", subtract, METH_VARARGS, NULL},
     {"sweep", sweep, METH_VARARGS, NULL},
+    {"run_sums", run_sums, METH_VARARGS, NULL},
     {"schur", schur, METH_VARARGS, NULL},
     {"leverages", leverages, METH_VARARGS, NULL},
     {"block_powers", block_powers, METH_VARARGS, NULL},

@@ -77,12 +77,12 @@ INLINE int find_weights(Lanczos *s, big order) {
 
 /* Sum the binomial series from basis[0] into basis[1]. Returns 0 as soon as its terms fall too slowly. */
 INLINE int by_series(const Blocks *b, Lanczos *s, const vec *squares) {
-    vec *total = s->basis[1], *term = s->basis[0], before = *squares + 1e-300, doubt;
+    vec *total = s->basis[1], *term = s->basis[0], before = *squares + 1e-300;
     const vec *earlier = term, per_length = 1 / before;
     double coefficient = 1;
     for (int order = 1;; order++) {
         vec *next = s->basis[2 + order % 2], length = ZERO;
-        block_times(b, term, next, &doubt);
+        block_times(b, term, next);
         coefficient *= (s->power + order - 1) / order;
         EACH(i, 0, b->size) total[i] = earlier[i] + coefficient * next[i], length += next[i] * next[i];
         const vec gain = length / before;
@@ -108,13 +108,13 @@ INLINE void normalise(vec *v, big size, vec *length) {
  * vector comes free, and is given a pivot of 1, as if it had next to no leverage. */
 INLINE big take_steps(const Blocks *b, Lanczos *s) {
     mask is_open = ZERO == ZERO;
-    vec residual = ZERO + 1, pivot = ZERO + 1, margin = ZERO + 1, before = ZERO, doubt;
+    vec residual = ZERO + 1, pivot = ZERO + 1, margin = ZERO + 1, before = ZERO;
     EACH(step, 0, MOST_STEPS) {
         vec *next = s->basis[step + 1] = allocated(s, s->basis[step + 1], s->longest * sizeof(vec));
         if (!next) return 0;
         const vec *now = s->basis[step], *last = s->basis[step ? step - 1 : 0], carried = before * before / pivot;
         vec leverage = ZERO, length = ZERO;
-        block_times(b, now, next, &doubt);
+        block_times(b, now, next);
         EACH(i, 0, b->size) leverage += next[i] * now[i];
         leverage = WHERE(is_open, leverage) - WHERE(~is_open, carried);
         EACH(i, 0, b->size) {
@@ -159,18 +159,28 @@ typedef struct {
 } Vectors;
 
 /* Adjust up to four vectors from the one at `start`, in the cluster in hand. Returns whether they settled.
- * A power of 0 asks for the product with H_gg itself. */
+ * A power of 0 asks for the product with H_gg itself, and `doubt` only for the stand-in's part of x′Πx. */
 INLINE int adjust_lanes(const Blocks *b, Lanczos *s, const Vectors *all, big start, big cluster) {
     const big lanes = all->v.rows - start < LANES ? all->v.rows - start : LANES;
     const double *v[LANES];
-    vec *first = s->basis[0], *total = s->basis[1], squares = ZERO, doubt = ZERO;
+    vec *first = s->basis[0], *total = s->basis[1], squares = ZERO;
     EACH(j, 0, LANES) v[j] = ROW(double, all->v, start + (j < lanes ? j : 0)) + b->first;
     EACH(i, 0, b->size) {
         const vec row = {v[0][i], v[1][i], v[2][i], v[3][i]};
         first[i] = row, squares += row * row;
     }
+    if (all->doubt.data) {
+        vec doubt = ZERO;
+        block_times(b, first, NULL);
+        EACH(t, b->met.dense, b->met.count) {
+            const big column = b->met.column[t];
+            doubt += b->on_b[0][column] * b->on_b[0][column] * b->plain.beyond[column - b->met.border];
+        }
+        EACH(j, 0, lanes) ROW(double, all->doubt, start + j)[cluster] = doubt[j];
+        return 1;
+    }
     if (!s->power) {
-        block_times(b, first, total, &doubt);
+        block_times(b, first, total);
     } else if (!s->leverage_is_slight || !by_series(b, s, &squares)) {
         if (!by_lanczos(b, s, &squares)) return 0;
         total = first;
@@ -178,7 +188,6 @@ INLINE int adjust_lanes(const Blocks *b, Lanczos *s, const Vectors *all, big sta
     EACH(j, 0, lanes) {
         double *out = ROW(double, all->out, start + j) + b->first;
         EACH(i, 0, b->size) out[i] = total[i][j];
-        if (all->doubt.data) ROW(double, all->doubt, start + j)[cluster] = doubt[j];
     }
     return 1;
 }

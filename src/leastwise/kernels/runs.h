@@ -179,3 +179,28 @@ static PyObject *schur(PyObject *module, PyObject *arguments) {
     RUN(call, in_range(cells), edges = schur_any(cells, met, dense, diagonal, ends, weight))
     return finish(&call, edges);
 }
+
+WIDE static void sum_runs(Array bounds, Array left, Array right, Array out) {
+    const int64_t *at = ROW(int64_t, bounds, 0);
+    EACH(j, 0, out.rows) {
+        const double *a = ROW(double, left, j), *b = right.data ? ROW(double, right, j) : NULL;
+        EACH(run, 0, out.size) {
+            vec lanes = ZERO;
+            big i = at[run];
+            for (; i + LANES <= at[run + 1]; i += LANES) lanes += b ? *(vec *)(a + i) * *(vec *)(b + i) : *(vec *)(a + i);
+            double sum = (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
+            for (; i < at[run + 1]; i++) sum += b ? a[i] * b[i] : a[i];
+            ROW(double, out, j)[run] = sum;
+        }
+    }
+}
+
+static PyObject *run_sums(PyObject *module, PyObject *arguments) {
+    PyObject *a[4];
+    if (!PyArg_ParseTuple(arguments, "OOOO", a, a + 1, a + 2, a + 3)) return NULL;
+    Call call = {0};
+    Array bounds = take(&call, a[0], 'q', 1, -1, 0), left = take(&call, a[1], 'd', -1, -1, 0);
+    Array right = take(&call, a[2], 'd', left.rows, left.size, 1), out = take(&call, a[3], 'D', left.rows, bounds.size - 1, 0);
+    RUN(call, longest_run(bounds, left.size) >= 0, sum_runs(bounds, left, right, out))
+    return finish(&call, 0);
+}

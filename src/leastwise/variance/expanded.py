@@ -53,11 +53,22 @@ def expanded(scores: Scores, purpose: str, advice: str, cluster: str | None = No
         raise LeastwiseError(
             f"{purpose} takes up to {MOST_COLUMNS} absorbed effects {which}, and here are {width:,}. {advice}"
         )
-    return _as_columns(scores, nested) if width else replace(scores, effects=None)
+    return as_columns(scores, nested) if width else replace(scores, effects=None)
 
 
-def _as_columns(scores: Scores, without_a: bool) -> Scores:
-    """The same, for effects that are known to be few and exact."""
+def fit_slots(scores: Scores) -> bool:
+    """Say whether the dummies of a fit's effects can be summed in slots, and lose no digits there."""
+    effects = scores.effects
+    assert effects
+    slots = scores.k + len(effects.whitening) + len(effects.layout.parts) + 1
+    if slots > kernels.fused_width or not effects.exact:
+        return False
+    equations = effects.equations
+    return not equations or (equations.lengths @ np.square(equations.root)).max(initial=0) <= _GROWTH
+
+
+def as_columns(scores: Scores, without_a: bool = False) -> Scores:
+    """Return the scores of the regression with dummies, for effects that are known to be few and exact."""
     effects, rows, k = scores.effects, scores.rows, scores.k
     assert effects
     layout, whitening, equations = effects.layout, effects.whitening, effects.equations
@@ -74,9 +85,9 @@ def _as_columns(scores: Scores, without_a: bool) -> Scores:
 
     sample = scores.sample.derive(lambda block: block, k + width)
     wide = Scores(sample, with_dummies, scores.classical[0, 0] * np.eye(k + width), scores.df_residual)
-    size, slots = k + matrix.shape[0] + 1, k + len(whitening) + len(layout.parts) + 1
-    if slots > kernels.fused_width or (equations and (equations.lengths @ equations.root**2).max(initial=0) > _GROWTH):
+    if not fit_slots(scores):
         return wide
+    size = k + matrix.shape[0] + 1
 
     def in_slots(block: Block) -> Linear:
         z = kernels.transform(rows(block))

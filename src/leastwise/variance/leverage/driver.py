@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.notes import Note, note
 from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, answered, leans_on, lone_rows
-from leastwise.variance.leverage.groups.cross_products import CrossProducts, suits_cross_products
+from leastwise.variance.leverage.groups.cross_products import CrossProducts, suits_cross_products, suits_dummies
 from leastwise.variance.leverage.groups.effects_hat import drop_out
 from leastwise.variance.leverage.groups.influence import influence_meat
 from leastwise.variance.leverage.groups.route import GroupRoute
@@ -24,7 +24,10 @@ _APPROXIMATE = note(
 
 ROUTES: dict[str, Callable[[Correction], Route]] = {
     "single rows": RowRoute,
-    "cross-products": lambda correction: GroupRoute(correction, CrossProducts(correction)),
+    "cross-products": lambda correction: GroupRoute(correction, CrossProducts(correction, with_effects=False)),
+    "cross-products with dummies": lambda correction: GroupRoute(
+        correction, CrossProducts(correction, with_effects=True)
+    ),
     "sorted rows": lambda correction: GroupRoute(correction, SortedRows(correction, with_effects=False)),
     "sorted rows with effects": lambda correction: GroupRoute(correction, SortedRows(correction, with_effects=True)),
 }
@@ -34,7 +37,7 @@ def choose_route(correction: Correction) -> str:
     """Return the name of the quickest route that applies."""
     effects = correction.scores.effects
     if effects and not drop_out(effects, correction.clusters, correction.is_sampled):
-        return "sorted rows with effects"
+        return "cross-products with dummies" if suits_dummies(correction) else "sorted rows with effects"
     if correction.clusters is None:
         return "single rows"
     return "cross-products" if suits_cross_products(correction) else "sorted rows"

@@ -9,6 +9,8 @@ from leastwise.absorb.sorting import bounds_of
 from leastwise.arrays import Flags, Floats, Integers
 
 _IN_CACHE = 1 << 18  # values
+_MANY = 50  # matrices for each of their columns, from which they are factorised all at once
+_RIDGE, _TINY = 1e-14, 1e-200
 
 
 class Stack(NamedTuple):
@@ -55,6 +57,37 @@ def stacks_by_key(keys: Integers, width: int) -> Iterator[Stack]:
     order = np.argsort(keys, kind="stable")
     for stack in stacks_of(bounds_of(np.bincount(renumbered(keys)[1])), width):
         yield stack._replace(rows=order[stack.rows])
+
+
+def _cholesky(matrices: Floats) -> Floats:
+    """Return the upper Cholesky factors of a stack of matrices, or raise an error if one has none."""
+    count, width, _ = matrices.shape
+    if count < _MANY * width:
+        return np.asarray(np.linalg.cholesky(matrices, upper=True), np.float64)
+    # LAPACK would spend its time starting on each matrix. With the stack on the last axis, NumPy's loops are long.
+    factor = np.ascontiguousarray(matrices.transpose(1, 2, 0))
+    for row in range(width):
+        factor[row, :row] = 0.0
+        factor[row, row:] -= np.einsum("ig,ijg->jg", factor[:row, row], factor[:row, row:])
+        if not factor[row, row].min() > 0:
+            raise np.linalg.LinAlgError
+        factor[row, row:] /= np.sqrt(factor[row, row])
+    return factor.transpose(2, 0, 1)
+
+
+def stand_ins(products: Floats) -> Floats:
+    """Return rows with the given cross-products, as (group, row, column)."""
+    ridged = products.copy()
+    diagonal = np.einsum("gii->gi", ridged)
+    # They are often singular, and a ridge of about their rounding gets past that as a rule.
+    diagonal *= 1 + _RIDGE
+    diagonal += _TINY
+    try:
+        return _cholesky(ridged)
+    except np.linalg.LinAlgError:
+        lengths = np.sqrt(diagonal)[:, None]
+        values, vectors = np.linalg.eigh(products / lengths / lengths.mT)
+        return vectors.mT * np.sqrt(np.maximum(values, 0))[..., None] * lengths
 
 
 def renumbered(keys: Integers) -> tuple[Integers, Integers]:

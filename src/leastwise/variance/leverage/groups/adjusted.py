@@ -41,15 +41,14 @@ class Adjusted:
 
     def scores(self) -> Floats:
         """Return each group's adjusted scores, as (outcome and coordinate, group)."""
-        products = self.residuals[:, None] * self.piece.loadings
-        scores = self.piece.sums(products.reshape(-1, products.shape[2]))
+        scores = np.vstack([self.piece.sums(self.piece.loadings * residuals) for residuals in self.residuals])
         return scores if self.piece.copies is None else scores / np.sqrt(self.piece.copies)
 
     def hidden(self) -> tuple[Floats, list[int]]:
         """Return the part of θ's variance that the residuals cannot see, and the groups that hide it."""
         if self.lost is None:
             return np.zeros((len(self.seen),) * 2), []
-        hides = self.piece.sums(np.square(self.lost).sum(axis=0)) > LOST
+        hides = self.piece.lengths(self.lost) > LOST
         return self.lost @ self.lost.T, self.piece.names[hides].tolist()
 
 
@@ -144,7 +143,9 @@ class AdjustedClusters(Adjusted):
     def _take_out_lost(self, is_losing: Flags, request: Request) -> None:
         """Find what is seen of the loadings, in the clusters of the rows where the mixture lost something."""
         suspects = np.unique(self.piece.groups[is_losing])
-        if len(suspects):
+        if 2 * len(suspects) > len(self.piece.names):
+            self._all_loadings, self.seen = inverse_powers(self.blocks, self.seen, request)
+        elif len(suspects):
             rows = self.piece.rows_of(suspects)
             powers = inverse_powers(self.blocks.take(suspects), self.seen.take(rows, axis=1), request)
             self.seen = self.seen.copy()
@@ -164,13 +165,13 @@ class AdjustedClusters(Adjusted):
     @cached_property
     def _has_grown(self) -> Flags:
         """Whether some vector has grown as under a leverage over ½, where no part of a stand-in can be trusted."""
-        before, after = (self.piece.sums(np.square(part)) for part in (self._vectors, self._powers.adjusted))
+        before, after = (self.piece.sums(part, part) for part in (self._vectors, self._powers.adjusted))
         return np.asarray((after > 2 ** (2 * self._power) * before)[len(self.residuals) :].any(axis=0))
 
     def doubts(self) -> Floats:
         """Return how much of each loading's squared length in each cluster is in doubt."""
         piece = self.piece
-        lengths = piece.sums(np.square(piece.loadings))
+        lengths = piece.sums(piece.loadings, piece.loadings)
         doubts = self.blocks.stand_in_part(piece.loadings)
         if piece.is_paired:  # That is measured on x, which is Q.
             assert piece.effects

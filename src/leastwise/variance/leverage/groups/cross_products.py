@@ -4,7 +4,9 @@ All that is asked of a cluster depends on its rows only through their cross-prod
 on any machine, and the rows of their Cholesky factor then take the cluster's place.
 """
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,55 +21,59 @@ from leastwise.execution.threads import ordered_map
 from leastwise.kernels import indexed
 from leastwise.kernels.linear import Linear
 from leastwise.variance.clustering import Clusters, group_sums
+from leastwise.variance.expanded import as_columns, fit_slots
 from leastwise.variance.leverage.groups.pieces import PIECE_VALUES, Piece
 from leastwise.variance.leverage.route import Correction
 from leastwise.variance.leverage.rows.hat import sampling_grams
 from leastwise.variance.leverage.rows.squares import upper_pairs
+from leastwise.variance.leverage.stacks import stand_ins
 from leastwise.variance.scores import summable
 
-_ROWS_PER_COLUMN = 3  # in the average cluster, from which its cross-products are quicker than its rows
+_CUBED_PER_ROW = 60  # of the columns that a cluster uses, up to which their eigenvectors are quicker than its rows
+_ROWS_PER_COLUMN = 1.5  # in the average cluster, from which its cross-products are quicker than its rows
 _MOST_IN_SLOTS = 3 << 20  # values of cross-products, which each block then sums anew
-_RIDGE = 1e-14
 
 _Rows = Callable[[Block], Linear]
 
 
-def _width(correction: Correction) -> int:
-    """Return the number of columns that a cluster's cross-products have, with one outcome."""
-    return correction.scores.least_squares.k * (2 if correction.is_sampled else 1) + 1
+def _width(correction: Correction, k: int) -> int:
+    """Return the number of columns that a cluster's cross-products have, with k regressors and one outcome."""
+    return k * (2 if correction.is_sampled else 1) + 1
 
 
-def _suits_slots(correction: Correction, clusters: Clusters) -> bool:
-    """Say whether the regressors are in slots, and the clusters so few and large that they can be summed there."""
-    scores = correction.scores
-    has_other_residuals = scores.influence is not None and scores.influence.residuals is not None
-    if has_other_residuals or not scores.least_squares.slotted:
+def _suits_slots(correction: Correction, k: int) -> bool:
+    """Say whether the clusters are so few and large that k columns in slots can be summed as they are."""
+    influence, clusters = correction.scores.influence, correction.clusters
+    assert clusters
+    if influence and influence.residuals:
         return False
-    width = _width(correction)
+    width = _width(correction, k)
     values = clusters.count * width**2
     fewest_rows = width * (0.5 if values < _MOST_IN_SLOTS // 9 else 4)
-    return values <= _MOST_IN_SLOTS and scores.sample.census.rows / clusters.count > fewest_rows
+    return values <= _MOST_IN_SLOTS and correction.scores.sample.census.rows / clusters.count > fewest_rows
 
 
 def suits_cross_products(correction: Correction) -> bool:
     """Say whether the clusters are large enough to be quicker as cross-products, or are on other machines."""
-    clusters, sample = correction.clusters, correction.scores.sample
+    clusters, scores = correction.clusters, correction.scores.least_squares
     assert clusters
-    are_large = sample.census.rows > _ROWS_PER_COLUMN * _width(correction) * clusters.count
-    return are_large or not sample.executor.local or _suits_slots(correction, clusters)
+    are_large = scores.sample.census.rows > _ROWS_PER_COLUMN * _width(correction, scores.k) * clusters.count
+    return are_large or not scores.sample.executor.local or (scores.slotted and _suits_slots(correction, scores.k))
 
 
-def stand_ins(products: Floats) -> Floats:
-    """Return rows with the given cross-products, as (cluster, row, column)."""
-    lengths = np.sqrt(np.einsum("gii->gi", products))[:, None, :]
-    units = np.where(lengths > 0, lengths, 1.0)
-    scaled = products / units / units.mT
-    try:  # They are often singular, and a ridge of about their rounding gets past that as a rule.
-        root = np.linalg.cholesky(scaled + _RIDGE * np.eye(scaled.shape[1]))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(scaled)
-        root = vectors * np.sqrt(np.maximum(values, 0))[:, None, :]
-    return np.asarray(root.mT * lengths)
+def suits_dummies(correction: Correction) -> bool:
+    """Say whether the effects are so few, and the clusters so large, that the effects are quickest as dummies."""
+    clusters, scores = correction.clusters, correction.scores.least_squares
+    effects = scores.effects
+    assert effects
+    others = scores.k + effects.layout.starts[-1]
+    if clusters is None or not _suits_slots(correction, others + effects.whitening[0].size):
+        return False
+    owners = clusters.owners(effects, effects.layout.groupings[0])
+    levels = effects.layout.groupings[0].count if owners is None else int(np.bincount(owners).max())
+    # Each cluster takes the eigenvectors of a matrix with a row for each column that it uses.
+    cubed = clusters.count * _width(correction, others + levels * len(effects.whitening)) ** 3
+    return cubed <= _CUBED_PER_ROW * scores.sample.census.rows and fit_slots(scores)
 
 
 def _columns(rows: _Rows, residuals: Callable[[Block], Floats] | None, is_sampled: bool, block: Block) -> Linear:
@@ -110,30 +116,32 @@ def summed_by_cluster(
 
 
 class CrossProducts:
-    """The source of pieces for large clusters, where no absorbed effect adds to the leverages."""
+    """The source of pieces for large clusters. Absorbed effects drop out, or follow the regressors as dummies."""
 
     hat = None
 
-    def __init__(self, correction: Correction) -> None:
+    def __init__(self, correction: Correction, with_effects: bool) -> None:
         assert correction.clusters
         self._correction = correction
         self._clusters = correction.clusters
-        self._scores = correction.scores.least_squares
-        self._codes = np.flatnonzero(self._clusters.sizes(correction.scores.sample))
+        plain = correction.scores.least_squares
+        self._k = plain.k
+        self._scores = replace(as_columns(plain), sample=plain.sample) if with_effects else plain
+        self._codes = np.flatnonzero(self._clusters.sizes(plain.sample))
         self.groups = len(self._codes)
-        self.longest = _width(correction)
-        self.values = self.groups * _width(correction) ** 2
+        self.longest = _width(correction, self._scores.k)
+        self.shape = self.longest - 1, self.groups * self.longest
 
     @cached_property
     def _rows(self) -> Callable[[Integers], Floats]:
         """What gives any clusters their stand-ins, as (cluster, row, column)."""
         correction, scores, influence = self._correction, self._scores, self._correction.scores.influence
-        if _suits_slots(correction, self._clusters):
+        if scores.slotted and _suits_slots(correction, scores.k):
             return self._from_slots()
         residuals = influence.residuals if influence else None
         outcomes = scores.sample.pilot(lambda block: len(residuals(block))) if residuals else 1
         columns = partial(_columns, scores.rows, residuals, correction.is_sampled)
-        products = summed_by_cluster(correction, columns, _width(correction) - 1 + outcomes)
+        products = summed_by_cluster(correction, columns, self.longest - 1 + outcomes)
         return lambda codes: stand_ins(products(codes))
 
     def _from_slots(self) -> Callable[[Integers], Floats]:
@@ -157,27 +165,28 @@ class CrossProducts:
 
         return rows
 
-    def _chunks(self) -> list[Integers]:
-        return np.array_split(self._codes, min(-(-self.values // PIECE_VALUES), self.groups))
-
     @cached_property
-    def weighted_gram(self) -> Floats | None:
-        """Q′WQ under sampling weights, and else None."""
+    def _whole_weighted_gram(self) -> Floats | None:
         return sampling_grams(self._scores, 1)[0] if self._correction.is_sampled else None
 
+    @property
+    def weighted_gram(self) -> Floats | None:
+        """Q′WQ under sampling weights, and else None."""
+        return None if self._whole_weighted_gram is None else self._whole_weighted_gram[: self._k, : self._k]
+
     def _piece(self, codes: Integers) -> Piece:
-        stacked, k = self._rows(codes), self._scores.k
+        stacked, width = self._rows(codes), self._scores.k
         columns = np.ascontiguousarray(stacked.reshape(-1, stacked.shape[2]).T)
         bounds = np.arange(len(codes) + 1) * stacked.shape[1]
-        if self.weighted_gram is None:
-            q = columns[:k]
-            return Piece(codes, bounds, q, columns[k:], q)
-        loadings, over_root, residuals = np.split(columns, [k, 2 * k])
-        features = Piece.weighted_features(loadings, over_root, self.weighted_gram)
-        return Piece(codes, bounds, loadings, residuals, features)
+        if self._whole_weighted_gram is None:
+            return Piece(codes, bounds, columns[: self._k], columns[width:], columns[:width])
+        times_root, over_root, residuals = np.split(columns, [width, 2 * width])
+        features = Piece.weighted_features(times_root, over_root, self._whole_weighted_gram)
+        return Piece(codes, bounds, times_root[: self._k], residuals, features, is_paired=True)
 
     def map(self, task: Callable[[Piece], R]) -> Iterator[R]:
         """Yield the task's answer for each piece."""
         _ = self.weighted_gram, self._rows  # They take passes of their own.
+        pieces = min(math.ceil(math.prod(self.shape) / PIECE_VALUES), self.groups)
         threads = self._scores.sample.executor.threads
-        return ordered_map(lambda codes: task(self._piece(codes)), self._chunks(), threads)
+        return ordered_map(lambda codes: task(self._piece(codes)), np.array_split(self._codes, pieces), threads)

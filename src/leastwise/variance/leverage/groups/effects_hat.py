@@ -19,6 +19,8 @@ from leastwise.kernels.cell_table import Cells
 from leastwise.kernels.sparse import matrices
 from leastwise.variance.clustering import Clusters
 
+_SOLVED_TO = 1e-14  # the squared error of a solve, as a share of the fitted values' squared length
+
 
 def _sampling_weights(block: Block) -> Floats:
     assert block.sampling is not None
@@ -216,6 +218,33 @@ class EffectsHat:
         b, cross = table.matrices[1], table.cross
         shared = cross.T @ (table.weighted_cross + table.weighted_a @ cross / 2)
         return (b.T @ scaled_rows(b, table.weights) - shared - shared.T).tocsr()
+
+    def solved(self, right: Floats) -> Floats:
+        """Return G times some columns, by solving the effects' equations."""
+        equations = self.effects.equations
+        assert equations
+        lengths = np.square(right).T @ (1 / np.maximum(equations.lengths, 1e-300))
+        return equations.solve(right, _SOLVED_TO * lengths)
+
+    @cached_property
+    def _solved_border(self) -> Floats:
+        return self.solved(np.eye(self.width, len(self.metric[0])))
+
+    def exact_among(self, far: Integers) -> tuple[Floats, Floats | None]:
+        """Return G, and V under sampling weights, among the border's columns and some past it, which must be a graph's.
+
+        A lone column of a graph has no solution, so each is taken less its anchor. No product with B̃ can tell.
+        """
+        equations = self.effects.equations
+        assert equations
+        assert equations.anchors is not None
+        anchors, places = equations.anchors[far - equations.border], np.arange(len(far))
+        right = np.zeros((self.width, len(far)))
+        right[far, places] += 1.0
+        right[anchors, places] -= 1.0
+        solved = np.hstack([self._solved_border, self.solved(right)])
+        among = np.vstack([solved[: equations.border], solved[far] - solved[anchors]])
+        return among, solved.T @ (self.whole_weighted_b @ solved) if self.is_sampled else None
 
     def roots(self, is_folded: bool) -> tuple[Floats, Floats | None]:
         """Return R with RR′ = G up to the border, and under sampling weights ½ G B̃′WB̃ R.

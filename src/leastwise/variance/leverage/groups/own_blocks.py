@@ -158,4 +158,4 @@ def _by_level(rows: EffectRows) -> OwnBlocks:
     assert table
     plain = rows._replace(hat=rows.hat.unweighted, own_table=table.unweighted, root_weights=None)
     nothing = np.empty((0, len(rows.runs)))
-    return OwnBlocks(Piece(table.levels, table.cells.bounds, nothing, nothing, nothing, plain))
+    return OwnBlocks(Piece(table.levels, table.cells.bounds, nothing, nothing, nothing, effects=plain))

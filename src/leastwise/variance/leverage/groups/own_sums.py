@@ -47,15 +47,18 @@ def _squared_blocks(piece: Piece, left: Floats, right: Floats) -> Floats:
     return total
 
 
-def own_sums(piece: Piece, seen: Floats, adjusted: Floats, power: float, test: Test) -> OwnSums:
-    """Return a piece's sums, from its loadings on the contrasts before and after the correction, as (contrast, row)."""
+def own_sums(piece: Piece, seen: Floats, adjusted: Floats, power: float, test: Test, by_traces: bool) -> OwnSums:
+    """Return a piece's sums, from its loadings on the contrasts before and after the correction, as (contrast, row).
+
+    `by_traces` puts Γ tr Γ for Γ² in the shrunk F's sums, which is far quicker and at most q times too large.
+    """
     right = seen if power < 1 else adjusted
     if test is Test.SINGLE:
-        gammas = piece.product_sums(seen, right)
-        lambdas = piece.product_sums(adjusted, adjusted)
+        gammas = piece.sums(seen, right)
+        lambdas = piece.sums(adjusted, adjusted)
     else:  # These are their traces.
         gammas = piece.sums(np.einsum("si,si->i", seen, right)[None])
-        lambdas = piece.sums(np.einsum("si,si->i", adjusted, adjusted)[None])
+        lambdas = piece.lengths(adjusted)[None]
     counted = gammas if piece.copies is None else gammas * piece.copies
     squared_traces = np.vecdot(counted, gammas)
     lambdas -= gammas
@@ -65,7 +68,7 @@ def own_sums(piece: Piece, seen: Floats, adjusted: Floats, power: float, test: T
     if test is Test.HOTELLING:
         return OwnSums((squared_traces + _squared_blocks(piece, seen, right).trace()) / 2, between, None)
     noise = _gram(seen, np.sqrt(counted[0] if piece.bounds is None else counted[0].repeat(piece.sizes)))
-    squares = noise if piece.bounds is None else _squared_blocks(piece, seen, seen)
+    squares = noise if piece.bounds is None or by_traces else _squared_blocks(piece, seen, seen)
     scale = None if piece.copies is None else np.sqrt(piece.copies)
     matrices = np.array([noise + squares, _gram(adjusted, scale), _gram(seen, scale)])
     return OwnSums(np.array([squares.trace()]), between, matrices)

@@ -7,16 +7,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from leastwise import kernels
 from leastwise.absorb.sorting import bounds_of, columns_of
 from leastwise.arrays import Floats, Integers
 from leastwise.execution.reduction import R
+from leastwise.kernels.absorbing import run_sums
 from leastwise.kernels.cell_table import spread
-from leastwise.kernels.linear import Linear
 from leastwise.variance.leverage.groups.effects_hat import EffectsHat, LevelTable
 
 PIECE_VALUES = 1 << 17  # of features, so that what is computed from a piece stays in the cache
-_SHORT = 12  # rows in a cluster, up to which the kernel sums within clusters faster than NumPy
 
 
 class EffectRows(NamedTuple):
@@ -56,6 +54,7 @@ class Piece:
     loadings: Floats  # A′
     residuals: Floats  # for each outcome, in the units of the working model
     features: Floats  # Q′, or under sampling weights [T Y]′, whose part of H is TY′ + YT′
+    is_paired: bool = False  # whether the features are the latter
     effects: EffectRows | None = None
     copies: Floats | None = None  # how often each row occurs, where it is a group
 
@@ -71,11 +70,6 @@ class Piece:
         np.matmul(weighted_gram / -2, over_root, out=second)
         second += times_root
         return features
-
-    @property
-    def is_paired(self) -> bool:
-        """Whether the features are those of sampling weights."""
-        return len(self.features) > len(self.loadings)
 
     @cached_property
     def sizes(self) -> Integers:
@@ -108,18 +102,15 @@ class Piece:
             copies=None if self.copies is None else self.copies[rows],
         )
 
-    def sums(self, values: Floats) -> Floats:
-        """Return the sums within groups of an array that has a column for each row."""
-        return values if self.bounds is None else np.add.reduceat(values, self.bounds[:-1], axis=-1)
+    def sums(self, values: Floats, factors: Floats | None = None) -> Floats:
+        """Return the sums within groups of an array that has a column for each row, or of its products with another."""
+        if self.bounds is None:
+            return values if factors is None else values * factors
+        return run_sums(self.bounds, values, factors)
 
-    def product_sums(self, left: Floats, right: Floats) -> Floats:
-        """Return the sums within groups of the products of two such arrays."""
-        width = len(left)
-        if self.bounds is None or right is not left or width < 4 or self.bounds[-1] > _SHORT * len(self.names):
-            return self.sums(left * right)
-        table = np.zeros((len(self.names), width))
-        kernels.scatter(Linear.of(left), table, self.groups, np.arange(width), np.arange(width))
-        return table.T
+    def lengths(self, values: Floats) -> Floats:
+        """Return the sum of squares of all of such an array's values in each group."""
+        return self.sums(np.einsum("ji,ji->i", values, values)[None])[0]
 
 
 class Source(Protocol):
@@ -134,8 +125,8 @@ class Source(Protocol):
         """The most rows that a cluster has in a piece."""
 
     @property
-    def values(self) -> int:
-        """The number of values in all pieces' features."""
+    def shape(self) -> tuple[int, int]:
+        """The number of features, and of rows in all pieces."""
 
     @property
     def weighted_gram(self) -> Floats | None:

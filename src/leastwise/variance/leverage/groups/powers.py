@@ -22,6 +22,7 @@ from leastwise.variance.leverage.groups.own_blocks import OwnBlocks, feature_lev
 SERIES_LIMIT = 0.1  # the norm of a block up to which the binomial series is quicker than its eigenvectors
 _LEAST_EIGENVALUE = 2e-5  # of I − H_gg, that the kernel takes on
 _NUMPY_STEPS = (4, 9, 27, 81, 243)
+_SOLVED_DENSE = 200  # rows, up to which one solve for each column gives a cluster its whole block
 _ROOM = 1 << 22  # values
 
 
@@ -125,18 +126,21 @@ def _by_numpy_lanczos(steps: int, blocks: OwnBlocks, vectors: Floats, request: R
 def prefers_dense(blocks: OwnBlocks, vectors: int, tolerance: float, kernel_runs: int = 1) -> Flags:
     """Say for which clusters the dense block is quicker than Lanczos's steps. The times are in microseconds."""
     piece = blocks.piece
+    if blocks.has_kernel and vectors * kernel_runs <= 2 * LANES:
+        return np.zeros(len(piece.names), np.bool_)
     rows = piece.sizes.astype(np.float64)
     width = len(piece.features)
     steps = np.minimum(-0.6 * np.log10(tolerance), rows)
     by_effects: Floats | float = 0.0  # one product with the effects' part, for one vector
     is_slight: Flags | bool = False
     if piece.effects and piece.effects.hat.solves:
-        return np.asarray(rows <= steps * vectors)
+        equations = piece.effects.hat.effects.equations
+        return np.asarray(rows <= (_SOLVED_DENSE if equations and equations.anchors is not None else steps * vectors))
     if piece.effects:
         touched = np.minimum(rows * len(piece.effects.columns), piece.effects.hat.width)
         by_effects = (rows / 500 + touched**2 / 12_000) * (3 if piece.is_paired else 1)
     else:
-        is_slight = np.abs(piece.sums(feature_leverages(piece))) < 3 * SERIES_LIMIT
+        is_slight = np.abs(piece.sums(feature_leverages(piece)[None])[0]) < 3 * SERIES_LIMIT
     by_power = np.where(is_slight, 1.5 * steps * (0.1 + rows**3 / 15_000), rows**2 / 10 + rows**3 / 5000)
     by_dense = 1 + rows * by_effects + rows * (width + vectors) * (1 / 400 + rows / 15_000) + by_power
     by_step = by_effects + rows * (width + 8) / 6000 + 0.02

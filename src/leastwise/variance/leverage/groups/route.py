@@ -1,7 +1,6 @@
 """The route that adds up pieces of whole groups."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
@@ -17,13 +16,14 @@ from leastwise.variance.leverage.groups.cluster_pairs import between_clusters, c
 from leastwise.variance.leverage.groups.own_sums import OwnSums, as_joint_sums, largest_share, own_sums
 from leastwise.variance.leverage.groups.pieces import Piece, Source
 from leastwise.variance.leverage.groups.row_pairs import between_rows, row_features
-from leastwise.variance.leverage.groups.stand_in import Doubts, refinement
+from leastwise.variance.leverage.groups.stand_in import Doubts, refine
 from leastwise.variance.leverage.pair_sums import MOST_FLOPS, MOST_VALUES, flops
 from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, Test
 
-KEPT_VALUES = 1 << 20  # of features, up to which the adjusted pieces are kept for later contrasts
+KEPT_ROWS, KEPT_VALUES = 1 << 16, 1 << 22  # up to which the adjusted pieces are kept for later contrasts
+_SLIGHT_NOISE = 5e-4  # the eigenvalue of Ψ up to which an error of half its size moves the shrunk F by under 0.1%
 _FEW = 300  # groups, among which the bounds are seldom close
-_AT_ONCE = 1 << 22  # values, for a share of very many contrasts
+_AT_ONCE = 1 << 19  # values, for a share of very many contrasts
 
 
 class _Question(NamedTuple):
@@ -32,6 +32,7 @@ class _Question(NamedTuple):
     contrasts: Floats
     test: Test
     with_pairs: bool  # whether the part between groups is to be summed, and not only bounded
+    by_traces: bool = False  # whether the shrunk F's noise is so slight that a bound on it will do
 
 
 class _Totals(NamedTuple):
@@ -48,7 +49,7 @@ class _Totals(NamedTuple):
 
 def _concentrated(piece: Piece, least: float) -> Piece | None:
     """Return the clusters that hold over this share of some direction of Q, if there are any."""
-    traces = piece.sums(np.einsum("ji,ji->i", piece.loadings, piece.loadings))
+    traces = piece.lengths(piece.loadings)
     chosen = []
     for group in np.flatnonzero(traces > least):
         assert piece.bounds is not None
@@ -67,7 +68,9 @@ class GroupRoute:
         self._source = source
         self._k = correction.scores.least_squares.k
         self._threads = correction.scores.sample.executor.threads
-        self._is_kept = correction.is_small or source.values <= KEPT_VALUES
+        width, rows = source.shape
+        self._values = width * rows
+        self._is_kept = correction.is_small or (rows <= KEPT_ROWS and self._values <= KEPT_VALUES)
         self._expects_pairs = correction.is_small or correction.is_sampled or source.groups <= _FEW
 
     def _adjusted(self, piece: Piece) -> Adjusted | None:
@@ -98,11 +101,7 @@ class GroupRoute:
         parts = self._map(partial(self._summarise, asked.singles, questions))
         nothing = _Totals(np.zeros((k, k)), None, np.zeros((k, k)), [], np.zeros((2, 0)), None, ())
         totals = _Totals(*reduce(add, parts, next(parts, nothing)))
-        if totals.doubts and (doubts := Doubts(*totals.doubts)).matter:
-            assert self._source.hat
-            exact = replace(self._source.hat, solves=True)
-            meat, hidden, lone = reduce(add, self._map(partial(refinement, correction, exact, doubts)))
-            totals = totals._replace(meat=totals.meat + meat, hidden=totals.hidden + hidden, lone=totals.lone + lone)
+        totals = self._refined(totals)
         influence = correction.scores.influence
         meat = totals.meat
         if influence and influence.residuals:
@@ -123,6 +122,18 @@ class GroupRoute:
             answers=[self._answer(singles, *pair) for pair in zip(questions, totals.replies, strict=True)],
             is_approximate=totals.doubts is not None,
         )
+
+    def _refined(self, totals: _Totals) -> _Totals:
+        """Return the totals corrected by exact solves, where a stand-in for the leverages may matter."""
+        hat = self._source.hat
+        doubts = Doubts(*totals.doubts) if totals.doubts else None
+        if not (hat and doubts and doubts.matter):
+            return totals
+        change = refine(self._correction, hat, doubts, totals.meat, self._map)
+        if change is None:
+            return totals
+        hidden = totals.hidden + change.hidden
+        return totals._replace(meat=totals.meat + change.meat, hidden=hidden, lone=totals.lone + change.lone)
 
     def _questions(self, asked: Contrasts) -> tuple[Floats, list[_Question]]:
         """Return all the single contrasts that were asked, and the questions for the first pass.
@@ -149,7 +160,7 @@ class GroupRoute:
         shares = np.zeros((singles.shape[1], 0))
         if correction.clusters and singles.size:
             along = singles.T @ piece.loadings
-            shares = piece.product_sums(along, along)
+            shares = piece.sums(along, along)
         hidden, lone = adjusted.hidden()
         return _Totals(
             meat=scores @ scores.T,
@@ -162,7 +173,11 @@ class GroupRoute:
         )
 
     def _question(self, contrasts: Floats, test: Test, with_pairs: bool) -> _Question:
-        return _Question(contrasts, test, with_pairs and self._may_gather(contrasts.shape[1], test))
+        q = contrasts.shape[1]
+        # Among equal clusters, the bound on Ψ is about 2 (q + 2) / G.
+        may_be_slight = not with_pairs and 2 * (q + 2) < _SLIGHT_NOISE * self._source.groups
+        by_traces = test is Test.SHRUNK and may_be_slight and self._correction.clusters is not None
+        return _Question(contrasts, test, with_pairs and self._may_gather(q, test), by_traces)
 
     def _may_gather(self, contrasts: int, test: Test) -> bool:
         """Say whether the groups' features are sure to fit in memory, and for rows to be summed in good time."""
@@ -184,12 +199,14 @@ class GroupRoute:
         """Return one piece's own sums, and on request the features of its groups that count."""
         correction, piece, contrasts = self._correction, adjusted.piece, question.contrasts
         loadings = adjusted.loadings(contrasts)
-        sums = own_sums(piece, contrasts.T @ adjusted.seen, loadings, correction.power, question.test)
+        sums = own_sums(
+            piece, contrasts.T @ adjusted.seen, loadings, correction.power, question.test, question.by_traces
+        )
         if not question.with_pairs:
             return sums, []
         if question.test is Test.SHRUNK and piece.bounds is not None:
             loadings = fewest_loadings(piece, loadings, self._source.longest)
-        shares = piece.product_sums(loadings, loadings)
+        shares = piece.sums(loadings, loadings)
         counted = shares if piece.copies is None else shares * piece.copies
         heavy = np.flatnonzero((counted > correction.floor).any(axis=0))
         if not len(heavy):
@@ -221,7 +238,13 @@ class GroupRoute:
         bounds = self._bounds(question, sums, reply[1])
         if question.test is not Test.SHRUNK:
             return bounds
-        return as_joint_sums(sums, float(bounds.least[0]) if bounds.is_sure else 0.0, float(bounds.most[0]))
+        least = float(bounds.least[0]) if bounds.is_sure else 0.0
+        joint_sums = as_joint_sums(sums, least, float(bounds.most[0]))
+        if not question.by_traces:
+            return joint_sums
+        if np.linalg.eigvalsh(joint_sums.noise)[-1] > _SLIGHT_NOISE:
+            return self._ask(question._replace(by_traces=False))
+        return joint_sums._replace(least=least / question.contrasts.shape[1])
 
     def _answer(self, singles: Floats, question: _Question, reply: tuple[Any, list[Any]]) -> Answer:
         """Return a first pass's answer. Single contrasts go back to the lengths that they were asked with."""
@@ -231,19 +254,18 @@ class GroupRoute:
             return Answer(singles, Test.SINGLE, sums.scaled(np.square(growth)))
         return Answer(question.contrasts, question.test, sums)
 
-    def _ask(self, contrasts: Floats, test: Test, with_pairs: bool) -> Bounds | JointSums:
+    def _ask(self, question: _Question) -> Bounds | JointSums:
         """Make a pass for one question."""
-        question = self._question(contrasts, test, with_pairs)
         return self._finished(question, reduce(add, self._map(partial(self._reply, question))))
 
     def _ask_each(self, contrasts: Floats, test: Test, with_pairs: bool) -> Bounds:
         """Return the bounds for any number of contrasts, which go a share at a time if they are single."""
         step = contrasts.shape[1]
         if test is Test.SINGLE and self._is_kept:
-            step = max(_AT_ONCE // self._source.values, 2 * self._k)
+            step = max(_AT_ONCE // self._values, 2 * self._k)
         parts = []
         for start in range(0, contrasts.shape[1], step):
-            part = self._ask(contrasts[:, start : start + step], test, with_pairs)
+            part = self._ask(self._question(contrasts[:, start : start + step], test, with_pairs))
             parts.append(part if isinstance(part, Bounds) else Bounds(np.array([part.least]), np.array([part.most])))
         least, most, is_sure = zip(*parts, strict=True)
         return Bounds(np.concatenate(least), np.concatenate(most), all(is_sure))
@@ -251,9 +273,7 @@ class GroupRoute:
     def _are_too_many(self, contrasts: Floats) -> bool:
         """Say whether there are so many contrasts, as for a column of predictions, that no pass can take them all."""
         count = contrasts.shape[1]
-        return count > 2 * self._k and count * self._source.values > (
-            MOST_FLOPS / 300 if self._is_kept else MOST_VALUES
-        )
+        return count > 2 * self._k and count * self._values > (MOST_FLOPS / 300 if self._is_kept else MOST_VALUES)
 
     @cached_property
     def _largest_share(self) -> float:
@@ -279,6 +299,6 @@ class GroupRoute:
 
     def joint_sums(self, contrasts: Floats) -> JointSums:
         """Return the shrunk F's sums."""
-        sums = self._ask(contrasts, Test.SHRUNK, self._expects_pairs)
+        sums = self._ask(self._question(contrasts, Test.SHRUNK, self._expects_pairs))
         assert isinstance(sums, JointSums)
         return sums

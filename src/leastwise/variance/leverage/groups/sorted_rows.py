@@ -129,9 +129,9 @@ class SortedRows:
         return self._scores.k * (2 if self._correction.is_sampled else 1)
 
     @property
-    def values(self) -> int:
-        """The number of values in all pieces' features."""
-        return self._scores.sample.census.rows * self._width
+    def shape(self) -> tuple[int, int]:
+        """The number of features, and of rows in all pieces."""
+        return self._width, self._scores.sample.census.rows
 
     @cached_property
     def weighted_gram(self) -> Floats | None:
@@ -200,12 +200,14 @@ class SortedRows:
         effects = self._effect_rows(fields, batch)
         if fields.positions is not None:
             copies = None if fields.copies is None else fields.copies[0]
-            return Piece(fields.positions[0], None, loadings, residuals, features, effects, copies)
+            return Piece(
+                fields.positions[0], None, loadings, residuals, features, self._correction.is_sampled, effects, copies
+            )
         assert batch
         names = batch.keys[batch.groups[:-1]]
         if self._owners is not None:
             names = self._owners[names if self._order is None else self._order[names]]
-        return Piece(names, batch.group_bounds, loadings, residuals, features, effects)
+        return Piece(names, batch.group_bounds, loadings, residuals, features, self._correction.is_sampled, effects)
 
     def _rows_in_a_piece(self, rows: int) -> int:
         """Return how many of so many rows go into each piece, so that all are about as long."""

@@ -4,7 +4,8 @@ A *cell* is a group together with a column of Φ or of B. The product with the o
 kernel's, and kernels/blocks.py has the formulas.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,6 @@ from leastwise.arrays import Floats, Integers
 from leastwise.kernels.sparse import by_rows
 from leastwise.variance.leverage.groups.pieces import EffectRows, Piece
 from leastwise.variance.leverage.stacks import renumbered
-
-_SOLVED_TO = 1e-13  # the squared error of a solve, as a share of the fitted values' squared length
 
 
 class CellSums(NamedTuple):
@@ -135,46 +134,68 @@ class SparseEffects:
             return np.asarray(fit - self._a @ (self._a.T @ fit))
         return np.asarray(fit + self._a @ (on_a - self._crosses[0] @ on_b))
 
-    def _spread(self, values: Floats, is_chosen: Any, width: int) -> Floats:
-        """Return the chosen cells' values as (column of B, group and vector), with zeros elsewhere."""
+    def _through(self, matrix: Callable[[Floats], Floats], values: Floats, columns: Integers, width: int) -> Floats:
+        """Return a matrix's product with each group's values, in those cells whose column is below its width."""
+        is_within = columns < width
+        places = columns[is_within], self.b_groups[is_within]
         table = np.zeros((width, self._count, values.shape[1]))
-        table[self.b_columns[is_chosen], self.b_groups[is_chosen]] = values[is_chosen]
-        return table.reshape(width, self._count * values.shape[1])
-
-    def _in_cells(self, table: Floats, is_chosen: Any) -> Floats:
-        """Return the chosen cells' values from such a table."""
-        by_group = table.reshape(len(table), self._count, table.shape[1] // self._count)
-        return by_group[self.b_columns[is_chosen], self.b_groups[is_chosen]]
-
-    def _metric_times(self, metric: tuple[Floats, Floats], values: Floats) -> Floats:
-        """Return a metric's product with each group's values, in the group's own cells."""
-        inverse, beyond = metric
-        is_near = self.b_columns < len(inverse)
-        product = np.empty(values.shape)
-        product[is_near] = self._in_cells(inverse @ self._spread(values, is_near, len(inverse)), is_near)
-        product[~is_near] = values[~is_near] * beyond[self.b_columns[~is_near] - len(inverse), None]
+        table[places] = values[is_within]
+        product = np.zeros(values.shape)
+        product[is_within] = matrix(table.reshape(width, table[:1].size)).reshape(table.shape)[places]
         return product
 
-    def _solved(self, right: Floats) -> Floats:
-        """Return G times some columns, by solving the effects' equations."""
-        equations = self._hat.effects.equations
+    def _metric_times(self, metric: tuple[Floats, Floats], values: Floats) -> Floats:
+        """Return the product with a metric that is dense up to the border, and diagonal past it."""
+        inverse, beyond = metric
+        diagonal = np.append(np.zeros(len(inverse)), beyond)[self.b_columns, None]
+        return self._through(inverse.__matmul__, values, self.b_columns, len(inverse)) + diagonal * values
+
+    @cached_property
+    def _far_columns(self) -> Integers:
+        """The columns of B past the border that the groups touch."""
+        return np.unique(self.b_columns[self.b_columns >= len(self._hat.metric[0])])
+
+    @cached_property
+    def _exact_metrics(self) -> tuple[Floats, Floats | None]:
+        return self._hat.exact_among(self._far_columns)
+
+    def _solved_coefficients(self, sums: CellSums) -> tuple[Floats, Floats | None]:
+        """Return what `_coefficients` does, by a solve for each column that is touched or else for each vector."""
+        hat, equations = self._hat, self._hat.effects.equations
         assert equations
-        lengths = np.square(right).T @ (1 / np.maximum(equations.lengths, 1e-300))
-        return equations.solve(right, _SOLVED_TO * lengths)
+        solves = self._count * sums.b_x.shape[1] * (3 if hat.is_sampled else 1)
+        if equations.anchors is not None and len(self._far_columns) < solves:
+            inverse, weighted = self._exact_metrics
+            columns = np.minimum(self.b_columns, equations.border) + self._far_columns.searchsorted(self.b_columns)
+            times = partial(self._through, columns=columns, width=len(inverse))
+            of_x = times(inverse.__matmul__, sums.b_x)
+            if weighted is None:
+                return of_x, None
+            return of_x, times(inverse.__matmul__, sums.b_y) - times(weighted.__matmul__, sums.b_x)
+        times = partial(self._through, columns=self.b_columns, width=hat.width)
+        if not hat.is_sampled:
+            return times(hat.solved, sums.b_x), None
+
+        def both(right: Floats) -> Floats:
+            """Solve for columns that are each group's b_x and then its b_y."""
+            by_group = right.reshape(len(right), self._count, 2, -1)
+            x, y = (by_group[:, :, side].reshape(len(right), -1) for side in range(2))
+            of_x = hat.solved(x)
+            of_y = hat.solved(y - hat.whole_weighted_b @ of_x)
+            return np.stack([part.reshape(len(right), self._count, -1) for part in (of_x, of_y)], axis=2)
+
+        first, second = np.hsplit(times(both, np.hstack([sums.b_x, sums.b_y])), 2)
+        return first, second
 
     def _coefficients(self, sums: CellSums) -> tuple[Floats, Floats | None]:
         """Return G b_x, and under sampling weights G b_y − V b_x."""
-        hat, every = self._hat, slice(None)
-        if not hat.solves:
-            of_x = self._metric_times(hat.metric, sums.b_x)
-            if not hat.is_sampled:
-                return of_x, None
-            return of_x, self._metric_times(hat.metric, sums.b_y) - self._metric_times(hat.weighted_metric, sums.b_x)
-        whole = self._solved(self._spread(sums.b_x, every, hat.width))
+        hat = self._hat
+        if hat.solves:
+            return self._solved_coefficients(sums)
+        of_x = self._metric_times(hat.metric, sums.b_x)
         if not hat.is_sampled:
-            return self._in_cells(whole, every), None
-        right = self._spread(sums.b_y, every, hat.width) - hat.whole_weighted_b @ whole
-        return self._in_cells(whole, every), self._in_cells(self._solved(right), every)
+            return of_x, None
+        return of_x, self._metric_times(hat.metric, sums.b_y) - self._metric_times(hat.weighted_metric, sums.b_x)
 
     def times(self, vectors: Floats) -> Floats:
         """Return the effects' part of H_gg v_g, as (vector, row)."""

@@ -25,6 +25,7 @@ from leastwise.variance.scores import Scores
 
 _AS_NORMAL = 1213  # degrees of freedom, from which a critical value is within 0.1% of any with more
 _EVEN_LEVERAGE = 1.25e-4  # moves the shrunk F by at most 8 times as large a share of itself
+_UNDAMPED = 0.25  # a leverage up to which the shrunk F neither damps an estimate nor warns of it
 _SETTING_UP = 1e7  # flops that take as long as gathering the rows of a small sample
 
 
@@ -150,7 +151,7 @@ class RowRoute:
             answers.append(Answer(joint, Test.SINGLE, Bounds(least[-1:], most[-1:])))
         elif joint.size:
             answers.append(Answer(joint, Test.HOTELLING, Bounds(least[-1:], most[-1:])))
-            if self._is_fused and blind is None and (slight := self._slight_sums(joint.shape[1], float(most[-1]))):
+            if asked.shrunk and blind is None and (slight := self._slight_sums(joint.shape[1], least[-1], most[-1])):
                 answers.append(Answer(joint, Test.SHRUNK, slight))
         mean = sums.mean if correction.needs_mean else None
         return FirstPass(meat, mean, blind, hidden, lone, self._sample.census.rows, np.empty(0), answers)
@@ -165,16 +166,16 @@ class RowRoute:
         most = bounds[:, -1]
         return most * (1 - self._largest_leverage) if self._is_fused else bounds[:, 0], most
 
-    def _slight_sums(self, q: int, fourth: float) -> JointSums | None:
-        """Return the shrunk F's sums with no pass, where no row has enough leverage for the exact ones to matter.
+    def _slight_sums(self, q: int, least: float, most: float) -> JointSums | None:
+        """Return the shrunk F's sums from the bounds on Hotelling's, where the shape of Ψ cannot matter.
 
-        No eigenvalue of Ψ passes twice the largest leverage, and they add up to twice the sandwich's fourth moment.
+        The eigenvalues of Ψ add up to twice the own part. Without weights, none passes twice the largest leverage.
         """
-        if self._largest_leverage - fourth / q > _EVEN_LEVERAGE:
+        own_part = most if self._is_fused else least
+        largest = min(own_part, self._largest_leverage) if self._is_fused else own_part
+        if largest - own_part / q > _EVEN_LEVERAGE or self._largest_leverage > _UNDAMPED:
             return None
-        return JointSums(
-            2 * fourth / q * np.eye(q), np.eye(q), np.eye(q), fourth * (1 - self._largest_leverage), fourth
-        )
+        return JointSums(2 * own_part / q * np.eye(q), np.eye(q), np.eye(q), float(least), float(most))
 
     def bounds(self, contrasts: Floats, test: Test) -> Bounds:
         """Return bounds on the sums over pairs, or in a small sample the sums themselves."""
