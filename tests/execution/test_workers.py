@@ -146,17 +146,22 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
 def test_a_worker_dies_in_the_middle_of_a_fit(client, parts, frame, tmp_path, monkeypatch):
     from leastwise.variance.leverage.groups import cross_products
 
-    want, marker, summable = lw.ols(FORMULA, frame, cluster="firm"), tmp_path / "died", cross_products.summable
+    want, marker = lw.ols(FORMULA, frame, cluster="firm"), tmp_path / "died"
 
-    def dying(rows, block: Block):
-        if block.rows.first > 1500 and not marker.exists():
-            marker.write_text(str(os.getpid()))
-            os._exit(1)
-        return summable(rows, block)
+    def dying(summarise):
+        def die_or_summarise(*arguments):
+            block: Block = arguments[-1]
+            if block.rows.first > 1500 and not marker.exists():
+                marker.write_text(str(os.getpid()))
+                os._exit(1)
+            return summarise(*arguments)
 
-    # The function travels to the workers inside the reduction, which runs after the coefficients are known.
-    dying.__module__ = "__main__"
-    monkeypatch.setattr(cross_products, "summable", dying)
+        # The function travels to the workers inside the reduction, which runs after the coefficients are known.
+        die_or_summarise.__module__ = "__main__"
+        return die_or_summarise
+
+    for name in ("_columns", "_in_slots"):
+        monkeypatch.setattr(cross_products, name, dying(getattr(cross_products, name)))
     got = lw.ols(FORMULA, parts, cluster="firm")
     assert int(marker.read_text()) != os.getpid()
     assert_same_fit(got, want)

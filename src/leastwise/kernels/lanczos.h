@@ -71,10 +71,6 @@ INLINE int find_weights(Lanczos *s, big order) {
     return 1;
 }
 
-/* Where the squared residuals are not yet small. The error is about the residual times the last step's gain, which is
- * not trusted past a millionth, since a direction of high leverage may still lie hidden in the residual. */
-#define IS_OPEN(s, residual, gain) ((residual) * ((gain) + 1e-12) > (s)->tolerance * (s)->tolerance)
-
 /* Sum the binomial series from basis[0] into basis[1]. Returns 0 as soon as its terms fall too slowly. */
 INLINE int by_series(const Blocks *b, Lanczos *s, const vec *squares) {
     vec *total = s->basis[1], *term = s->basis[0], before = *squares + 1e-300;
@@ -86,7 +82,9 @@ INLINE int by_series(const Blocks *b, Lanczos *s, const vec *squares) {
         coefficient *= (s->power + order - 1) / order;
         EACH(i, 0, b->size) total[i] = earlier[i] + coefficient * next[i], length += next[i] * next[i];
         const vec gain = length / before;
-        const mask is_open = IS_OPEN(s, length * per_length, gain);
+        /* The next term is about as much smaller again. That is not trusted past a millionth, since a direction of
+         * high leverage may still lie hidden in this one. All these are squares. */
+        const mask is_open = length * per_length * (gain + 1e-12) > s->tolerance * s->tolerance;
         if (!ANY(is_open)) return 1;
         if (ANY(is_open & (gain > SLIGHT * SLIGHT))) return 0;
         earlier = total, term = next, before = length + 1e-300;
@@ -127,10 +125,9 @@ INLINE big take_steps(const Blocks *b, Lanczos *s) {
         pivot = 1 - leverage - carried;
         margin = 1 - s->least - leverage - before * before / margin;
         if (ANY(is_open & ~(margin > 0))) return 0;
-        const vec gain = length * length / (pivot * pivot);
-        residual *= gain;
+        residual *= length * length / (pivot * pivot);
         before = length;
-        is_open = IS_OPEN(s, residual, gain);
+        is_open = residual > 100 * s->tolerance * s->tolerance; /* The free vector gains about a digit. */
         if (ANY(is_open)) continue;
         s->diagonal[step + 1] = 1 + length * length / pivot, s->beside[step + 1] = ZERO;
         return step + 2;

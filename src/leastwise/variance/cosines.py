@@ -54,9 +54,17 @@ def _backward(values: Floats, rho: float) -> Floats:
     return result
 
 
-def _times(matrices: Floats, tests: Floats) -> Floats:
-    """Return each matrix times each test's contrasts, as (test, matrix, row, contrast), by one large product."""
-    return np.moveaxis(np.tensordot(matrices, tests, (2, 1)), 2, 0)
+def _times(matrices: Floats, tests: Floats | None) -> Floats:
+    """Return each matrix times each test's contrasts, as (test, matrix, row, contrast), by one large product.
+
+    Here and below, None stands for one test of all the axes, which needs no product.
+    """
+    return matrices[None] if tests is None else np.moveaxis(np.tensordot(matrices, tests, (2, 1)), 2, 0)
+
+
+def _along(tests: Floats | None, values: Floats) -> Floats:
+    """Return each test's contrasts times values that stand as (test, any, term, any)."""
+    return values if tests is None else tests.mT[:, None] @ values
 
 
 class _Sums(NamedTuple):
@@ -133,15 +141,17 @@ class Cosines:
 
         squares, last = grams(q), q @ _decay(rho, width)[::-1].copy()
         filtered = _backward(q, rho)
+        edges = np.array([last, filtered[:, :, 0]])
         # Within a bin Σ = LL′, where L′ is that filter with all rows but the first scaled by √(1 − ρ²).
-        within = squares if width == 1 else (1 - rho**2) * grams(filtered) + rho**2 * grams(filtered[:, :, :1])
-        rows, firsts = filtered[:k].reshape(k, -1), filtered[:k, :, 0]
+        filtered[:, :, 1:] *= np.sqrt(1 - rho**2)
+        within = squares if width == 1 else grams(filtered)
+        rows = filtered[:k].reshape(k, -1)
         return _Sums(
             np.einsum("tjsp,tjp->js", turned, factors),
             waves[: self.count + 1] @ squares,
             waves @ within,
-            (1 - rho**2) * (rows @ rows.T) + rho**2 * (firsts @ firsts.T),
-            [(first, np.array([last, filtered[:, :, 0]]))],
+            rows @ rows.T,
+            [(first, edges)],
         )
 
     def _summarise(self, piece: Piece) -> _Summary:
@@ -252,16 +262,15 @@ class CosineMoments:
         """The variance of θ under the working model."""
         return self._whole_working[: self.cosines.terms, : self.cosines.terms]
 
-    def _between_bins(self, tests: Floats, j: Integers) -> Floats:
+    def _between_bins(self, tests: Floats | None, j: Integers) -> Floats:
         """Return half of the part of Q₁′D_i Σ D_j Q₁ that comes of rows in different bins."""
         twins = self.table[j].swapaxes(0, 1)[:, None, :, None]
-        are_axes = np.array_equal(tests, np.eye(self.cosines.terms)[None])  # as for the mean, which spares a product
-        loadings = (part[:, None] if are_axes else tests.mT @ part[:, None] for part in self._edges)
+        loadings = (_along(tests, part[None]).swapaxes(0, 1) for part in self._edges)
         early, late = (reduce(np.add, map(np.multiply, twins, part[:, :, None])) for part in loadings)
-        early, late = (part.reshape(len(tests), -1, part.shape[-1]) for part in (early, self._onward(late)))
+        early, late = (part.reshape(len(part), -1, part.shape[-1]) for part in (early, self._onward(late)))
         return self.cosines.rho * (early[..., :-1] @ late[..., 1:].mT)
 
-    def _within_bins(self, tests: Floats, j: Integers) -> Floats:
+    def _within_bins(self, tests: Floats | None, j: Integers) -> Floats:
         """Return the part that comes of rows in one bin, by Re a Re b = Re(ab + a b̄) / 2."""
         turns, terms = self.cosines.turns[j], self.cosines.terms
         sums, differences = j[:, None] + j, j[:, None] - j
@@ -269,19 +278,19 @@ class CosineMoments:
         place_of = np.r_[-needed[:0:-1], needed].searchsorted
         total = np.zeros(1)
         for p, r in np.ndindex(len(self.last), len(self.last)):
-            own = tests.mT[:, None] @ _times(self.within[needed, p, :terms, r], tests) / 2
+            own = _along(tests, _times(self.within[needed, p, :terms, r], tests)) / 2
             own = np.concatenate([own[:, :0:-1].conj(), own], axis=1)  # Negative frequencies are conjugates.
             for frequencies, other in ((sums, turns[:, r]), (differences, turns[:, r].conj())):
                 factors = np.outer(turns[:, p], other)[..., None, None]
                 total = total + (factors * own.take(place_of(frequencies), axis=1)).real
         return total
 
-    def _covariances(self, tests: Floats, j: Integers) -> Floats:
+    def _covariances(self, tests: Floats | None, j: Integers) -> Floats:
         """Return the covariances of the scores on these cosines, as (test, cosine, cosine, contrast, contrast).
 
         `tests` holds each test's contrasts, as (test, term, contrast).
         """
-        count, _, q = tests.shape
+        count, q = (1, self.cosines.terms) if tests is None else (len(tests), tests.shape[2])
         squares, across = (
             _times(part[j], tests).swapaxes(1, 2).reshape(count, self.cosines.k, -1)
             for part in (self._squares, self._across)
@@ -307,11 +316,10 @@ class CosineMoments:
     @cached_property
     def expected(self) -> Floats:
         """The mean of the variance estimate under the working model."""
-        axes = np.eye(self.cosines.terms)[None]
         # Cosines go a few at a time, though only each one's covariances with itself are wanted.
         step = max(_TOGETHER // self.cosines.terms, 1)
         parts = (
-            self._covariances(axes, self._all_cosines[at : at + step]) for at in range(0, self.cosines.count, step)
+            self._covariances(None, self._all_cosines[at : at + step]) for at in range(0, self.cosines.count, step)
         )
         return np.asarray(sum(part[0].trace() for part in parts))
 

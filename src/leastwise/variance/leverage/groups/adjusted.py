@@ -18,7 +18,7 @@ LOST = 1e-10  # a share of a contrast's variance that is more than rounding erro
 
 # The relative errors that an iteration aims at.
 _EXACT = 1e-12
-_FOR_DEGREES = 1e-9  # for loadings, which enter only the pairs between groups
+_FOR_DEGREES = 1e-10  # for loadings, which enter only the pairs between groups
 _APPROXIMATE = 3e-4  # for the same in a large sample, and for anything under a stand-in
 
 
