@@ -10,7 +10,7 @@ demo: .venv/.package
 # The second run repeats the statistics on BLAS alone, as an install with no compiler has them.
 test: lint
 	$(BIN)/pytest -q
-	LEASTWISE_KERNEL=blas $(BIN)/pytest -q $(addprefix tests/,kernels design absorbed variance estimators model inference diagnostics)
+	LEASTWISE_KERNEL=blas $(BIN)/pytest -q $(addprefix tests/,kernels design absorb variance estimators model inference diagnostics)
 
 # A long run of the property-based grid. A failure prints the SEED and CASE that run it alone.
 SEED ?= 1
@@ -36,7 +36,7 @@ sanitize: .venv/.test
 		$(BIN)/python -m pytest -q --capture=sys tests/kernels
 
 # The main job, with each dependency at the lower bound in pyproject.toml. For every test, give OLDEST=tests.
-OLDEST ?= tests/test_texts.py tests/cli/test_predicting.py tests/absorbed/test_effects.py tests/estimators/test_accuracy.py \
+OLDEST ?= tests/project/test_texts.py tests/cli/test_predicting.py tests/absorb/test_effects.py tests/estimators/test_accuracy.py \
 	tests/variance/test_against_r.py $(addprefix tests/sources/test_,formats.py arrow_types.py r_and_gretl.py) \
 	$(addprefix tests/output/test_,commands.py tables.py)
 oldest: build/oldest/bounds.txt

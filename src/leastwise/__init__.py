@@ -36,19 +36,19 @@ __all__ = [
 
 if TYPE_CHECKING:
     from leastwise.api.comparing import compare, omitted, plot_coefficients, table
+    from leastwise.api.data import correlations, describe, descriptives, histogram, read, scatter
+    from leastwise.api.fit.fit import Fit
     from leastwise.api.fitting import eiv, event_study, fgls, iv, load, many, ols, truncated
-    from leastwise.api.looking import correlations, describe, descriptives, histogram, read, scatter
-    from leastwise.fit import Fit
-    from leastwise.output.codebooks import codebook
     from leastwise.output.markup import Latex
+    from leastwise.output.text.codebooks import codebook
     from leastwise.simulation import simulate
     from leastwise.sources import example
 else:
     _HOMES = {
         "api.comparing": "compare omitted plot_coefficients table",
         "api.fitting": "Fit eiv event_study fgls iv load many ols truncated",
-        "api.looking": "correlations describe descriptives histogram read scatter",
-        "output.codebooks": "codebook",
+        "api.data": "correlations describe descriptives histogram read scatter",
+        "output.text.codebooks": "codebook",
         "output.markup": "Latex",
         "simulation": "simulate",
         "sources": "example",

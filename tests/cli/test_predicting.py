@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import leastwise as lw
 from leastwise.cli import app
-from leastwise.inference.prediction import Prediction
+from leastwise.inference.prediction.predict import Prediction
 
 LINES = [
     "account,version,phone,country,born,x",

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import leastwise as lw
-from leastwise.design import steps
+from leastwise.design.time import steps
 
 UNITS, PERIODS = 18, 14
 

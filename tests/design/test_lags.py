@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.design import lags, sample
+from leastwise.design import sample
+from leastwise.design.time import lags
 
 PANEL = {"panel": "unit", "time": "year"}
 

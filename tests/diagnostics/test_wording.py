@@ -12,8 +12,8 @@ from statsmodels.tsa.stattools import coint
 
 import leastwise as lw
 from leastwise.design import sample
-from leastwise.diagnostics.residuals import Residuals
-from leastwise.diagnostics.unit_roots import UnitRoot, unit_root_in_regressor, unit_root_in_residuals
+from leastwise.diagnostics.statistics.residuals import Residuals
+from leastwise.diagnostics.statistics.unit_roots import UnitRoot, unit_root_in_regressor, unit_root_in_residuals
 
 SPREAD = ("breusch_pagan", "white", "spread_by_group")
 
@@ -151,8 +151,8 @@ def test_clusters_allow_for_correlation_within_units_only_if_they_hold_the_units
     x, y = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(2, 40, 20))).reshape(2, -1)
     unit, time = np.divmod(np.arange(800), 20)
     data = {"x": x, "y": y, "unit": unit, "t": time, "state": unit // 2, "cell": unit // 2 * 20 + time}
-    holding, cutting = (lw.ols("y ~ x", data, panel="unit", time="t", cluster=name) for name in ("state", "cell"))
-    assert "allows for" in holding.check()["breusch_godfrey"].verdict
+    with_columns, cutting = (lw.ols("y ~ x", data, panel="unit", time="t", cluster=name) for name in ("state", "cell"))
+    assert "allows for" in with_columns.check()["breusch_godfrey"].verdict
     check = cutting.check()["breusch_godfrey"]
     assert "too small" in check.verdict
     advised = eval(check.advice.splitlines()[1].strip(), {"lw": lw, "data": data})

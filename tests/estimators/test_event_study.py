@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import leastwise as lw
-from leastwise.variance.leverage.groups import route, sorted_rows
+from leastwise.variance.leverage.groups import route
+from leastwise.variance.leverage.pieces import sorted_rows
 
 COLUMNS = {"panel": "unit", "time": "year", "first_treated": "first"}
 

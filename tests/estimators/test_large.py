@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from naive import Dense, array, close, regression
 
 import leastwise as lw
-from leastwise.estimators import solver
+from leastwise.estimators.solver import solve as solver
 
 N = 40_000
 

@@ -14,8 +14,8 @@ import pytest
 
 import leastwise as lw
 from leastwise.design.block import Block
-from leastwise.sources.files import remote
-from leastwise.sources.scheduler import Workers
+from leastwise.sources.dask import files as remote
+from leastwise.sources.dask.scheduler import Workers
 
 FORMULA = "y ~ center(x) + log(size) + g"
 
@@ -107,7 +107,7 @@ def test_what_follows_a_fit(parts, frame, options, tmp_path):
 
 @pytest.mark.parametrize("right", ["x + g", "x | g"])
 def test_outcomes_that_share_their_passes(parts, frame, right, monkeypatch):
-    monkeypatch.setattr("leastwise.inference.batch._WORTH_SHARING", 0)
+    monkeypatch.setattr("leastwise.inference.many._WORTH_SHARING", 0)
     monkeypatch.setattr("leastwise.absorb.absorber._WORTH_A_PASS", 0)
     fit = lw.many([f"log(size) ~ {right}", f"y ~ {right}"], parts)["(2)"]
     local = lw.ols(f"y ~ {right}", frame)
@@ -144,7 +144,7 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
 
 
 def test_a_worker_dies_in_the_middle_of_a_fit(client, parts, frame, tmp_path, monkeypatch):
-    from leastwise.variance.leverage.groups import cross_products
+    from leastwise.variance.leverage.pieces import cross_products
 
     want, marker = lw.ols(FORMULA, frame, cluster="firm"), tmp_path / "died"
 

@@ -9,8 +9,8 @@ from panels import panel
 
 import leastwise as lw
 from leastwise.absorb import absorber
-from leastwise.inference import batch
-from leastwise.inference.replication import Replication
+from leastwise.inference import many as batch
+from leastwise.inference.call_text import Replication
 
 DATA = panel(1, 600, 40).with_columns(
     gappy=pl.when(pl.int_range(600) % 7 > 0).then("z"), period=pl.int_range(pl.len()).over("a")

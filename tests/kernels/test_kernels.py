@@ -10,7 +10,7 @@ import leastwise as lw
 from leastwise import kernels
 from leastwise.kernels import blas, indexed
 from leastwise.kernels.doubled import Double
-from leastwise.kernels.linear import Indexed, Linear
+from leastwise.kernels.mapped_rows import MappedRows, SparseColumns
 
 try:
     from leastwise.kernels import _fused
@@ -70,7 +70,7 @@ def problem(size, inputs, outputs):
     columns = [laid_out(random.normal(size=size), size + j) for j in range(inputs)]
     scale = laid_out(random.uniform(0.5, 1, size), inputs) if (size + inputs) % 2 else None
     matrix = random.normal(size=(inputs, outputs)) / (8 * np.sqrt(inputs * outputs))
-    rows = Linear(columns, random.normal(size=inputs), np.triu(matrix) if size % 3 else matrix, scale)
+    rows = MappedRows(columns, random.normal(size=inputs), np.triu(matrix) if size % 3 else matrix, scale)
     return rows, (np.column_stack(columns) - rows.shift) @ rows.matrix * (1 if scale is None else scale[:, None])
 
 
@@ -114,7 +114,7 @@ def test_sandwich(shape, kernel):
 
 @pytest.mark.parametrize("power", [0, 1, 2])
 def test_a_row_of_leverage_one_is_left_out_of_corrected_sums(power, kernel):
-    found = kernels.sandwich(Linear.of(np.array([[1.0, 0.5], [3.0, 2.0]])), power, np.ones((1, 1)), 0, None)
+    found = kernels.sandwich(MappedRows.of(np.array([[1.0, 0.5], [3.0, 2.0]])), power, np.ones((1, 1)), 0, None)
     close([found.meat[0, 0], found.leverage], [9 * (power == 0) + 0.75**-power, power > 0])
 
 
@@ -139,7 +139,7 @@ def test_scatter(size, width, groups, kernel):
     left, right = random.integers(0, width, (2, 11))
     table, expected = np.ones((2, groups, 11))
     np.add.at(expected, codes, (z[left] * z[right]).T)
-    kernels.scatter(Linear.of(z), table, codes, left.tolist(), right.tolist())
+    kernels.scatter(MappedRows.of(z), table, codes, left.tolist(), right.tolist())
     near(table, expected)
 
 
@@ -229,7 +229,7 @@ def in_slots(size):
     x, y, level = *random.normal(size=(2, size)), random.integers(20, size=size)
     places = [[0], [1], np.where(level, 1 + level, 42), 21 + level, [41]]
     owners = np.repeat(np.arange(5), [1, 1, 19, 20, 1])
-    columns = Indexed([np.ones(size), x, np.ones(size), x, y], [np.int32(own) for own in places], owners)
+    columns = SparseColumns([np.ones(size), x, np.ones(size), x, y], [np.int32(own) for own in places], owners)
     dummies = level[:, None] == np.arange(20)
     return columns, np.column_stack([np.ones(size), x, dummies[:, 1:], dummies * x[:, None], y])
 
@@ -243,13 +243,13 @@ def test_columns_in_slots(kernel, size, power):
         return
     matrix, shift, (scale, counts) = np.eye(42), np.eye(42)[1] / 4, random.uniform(1, 2, (2, size))
     matrix[:-1, -1], mapping, contrasts = random.normal(size=41), *random.normal(size=(2, 41, 41)) / 200
-    rows, z = Linear(columns, shift, matrix, scale), scale[:, None] * (dense - shift) @ matrix
+    rows, z = MappedRows(columns, shift, matrix, scale), scale[:, None] * (dense - shift) @ matrix
     close(kernels.gram(rows), z.T @ z)
     groups = random.integers(3, size=size)
     for group, found in enumerate(indexed.completed(indexed.group_grams(rows, counts, groups, 3))):
         close(found, z.T * counts * (groups == group) @ z)
     found = indexed.sandwich(rows, power, indexed.Forms.of(mapping, contrasts, 3), counts)
-    expected = blas.sandwich(Linear.of([*(z[:, :-1] @ mapping).T, z[:, -1]]), power, contrasts, 3, counts)
+    expected = blas.sandwich(MappedRows.of([*(z[:, :-1] @ mapping).T, z[:, -1]]), power, contrasts, 3, counts)
     for own, other in zip(found._replace(meat=mapping.T @ found.meat @ mapping), expected, strict=True):
         close(own, other)
 
@@ -258,7 +258,7 @@ def test_columns_in_slots(kernel, size, power):
 def test_a_place_outside_the_table_is_refused():
     columns = in_slots(100)[0]
     with pytest.raises(ValueError, match="kernel"):
-        indexed.group_grams(Linear(columns, np.zeros(42), np.eye(42), None), None, np.arange(100), 99)
+        indexed.group_grams(MappedRows(columns, np.zeros(42), np.eye(42), None), None, np.arange(100), 99)
     columns.places[3][70] = 43
     with pytest.raises(ValueError, match="kernel"):
         indexed.weighted_gram(columns, None)

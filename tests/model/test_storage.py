@@ -8,7 +8,7 @@ import pytest
 from naive import REFERENCES, array, close, reference
 
 import leastwise as lw
-from leastwise.model import storage
+from leastwise.model.saved import storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseNote")
 DATA = pl.read_csv(REFERENCES / "grid.csv").with_columns(first=pl.int_range(pl.len()) == 0)

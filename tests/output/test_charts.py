@@ -9,7 +9,7 @@ from scipy import stats
 
 import leastwise as lw
 from leastwise.design.sample import Passes
-from leastwise.diagnostics import graphical
+from leastwise.diagnostics.statistics import graphical
 from leastwise.inference import scatter
 from leastwise.output.plots import charts
 from leastwise.output.plots.plotting import KINDS

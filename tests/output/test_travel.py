@@ -14,7 +14,7 @@ from leastwise.notes import Private, note
 PRINT = """
 import pickle, sys
 from leastwise.model.results import Record
-from leastwise.output.pages import page_of
+from leastwise.output.text.pages import page_of
 result = pickle.load(sys.stdin.buffer)
 print(page_of(result).text() if isinstance(result, Record) else repr(result))
 """

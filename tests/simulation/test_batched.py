@@ -8,9 +8,10 @@ import pytest
 import statsmodels.api as sm
 
 import leastwise as lw
-from leastwise.simulation import batched, simulate
+from leastwise.simulation import simulate
+from leastwise.simulation.batched import estimators as batched
+from leastwise.simulation.batched.likelihood import truncated
 from leastwise.simulation.laboratory import SCENARIOS
-from leastwise.simulation.likelihood import truncated
 
 REPS = 4
 

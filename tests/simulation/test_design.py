@@ -12,13 +12,13 @@ import leastwise as lw
 from leastwise.inference.infer import infer
 from leastwise.model.wald import normalised
 from leastwise.simulation import simulate_design
-from leastwise.simulation.fixed import FixedDesign
-from leastwise.simulation.half_widths import HalfWidths, Residuals
-from leastwise.simulation.own_design import patterns
+from leastwise.simulation.own_design.coverage import patterns
+from leastwise.simulation.own_design.fixed import FixedDesign
+from leastwise.simulation.own_design.half_widths import HalfWidths, Residuals
 from leastwise.variance.covariance import Variance
-from leastwise.variance.har import HAR
 from leastwise.variance.registry import VARIANCES, alternatives
 from leastwise.variance.robust import HC1
+from leastwise.variance.series.har import HAR
 
 N = 60
 

@@ -1,7 +1,8 @@
 import pytest
 
 from leastwise.sources import store
-from leastwise.sources.files import delimited, file_table, records
+from leastwise.sources.files import file_table
+from leastwise.sources.files.text import delimited, records
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ OTHERS = {
 
 
 @pytest.fixture(params=["table", "pandas", "stream", "arrow", "arrows", "parquet"])
-def holding(request, tmp_path):
+def with_columns(request, tmp_path):
     """Data of this kind with the array as x."""
 
     def hold(array):
@@ -71,29 +71,29 @@ def holding(request, tmp_path):
 
 
 @pytest.mark.parametrize("name", NUMBERS)
-def test_numbers(holding, name):
+def test_numbers(with_columns, name):
     array, wanted = NUMBERS[name]
-    assert numbers(opened(holding(array), numbers="x"), "x") == wanted
+    assert numbers(opened(with_columns(array), numbers="x"), "x") == wanted
 
 
 @pytest.mark.parametrize("name", LEVELS)
-def test_levels(holding, name):
+def test_levels(with_columns, name):
     array, wanted = LEVELS[name]
-    assert levels(opened(holding(array), "x"), "x") == wanted
+    assert levels(opened(with_columns(array), "x"), "x") == wanted
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_other_types_are_refused_only_if_used(holding, name):
-    assert numbers(opened(holding(OTHERS[name]), "y"), "y") == [1, 2, 3]
+def test_other_types_are_refused_only_if_used(with_columns, name):
+    assert numbers(opened(with_columns(OTHERS[name]), "y"), "y") == [1, 2, 3]
     with pytest.raises(LeastwiseError, match="Convert"):
-        opened(holding(OTHERS[name]), "x")
+        opened(with_columns(OTHERS[name]), "x")
 
 
 @pytest.mark.parametrize("ordered", [False, True])
-def test_order_and_zone_are_kept(holding, ordered):
-    table = opened(holding(coded(pa.array(["z", "a"]), ordered)), "x")
+def test_order_and_zone_are_kept(with_columns, ordered):
+    table = opened(with_columns(coded(pa.array(["z", "a"]), ordered)), "x")
     assert (labels(table, "x"), "x" in table.ordered) == (["z", "a"], ordered)
-    table = opened(holding(pa.array([0] * 3, pa.timestamp("ms", "Asia/Tokyo"))), "x")
+    table = opened(with_columns(pa.array([0] * 3, pa.timestamp("ms", "Asia/Tokyo"))), "x")
     assert table.schema.zones == {"x": "Asia/Tokyo"}
 
 

@@ -16,10 +16,11 @@ import pytest
 import xlsxwriter
 from sources.tables import labels, levels, note, numbers, opened
 
+from leastwise.descriptive.description import describe
 from leastwise.errors import LeastwiseError
-from leastwise.inference.description import describe
 from leastwise.sources import Reading, read
-from leastwise.sources.files import formats, statistical
+from leastwise.sources.files import formats
+from leastwise.sources.files.packages import statistical
 from leastwise.sources.files.paths import Source
 from leastwise.sources.table import SINGLE_ROUNDING
 

@@ -12,8 +12,9 @@ from scipy.signal import lfilter
 from shrunk import shrunk_series_test
 
 import leastwise as lw
-from leastwise.variance import cosines, series
 from leastwise.variance.leverage import cluster_jackknife
+from leastwise.variance.series import cosines
+from leastwise.variance.series import time_order as series
 
 N, SIZES = 90, [1, 1, 2, 2, 3, 4, 5, 7, 9, 12, 14, 30]
 FORMULA, DATA, X = regression(0, N, 3, SIZES)

@@ -7,7 +7,8 @@ from scipy import stats
 
 import leastwise as lw
 from leastwise.variance.leverage import driver, pair_sums
-from leastwise.variance.leverage.groups import cluster_pairs, powers
+from leastwise.variance.leverage.adjustment import powers
+from leastwise.variance.leverage.groups import cluster_pairs
 from leastwise.variance.leverage.groups import route as group_route
 
 SIZES = {
@@ -79,7 +80,7 @@ def test_leverage_near_one(far, either_sum, either_route):
 def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch, as_large, either_route):
     monkeypatch.setattr(group_route, "KEPT_VALUES", 0)
     monkeypatch.setattr("leastwise.variance.leverage.route.LIGHT_SHARE", 0.0)
-    monkeypatch.setattr("leastwise.variance.leverage.groups.adjusted._APPROXIMATE", 1e-10)
+    monkeypatch.setattr("leastwise.variance.leverage.adjustment.adjusted._APPROXIMATE", 1e-10)
     formula, data, x = regression(4, 72, 2, SIZES["large"])
     fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     check_cr2(fit, dense)

@@ -5,7 +5,7 @@ import pytest
 from naive import Dense, close, regression
 
 import leastwise as lw
-from leastwise.variance import series
+from leastwise.variance.series import time_order as series
 
 N = 48
 FORMULA, DATA, X = regression(0, N)

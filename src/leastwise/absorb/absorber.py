@@ -18,16 +18,16 @@ from leastwise.absorb.equations import Equations
 from leastwise.absorb.sorting import Sorter
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.block import Block, ones
+from leastwise.design.fingerprint import DataFingerprint, Squares
 from leastwise.design.groupings import Grouping
 from leastwise.design.sample import PILOT_ROWS, Sample
-from leastwise.design.witness import Squares, Witness
 from leastwise.errors import LeastwiseError
 from leastwise.execution.reduction import Reduction
 from leastwise.execution.sums import GroupSums
 from leastwise.kernels import absorbing
 from leastwise.kernels.cell_table import LANES, Cells, in_lanes
 from leastwise.kernels.doubled import power_of_two
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.sources.streams import StreamTable
 
 # B is solved for directly if it has few columns or the sample few rows. Else its small effects are, up to a border.
@@ -43,7 +43,7 @@ class Within(NamedTuple):
 
     effects: "Absorber"
     sample: Sample
-    witness: Witness
+    fingerprint: DataFingerprint
     tables: list[list[Floats]]  # for every four columns, each part's effects
     gram: Floats | None  # of its columns, if that is known to nearly every digit
     mass: float
@@ -69,7 +69,7 @@ class Within(NamedTuple):
 
     @property
     def squares(self) -> Squares | None:
-        return None if self.gram is None else Squares(np.zeros(len(self.gram)), self.gram, self.witness)
+        return None if self.gram is None else Squares(np.zeros(len(self.gram)), self.gram, self.fingerprint)
 
     def floor(self, rounding: Floats | float) -> Floats:
         """How long each column may be if the effects span it, given the relative rounding of its inputs."""
@@ -95,15 +95,15 @@ def _pilot(block: Block) -> tuple[Floats, Floats, Flags]:
     return shift, units, (values == np.floor(values)).all(axis=1)
 
 
-def _shifted(shift: Floats, units: Floats, block: Block, values: Sequence[Floats | None]) -> Linear:
+def _shifted(shift: Floats, units: Floats, block: Block, values: Sequence[Floats | None]) -> MappedRows:
     """The block's columns, and then these values."""
     columns = [*block.columns, *(ones(block.rows.size) if part is None else part for part in values)]
     matrix = np.diag(np.append(units, [1.0] * len(values)))
-    return Linear(columns, np.append(shift, [0.0] * len(values)), matrix, block.root_mass)
+    return MappedRows(columns, np.append(shift, [0.0] * len(values)), matrix, block.root_total_weights)
 
 
 def _gram(groupings: Sequence[Grouping], shift: Floats, units: Floats, block: Block) -> Floats:
-    """The effects' slopes come last, and only for the witness."""
+    """The effects' slopes come last, and only for the fingerprint."""
     slopes = (variable for grouping in groupings for variable in grouping.variables(block.rows))
     return kernels.gram(_shifted(shift, units, block, [None, *slopes]))
 
@@ -174,7 +174,7 @@ class Absorber:
         return (
             self._own
             or self._sums(
-                self.sample.derive(lambda block: block.holding([], weighted=True)), np.empty(0), np.empty(0)
+                self.sample.derive(lambda block: block.with_columns([], weighted=True)), np.empty(0), np.empty(0)
             ).own
         )
 
@@ -199,7 +199,9 @@ class Absorber:
         if not layout.parts:
             return None
         starts, firsts = layout.starts, [layout.parts.index(grouping) for grouping in layout.groupings[1:]]
-        dense = starts[-1] <= DENSE_COLUMNS or (self.sample.census.rows <= DENSE_ROWS and starts[-1] <= DENSE_ROWS // 2)
+        dense = starts[-1] <= DENSE_COLUMNS or (
+            self.sample.row_counts.rows <= DENSE_ROWS and starts[-1] <= DENSE_ROWS // 2
+        )
         if (sets := layout.parts[0].averaged) is not None and not (dense := starts[-1] <= DENSE_ROWS // 2):
             raise LeastwiseError(f"An event study takes up to {DENSE_ROWS // 2:,} effects beside the largest one's.")
         border = starts[-1] if dense else max(starts[first] for first in firsts if starts[first] <= BORDER)
@@ -274,16 +276,16 @@ class Absorber:
             restore(more, 0 * shift)
             found = found.derive(partial(_within, self.layout, more))
             tables = [[a + b for a, b in zip(*pair, strict=True)] for pair in zip(tables, more, strict=True)]
-        elif left > _SOUND and (units == 1).all() and sample.census.rows > _WORTH_A_PASS:
+        elif left > _SOUND and (units == 1).all() and sample.row_counts.rows > _WORTH_A_PASS:
             known = gram - explained
         centred = np.sqrt(np.maximum(squares - totals**2 / mass, 0.0)) / units
         noise = (1e-14 if self.exact else 1e-11) * np.sqrt(squares) / units
         groupings = self.layout.groupings
-        witness = Witness.of(
+        fingerprint = DataFingerprint.of(
             sample, Reduction(partial(_gram, groupings, shift, units), groups=groupings[0].count), sums.gram
         )
         means = shift + totals / mass / units
-        return Within(self, found, witness, tables, known, float(mass), means, centred, whole_numbers, noise)
+        return Within(self, found, fingerprint, tables, known, float(mass), means, centred, whole_numbers, noise)
 
     @property
     def exact(self) -> bool:
@@ -299,7 +301,7 @@ class Absorber:
             free = self.cells.bounds[:-1].copy()
         pieces = []
         for positions, counts, (levels, own, *_) in self.sample.each(
-            lambda b: (b.rows.positions, b.times, layout.entries(whitening, b))
+            lambda b: (b.rows.positions, b.frequencies, layout.entries(whitening, b))
         ):
             if equations:
                 values = capped(*found[:, absorbing.places(levels, free)])

@@ -58,7 +58,7 @@ class Layout:
 
     def entries(self, whitening: Floats, block: Block) -> tuple[Integers, Floats | None, Integers, Floats | None]:
         """The weighted rows: A's levels and orthonormal basis, and B's columns and values, as `Cells` has them."""
-        scale, size = block.root_mass, block.rows.size
+        scale, size = block.root_total_weights, block.rows.size
 
         def stacked(values: Sequence[Floats | None]) -> Floats | None:
             if scale is None and all(part is None for part in values):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from leastwise.api.fit.answers import Data
+from leastwise.api.fit.fit import Fit, keywords
 from leastwise.api.fitting import many, ols
 from leastwise.errors import LeastwiseError
 from leastwise.execution.threads import serial_blas
-from leastwise.fit import Fit, keywords
-from leastwise.fit.answers import Data
 from leastwise.model.model import Model
 from leastwise.model.results import ModelComparison
 from leastwise.options import (
@@ -90,7 +90,7 @@ def compare(
     (2, True)
     """
     options = given(locals(), FITTING)
-    from leastwise.inference.nesting import compare
+    from leastwise.inference.compare_models import compare
 
     pair: list[Any] = [short, long]
     if data is not None:
@@ -153,7 +153,7 @@ def omitted(
     -1.18
     """
     options = given(locals(), FITTING)
-    from leastwise.diagnostics.omitted import omitted
+    from leastwise.diagnostics.statistics.omitted import omitted
 
     if data is None and options:
         raise LeastwiseError(_NO_OPTIONS)

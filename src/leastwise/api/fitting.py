@@ -6,13 +6,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from leastwise.api.fit.answers import Data
+from leastwise.api.fit.fit import Fit
 from leastwise.design.problem import Sampling, prepare, study_of
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimator
 from leastwise.estimators.registry import ESTIMATORS, estimate
 from leastwise.execution.threads import serial_blas
-from leastwise.fit import Fit
-from leastwise.fit.answers import Data
 from leastwise.inference.infer import infer
 from leastwise.model.model import Origin
 from leastwise.options import (
@@ -32,7 +32,7 @@ from leastwise.variance.registry import choose
 from leastwise.writing import PathLike
 
 if TYPE_CHECKING:
-    from leastwise.fits import Many
+    from leastwise.api.fits import Many
 
 
 def settled(estimator: Estimator, data: Data, values: Mapping[str, Any]) -> tuple[Sampling, Vcov, float, Origin]:
@@ -242,8 +242,8 @@ def many(
     ['(1) female', '(1) male', '(2) female', '(2) male']
     """
     values = locals()
-    from leastwise.fits import Many
-    from leastwise.inference.batch import fit_all
+    from leastwise.api.fits import Many
+    from leastwise.inference.many import fit_all
 
     texts = [formulas] if isinstance(formulas, str) else formulas
     if not isinstance(texts, list | tuple) or not texts or not all(isinstance(text, str) for text in texts):
@@ -454,6 +454,6 @@ def load(path: PathLike) -> Fit:
     >>> lw.load("model.json").n
     420
     """
-    from leastwise.model.storage import load
+    from leastwise.model.saved.storage import load
 
     return Fit(load(path))

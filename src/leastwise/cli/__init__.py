@@ -23,7 +23,7 @@ _NO_MEMORY = re.compile("can't start new thread|spawn .*thread|failed to map seg
 _PLAIN = dict(zip("²−–×·±…≤≥≠Δχ∞", "2 - - x * +/- ... <= >= != D. chi inf".split(), strict=True))  # noqa: SIM905
 
 # Each module registers its commands, and the help lists them in this order.
-for _module in ("fitting", "predicting", "answering", "checking", "presenting", "tabulating", "simulating", "looking"):
+for _module in ("fitting", "predicting", "margins", "checking", "presenting", "tabulating", "simulating", "data"):
     import_module(f"{__name__}.{_module}")
 
 

@@ -17,8 +17,8 @@ from leastwise.errors import choice
 from leastwise.model.results import Record
 from leastwise.options import LEVEL, READING, SAMPLING, THREADS, VARIANCE, Option, Options, flag
 from leastwise.output.page import note_lines
-from leastwise.output.pages import page_of
 from leastwise.output.spreadsheet import inert_frame
+from leastwise.output.text.pages import page_of
 from leastwise.writing import replacing
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)

@@ -7,16 +7,16 @@ import polars as pl
 import typer
 
 from leastwise.api import fitting
+from leastwise.api.fit.fit import Fit
 from leastwise.cli.app import Data, Formula, Json, command, print_json, show, tell, write_table
 from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.estimators.estimates import Estimator
 from leastwise.estimators.registry import ESTIMATORS
-from leastwise.fit import Fit
 from leastwise.formula.terms import parse_formula
-from leastwise.inference.comparison import compare
+from leastwise.inference.change_variance import compare
 from leastwise.model.results import plain
 from leastwise.options import FITTING, Option, Options, flag, refuse_unknown
-from leastwise.output.summary import comparison_page
+from leastwise.output.text.summary import comparison_page
 
 ASKING: Options = {
     "test": Option(list[str], "HYPOTHESIS", 'Such as "x = 1" or "a = 0, b = 0". May be repeated.'),
@@ -92,7 +92,7 @@ def _register(estimator: Estimator) -> None:
         if rows_path is not None:
             write_table(pl.DataFrame(fit.augment(dropped=True)), rows_path)
         if path is not None:
-            from leastwise.model.storage import save
+            from leastwise.model.saved.storage import save
 
             result = replace(result, notes=(*result.notes, *save(fit.model, path, save_effects)))
         if comparison and as_json:

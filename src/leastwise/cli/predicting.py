@@ -13,7 +13,7 @@ import typer
 
 from leastwise.api import fitting
 from leastwise.cli.app import Data, Json, command, table_ending, tell
-from leastwise.inference import prediction
+from leastwise.inference.prediction import predict as prediction
 from leastwise.options import LEVEL, READING, THREADS, reading_of
 from leastwise.output.spreadsheet import inert_frame
 from leastwise.sources import names, open_table

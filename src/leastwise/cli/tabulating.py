@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from leastwise.api import comparing, fitting, looking
+from leastwise.api import comparing, fitting
+from leastwise.api import data as looking
+from leastwise.api.fit.fit import Fit
 from leastwise.cli.app import Data, Json, command, print_json, tell
 from leastwise.cli.presenting import TERMS, TITLE, cells, numbers, output_option, pairs, wrote
 from leastwise.errors import LeastwiseError
-from leastwise.fit import Fit
 from leastwise.model.results import Contrast, JointTest
 from leastwise.options import FITTING, LEVEL, Option, Options
 from leastwise.output.markup import Latex

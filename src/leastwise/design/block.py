@@ -8,15 +8,15 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.design import Column, Design, column_values
-from leastwise.design.evaluate import Evaluator, Exact, PreciseEvaluator, jittered
-from leastwise.design.selection import Census, Rows, Selection
+from leastwise.design.expressions.evaluate import Evaluator, Exact, PreciseEvaluator, jittered
+from leastwise.design.selection import RowCounts, Rows, Selection
 from leastwise.design.slots import Slots
 from leastwise.errors import listed, quoted
 from leastwise.execution.reduction import Span
 from leastwise.formula.expressions import Expression
 from leastwise.formula.terms import Variable
 from leastwise.kernels.doubled import Double
-from leastwise.kernels.linear import Indexed
+from leastwise.kernels.mapped_rows import SparseColumns
 from leastwise.sources.table import DOUBLE_ROUNDING, Schema, level_codes, level_names
 
 _ONE = np.ones(1)
@@ -50,9 +50,9 @@ class Block:
         return weights if self.sampling is None else weights / self.sampling
 
     @property
-    def shares(self) -> Floats:
+    def population_weights(self) -> Floats:
         """How much of the population each row stands for."""
-        return self.times if self.sampling is None else self.times * self.sampling
+        return self.frequencies if self.sampling is None else self.frequencies * self.sampling
 
     @property
     def scale(self) -> Floats | None:
@@ -60,29 +60,29 @@ class Block:
         return None if self.weights is None else np.sqrt(self.weights)
 
     @property
-    def mass(self) -> Floats | None:
+    def total_weights(self) -> Floats | None:
         """What each row's square is multiplied by in a sum over the sample."""
         if self.weights is None or self.counts is None:
             return self.counts if self.weights is None else self.weights
         return self.weights * self.counts
 
     @property
-    def root_mass(self) -> Floats | None:
-        return None if (mass := self.mass) is None else np.sqrt(mass)
+    def root_total_weights(self) -> Floats | None:
+        return None if (mass := self.total_weights) is None else np.sqrt(mass)
 
     @property
-    def masses(self) -> Floats:
+    def total_weights_or_ones(self) -> Floats:
         """The mass of each row, which is 1 if there are no weights."""
-        return ones(self.rows.size) if (mass := self.mass) is None else mass
+        return ones(self.rows.size) if (mass := self.total_weights) is None else mass
 
     @property
-    def times(self) -> Floats:
+    def frequencies(self) -> Floats:
         """How often each row occurs."""
         return ones(self.rows.size) if self.counts is None else self.counts
 
     def total(self, values: Floats) -> float:
         """With each row's mass."""
-        return float(values.sum() if (mass := self.mass) is None else values @ mass)
+        return float(values.sum() if (mass := self.total_weights) is None else values @ mass)
 
     def doubles(self, jitter: bool = False) -> Double:
         """The columns stacked in double-double, and on request moved by about the rounding of their inputs."""
@@ -107,7 +107,7 @@ class Block:
         columns, original = (part and [part[index] for index in indices] for part in (self.columns, self.original))
         return replace(self, columns=columns or [], exact=picked if exact else None, original=original)
 
-    def holding(self, columns: Sequence[Floats] | Floats, weighted: bool = False) -> "Block":
+    def with_columns(self, columns: Sequence[Floats] | Floats, weighted: bool = False) -> "Block":
         """The same rows with other columns, which as a rule carry the weights' scale already."""
         if weighted:
             return replace(self, columns=list(columns), exact=None, original=None)
@@ -158,16 +158,16 @@ class Builder:
             name for c, names in zip(self.columns, inputs, strict=True) if not c.dummies for name in names - others
         )
 
-    def without_columns(self, span: Span, known: Census | None) -> tuple[Census, Block | None]:
-        census, rows = self.selection(span, known)
-        return census, Block([], rows) if rows.size else None
+    def without_columns(self, span: Span, known: RowCounts | None) -> tuple[RowCounts, Block | None]:
+        row_counts, rows = self.selection(span, known)
+        return row_counts, Block([], rows) if rows.size else None
 
     def __call__(
-        self, span: Span, known: Census | None = None, trusted: Container[str] = ()
-    ) -> tuple[Census, Block | None]:
-        census, rows = self.selection(span, known, trusted)
-        if not rows.size or census.faults:
-            return census, None
+        self, span: Span, known: RowCounts | None = None, trusted: Container[str] = ()
+    ) -> tuple[RowCounts, Block | None]:
+        row_counts, rows = self.selection(span, known, trusted)
+        if not rows.size or row_counts.faults:
+            return row_counts, None
         levels = {
             name: rows.codes[name] if name in self.as_coded else lookup.take(rows.codes[name])
             for name, lookup in self.lookups.items()
@@ -179,22 +179,24 @@ class Builder:
         if self.slots:
             columns = self.slots.filled(columns, levels)
         if not known:
-            self._check(columns, levels, rows, census)
+            self._check(columns, levels, rows, row_counts)
 
         def exact(jitter: bool) -> list[Double]:
             with np.errstate(all="ignore"):
                 return column_values(self.columns, PreciseEvaluator(*inputs, jitter), levels)
 
         weights, counts = self.selection.weights_of(rows)
-        return census, None if census.faults else Block(columns, rows, weights, counts, exact)
+        return row_counts, None if row_counts.faults else Block(columns, rows, weights, counts, exact)
 
-    def _check(self, columns: Sequence[Floats], levels: Mapping[str, Integers], rows: Rows, census: Census) -> None:
-        finite = isinstance(columns, Indexed) and all(
+    def _check(
+        self, columns: Sequence[Floats], levels: Mapping[str, Integers], rows: Rows, row_counts: RowCounts
+    ) -> None:
+        finite = isinstance(columns, SparseColumns) and all(
             kernels.all_finite(columns.values[slot]) for slot in set(columns.owners[self.transformed].tolist())
         )
         for index in () if finite else self.transformed:
             if not kernels.all_finite(columns[index]):
-                census.blame(undefined(self.columns[index].name), ~np.isfinite(columns[index]), rows)
+                row_counts.blame(undefined(self.columns[index].name), ~np.isfinite(columns[index]), rows)
         for name, positions in levels.items():
             if positions.min() < 0:
                 code = int(rows.codes[name][positions.argmin()])
@@ -203,7 +205,7 @@ class Builder:
                     f"{quoted(name)} had only {listed(map(quoted, self.levels[name]))} in the fit, but is "
                     f"{quoted(level)}"
                 )
-                census.blame(fault, rows.codes[name] == code, rows)
+                row_counts.blame(fault, rows.codes[name] == code, rows)
 
 
 def undefined(name: str) -> str:

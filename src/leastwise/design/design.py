@@ -8,9 +8,9 @@ from itertools import product
 from typing import Any
 
 from leastwise.arrays import Integers
-from leastwise.design.calendar import Calendar
-from leastwise.design.comparisons import Scales
-from leastwise.design.evaluate import Constants, Evaluator
+from leastwise.design.calendar.periods import Calendar
+from leastwise.design.expressions.comparisons import Scales
+from leastwise.design.expressions.evaluate import Constants, Evaluator
 from leastwise.errors import LeastwiseError, quoted, suggestion
 from leastwise.formula.terms import MAX_COLUMNS, Formula, Term, Variable, too_many_levels, too_wide
 

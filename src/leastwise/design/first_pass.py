@@ -8,11 +8,11 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, undefined
-from leastwise.design.comparisons import Scales
 from leastwise.design.design import Design
-from leastwise.design.evaluate import Constants, Evaluator
+from leastwise.design.expressions.comparisons import Scales
+from leastwise.design.expressions.evaluate import Constants, Evaluator
 from leastwise.design.sample import Passes
-from leastwise.design.selection import Census, Rows, Selection
+from leastwise.design.selection import RowCounts, Rows, Selection
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.quantiles import Brackets, Ranked
 from leastwise.execution.reduction import Executor, Reduction, Span
@@ -58,17 +58,17 @@ def _standardisers(roots: Iterable[Node]) -> dict[str, Node]:
 
 
 def _arguments(
-    selection: Selection, constants: Constants, calls: list[Node], span: Span, known: Census | None
-) -> tuple[Census, tuple[Rows, list[Floats]] | None]:
-    census, rows = selection(span, known)
-    if not rows.size or census.faults:
-        return census, None
+    selection: Selection, constants: Constants, calls: list[Node], span: Span, known: RowCounts | None
+) -> tuple[RowCounts, tuple[Rows, list[Floats]] | None]:
+    row_counts, rows = selection(span, known)
+    if not rows.size or row_counts.faults:
+        return row_counts, None
     evaluate = Evaluator(rows.numbers, rows.codes, selection.signs, constants, selection.rounding)
     with np.errstate(all="ignore"):
         values = [np.broadcast_to(evaluate(call.operands[0]), rows.size) for call in calls]
     for call, value in zip(calls, values, strict=True):
-        census.blame(undefined(spell(call.operands[0])), ~np.isfinite(value), rows)
-    return census, None if census.faults else (rows, values)
+        row_counts.blame(undefined(spell(call.operands[0])), ~np.isfinite(value), rows)
+    return row_counts, None if row_counts.faults else (rows, values)
 
 
 def _summariser(sizes: dict[str, int], selection: Selection) -> Callable[[tuple[Rows, list[Floats]]], "_Found"]:
@@ -76,7 +76,7 @@ def _summariser(sizes: dict[str, int], selection: Selection) -> Callable[[tuple[
         rows, values = found
         block = Block(values, rows, *selection.weights_of(rows))
         tallies = {name: sizes_of(rows.codes[name], block.counts, size) for name, size in sizes.items()}
-        return tallies, [_Spread.of(value, block.mass) for value in values]
+        return tallies, [_Spread.of(value, block.total_weights) for value in values]
 
     return summarise
 
@@ -133,7 +133,7 @@ def learn_design(
             if call.word == "scale" and not root:
                 raise LeastwiseError(f"{quoted(spell(call))} is undefined, because its argument does not vary.")
             # With weights, this is the standard deviation of Stata's summarize, which rescales them to sum to n.
-            spread = root / np.sqrt(mass - mass / passes.census.n) if call.word == "scale" else 1.0
+            spread = root / np.sqrt(mass - mass / passes.row_counts.n) if call.word == "scale" else 1.0
             constants[key] = (
                 _knots(call, passes, selection, index) if call.word == "spline" else (float(mean), float(spread))
             )

@@ -9,9 +9,9 @@ import numpy as np
 
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.block import undefined
-from leastwise.design.evaluate import Evaluator
+from leastwise.design.expressions.evaluate import Evaluator
 from leastwise.design.sample import Passes
-from leastwise.design.selection import Census, Rows, Selection
+from leastwise.design.selection import RowCounts, Rows, Selection
 from leastwise.errors import LeastwiseError
 from leastwise.execution.reduction import ROWS_PER_GROUP, Executor, Reduction, Span
 from leastwise.formula.absorbed import Effect
@@ -63,13 +63,13 @@ class Grouping:
 
 
 def _selected(
-    selection: Selection, groupings: Sequence[Grouping], span: Span, known: Census | None
-) -> tuple[Census, Rows | None]:
-    census, rows = selection(span, known)
+    selection: Selection, groupings: Sequence[Grouping], span: Span, known: RowCounts | None
+) -> tuple[RowCounts, Rows | None]:
+    row_counts, rows = selection(span, known)
     for grouping in groupings if rows.size and not known else ():
         for slope, values in zip(grouping.effect.slopes, grouping.variables(rows), strict=True):
-            census.blame(undefined(slope.name), ~np.isfinite(values), rows)
-    return census, rows if rows.size and not census.faults else None
+            row_counts.blame(undefined(slope.name), ~np.isfinite(values), rows)
+    return row_counts, rows if rows.size and not row_counts.faults else None
 
 
 def _occurring(grouping: Grouping, passes: Passes[Rows]) -> Grouping:

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Integers
-from leastwise.design.calendar import Calendar, Step
-from leastwise.design.clock import Clock
-from leastwise.design.computed import arithmetic, explaining, with_computed
-from leastwise.design.lags import learn_lags, unshifted
-from leastwise.design.steps import learn_calendar
+from leastwise.design.calendar.clock import Clock
+from leastwise.design.calendar.periods import Calendar, Step
+from leastwise.design.expressions.computed import arithmetic, explaining, with_computed
+from leastwise.design.time.lags import learn_lags, unshifted
+from leastwise.design.time.steps import learn_calendar
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution import executor_for
 from leastwise.execution.progress import progress

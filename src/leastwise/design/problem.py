@@ -9,18 +9,18 @@ import numpy as np
 
 from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block, Builder, is_computed, outcome_column
-from leastwise.design.calendar import Calendar, Step
-from leastwise.design.clock import Clock
-from leastwise.design.comparisons import Scales, bind, learn_scales, unmatched
-from leastwise.design.computed import inputs_behind
+from leastwise.design.calendar.clock import Clock
+from leastwise.design.calendar.periods import Calendar, Step
 from leastwise.design.design import Column, Design
-from leastwise.design.evaluate import Signs
-from leastwise.design.events import Events, learn_events
+from leastwise.design.expressions.comparisons import Scales, bind, learn_scales, unmatched
+from leastwise.design.expressions.computed import inputs_behind
+from leastwise.design.expressions.evaluate import Signs
 from leastwise.design.first_pass import learn_design
 from leastwise.design.groupings import BLOCK_ROOM, Grouping, averaged_grouping, learn_groupings
 from leastwise.design.inputs import Derivation, Opened, distinct, open_inputs
 from leastwise.design.sample import Sample
 from leastwise.design.selection import Selection
+from leastwise.design.time.events import Events, learn_events
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import Executor
 from leastwise.formula.curves import Bands
@@ -280,7 +280,9 @@ class Plan:
         calendar = clock.calendar if clock and uses_calendar else None
         return Plan(formula, sampling, selection, scales, clock, calendar, tuple(notes))
 
-    def pose(self, table: Table, executor: Executor, like: Problem | None = None, same_design: bool = False) -> Problem:
+    def build_problem(
+        self, table: Table, executor: Executor, like: Problem | None = None, same_design: bool = False
+    ) -> Problem:
         """`like` is a problem with the same rows and effects, and maybe design, whose work on those is used again."""
         formula, selection, notes, events = self.formula, self.selection, list(self.notes), None
         groupings: tuple[Grouping, ...] = ()
@@ -304,7 +306,9 @@ class Plan:
         builder = Builder(design, columns, selection, table.schema)
         sample = Sample(table, executor, builder, len(columns) + BLOCK_ROOM * bool(groupings), clock=self.clock)
         if self.sampling.sampling_weights:
-            mean = (sample.in_slots or sample).total(lambda block: block.masses.sum()) / sample.census.n
+            mean = (sample.in_slots or sample).total(
+                lambda block: block.total_weights_or_ones.sum()
+            ) / sample.row_counts.n
             sample = sample.reweighted(partial(_sampled, mean))
         for name in (term.name for term in formula.terms if len(design.levels.get(term.name, ())) > _MANY_LEVELS):
             template = "{name} has {levels:,} levels. Absorbing them is much faster: write it as y ~ x | {column}."
@@ -345,4 +349,4 @@ def prepare(
     """`keys` are other columns to keep, as levels."""
     formula = parse_formula(text, study=study)
     opened = open_formulas([formula], data, sampling, reading, threads, keys)
-    return Plan.of(formula, opened, sampling, keys).pose(opened.table, opened.executor)
+    return Plan.of(formula, opened, sampling, keys).build_problem(opened.table, opened.executor)

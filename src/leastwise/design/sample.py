@@ -10,8 +10,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, Builder
-from leastwise.design.clock import Clock
-from leastwise.design.selection import Census
+from leastwise.design.calendar.clock import Clock
+from leastwise.design.selection import RowCounts
 from leastwise.errors import listed
 from leastwise.execution.reduction import B, Executor, R, Reduction, S, Span, unchanged
 from leastwise.sources.table import Table
@@ -38,7 +38,7 @@ def block_rows(width: int) -> int:
 class _Memory:
     """What passes have found, shared by a sample and those derived from it."""
 
-    census: Census | None = None
+    row_counts: RowCounts | None = None
     whole: Any = None  # the only block of a small sample
     is_kept: bool = False
     totals: dict[Hashable, Any] = field(default_factory=dict)
@@ -63,7 +63,7 @@ class _Remembered:
 class Passes(Generic[B]):
     table: Table
     executor: Executor
-    build: Callable[[Span, Census | None], tuple[Census, Any]]
+    build: Callable[[Span, RowCounts | None], tuple[RowCounts, Any]]
     width: int
     change: Callable[[Any], B] | None = None
     memory: _Memory = field(default_factory=_Memory)
@@ -71,11 +71,11 @@ class Passes(Generic[B]):
     clock: Clock | None = None  # of the rows' times
 
     @property
-    def census(self) -> Census:
-        if self.memory.census is None:
+    def row_counts(self) -> RowCounts:
+        if self.memory.row_counts is None:
             self.total(lambda block: 0)
-        assert self.memory.census
-        return self.memory.census
+        assert self.memory.row_counts
+        return self.memory.row_counts
 
     @property
     def _fits_a_block(self) -> bool:
@@ -90,8 +90,8 @@ class Passes(Generic[B]):
             if len(partitions) > 1:
                 return None
             partition = partitions[0].copied() if self._is_copied else partitions[0]
-            census, whole = self.build(Span(partition, 0, 0, self.table.size), self.memory.census)
-            self._record(census)
+            row_counts, whole = self.build(Span(partition, 0, 0, self.table.size), self.memory.row_counts)
+            self._record(row_counts)
             self.memory.whole = whole
         block: B = self.change(self.memory.whole) if self.change else self.memory.whole
         return block
@@ -106,22 +106,22 @@ class Passes(Generic[B]):
         """Many kinds of table share memory with their owner. A borrowed one must show a change, and not hide it."""
         return (self.table.size or 0) <= _COPIED_ROWS and not self.table.borrowed
 
-    def _record(self, census: Census) -> None:
-        if self.memory.census is None:
-            census.refuse_faults(self.table)
-            census.refuse_empty()
-            self.memory.census = census
+    def _record(self, row_counts: RowCounts) -> None:
+        if self.memory.row_counts is None:
+            row_counts.refuse_faults(self.table)
+            row_counts.refuse_empty()
+            self.memory.row_counts = row_counts
 
-    def _on_span(self, task: Callable[[B], S]) -> Callable[[Span], tuple[Census, S | None]]:
-        return partial(_on_span, self.build, self.memory.census, self.change, task)
+    def _on_span(self, task: Callable[[B], S]) -> Callable[[Span], tuple[RowCounts, S | None]]:
+        return partial(_on_span, self.build, self.memory.row_counts, self.change, task)
 
-    def run(self, reduction: Reduction[B, S, R], on_span: Callable[[Span], tuple[Census, Any]] | None = None) -> R:
+    def run(self, reduction: Reduction[B, S, R], on_span: Callable[[Span], tuple[RowCounts, Any]] | None = None) -> R:
         if (whole := self._whole()) is not None:
             return reduction.finish(reduction.summarise(whole))
         merge, finish = partial(_merge, reduction.merge), partial(_finish, reduction.finish)
         counted = Reduction(on_span or self._on_span(reduction.summarise), merge, finish, reduction.groups)
-        census, result = self.executor.run(self.table, block_rows(self.width), counted) or (Census(), None)
-        self._record(census)
+        row_counts, result = self.executor.run(self.table, block_rows(self.width), counted) or (RowCounts(), None)
+        self._record(row_counts)
         return result  # type: ignore[return-value]
 
     def total(self, summarise: Callable[[B], S]) -> S:
@@ -131,7 +131,7 @@ class Passes(Generic[B]):
 
     def each(self, task: Callable[[B], R]) -> Iterator[R]:
         """Row-level output: the task's answer for each block in turn."""
-        if self.census and (whole := self._whole()) is not None:
+        if self.row_counts and (whole := self._whole()) is not None:
             return iter([task(whole)])
         answers = self.executor.map(self.table, block_rows(self.width), self._on_span(task))
         return (answer for _, answer in answers if answer is not None)
@@ -195,10 +195,13 @@ class Sample(Passes[Block]):
         if not self.executor.local or not 0 < (self.table.size or 0) * self.width <= KEPT_VALUES:
             yield self
             return
-        build, width = partial(_on_span, self.build, self.census, self.change, unchanged), max(self.width, _KEPT_WIDTH)
-        held: dict[int, tuple[Census, Any]] | None = {}
+        build, width = (
+            partial(_on_span, self.build, self.row_counts, self.change, unchanged),
+            max(self.width, _KEPT_WIDTH),
+        )
+        held: dict[int, tuple[RowCounts, Any]] | None = {}
 
-        def remembered(span: Span, known: Census | None) -> tuple[Census, Any]:
+        def remembered(span: Span, known: RowCounts | None) -> tuple[RowCounts, Any]:
             rows, first, store = block_rows(width), span.offset + span.start, held
             if store is None or span.start % rows or span.stop != min(span.start + rows, span.partition.size):
                 return build(span)
@@ -220,7 +223,7 @@ class Sample(Passes[Block]):
     def over_rows(self, reduction: Reduction[Block, S, R]) -> R:
         """For a reduction that reads only `rows`, so that no column need be built."""
         build = self.build.without_columns if isinstance(self.build, Builder) else self.build
-        on_span = partial(_on_span, build, self.census, None, reduction.summarise)
+        on_span = partial(_on_span, build, self.row_counts, None, reduction.summarise)
         return replace(self, change=None).run(reduction, on_span)
 
     def once(self, key: Hashable, summarise: Callable[[Block], S]) -> S:
@@ -235,7 +238,7 @@ class Sample(Passes[Block]):
 
         On a first pass that saves reading every column once just to look for missing values.
         """
-        if self.memory.census or self.change or not isinstance(self.build, Builder) or self.build.selection.derived:
+        if self.memory.row_counts or self.change or not isinstance(self.build, Builder) or self.build.selection.derived:
             return self.run(reduction)
         return self.run(reduction, partial(_hopefully, self.build, set(self.build.bare), reduction.summarise))
 
@@ -243,30 +246,30 @@ class Sample(Passes[Block]):
         return self.derive(lambda block: block.pick(indices))
 
 
-def _on_span(build: Any, known: Census | None, change: Any, task: Any, span: Span) -> tuple[Census, Any]:
-    census, block = build(span, known)
-    return census, None if block is None else task(change(block) if change else block)
+def _on_span(build: Any, known: RowCounts | None, change: Any, task: Any, span: Span) -> tuple[RowCounts, Any]:
+    row_counts, block = build(span, known)
+    return row_counts, None if block is None else task(change(block) if change else block)
 
 
-def _hopefully(build: Builder, trusted: set[str], task: Callable[[Block], Floats], span: Span) -> tuple[Census, Any]:
+def _hopefully(build: Builder, trusted: set[str], task: Callable[[Block], Floats], span: Span) -> tuple[RowCounts, Any]:
     """Once anything is missing, all columns lose their trust. That changes later blocks' speed and nothing else."""
     if bare := frozenset(trusted):
-        census, block = build(span, None, bare)
-        if census.dropped.keys() <= {"where"} and not census.faults:
+        row_counts, block = build(span, None, bare)
+        if row_counts.dropped.keys() <= {"where"} and not row_counts.faults:
             summary = None if block is None else task(block)
             if summary is None or np.isfinite(summary).all():
-                return census, summary
+                return row_counts, summary
         trusted.clear()
-    census, block = build(span)
-    return census, None if block is None else task(block)
+    row_counts, block = build(span)
+    return row_counts, None if block is None else task(block)
 
 
-def _merge(merge: Any, left: tuple[Census, Any], right: tuple[Census, Any]) -> tuple[Census, Any]:
+def _merge(merge: Any, left: tuple[RowCounts, Any], right: tuple[RowCounts, Any]) -> tuple[RowCounts, Any]:
     if left[1] is None or right[1] is None:
         return left[0] + right[0], right[1] if left[1] is None else left[1]
     return left[0] + right[0], merge(left[1], right[1])
 
 
-def _finish(finish: Any, summary: tuple[Census, Any]) -> tuple[Census, Any]:
-    census, value = summary
-    return census, None if value is None or census.faults else finish(value)
+def _finish(finish: Any, summary: tuple[RowCounts, Any]) -> tuple[RowCounts, Any]:
+    row_counts, value = summary
+    return row_counts, None if value is None or row_counts.faults else finish(value)

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise import kernels
 from leastwise.arrays import Flags, Floats, Integers
-from leastwise.design.evaluate import Evaluator, Signs
+from leastwise.design.expressions.evaluate import Evaluator, Signs
 from leastwise.errors import LeastwiseError, counted, listed, quoted
 from leastwise.execution.reduction import Span
 from leastwise.formula.expressions import Expression
@@ -23,7 +23,7 @@ class NoRows(LeastwiseError):
 
 
 @dataclass(slots=True)
-class Census:
+class RowCounts:
     """What a pass finds out about the rows."""
 
     rows: int = 0
@@ -33,14 +33,14 @@ class Census:
     faults: dict[str, tuple[int, int]] = field(default_factory=dict)  # what is wrong → how many rows, and the first
     log_weights: float = 0.0  # their sum, which the likelihood needs
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: "RowCounts") -> "RowCounts":
         faults = dict(self.faults)
         for fault, (count, first) in other.faults.items():
             before, first = faults.get(fault, (0, first))
             faults[fault] = (before + count, first)
         dropped = self.dropped + other.dropped if other.dropped else self.dropped
         logs = self.log_weights + other.log_weights
-        return Census(self.rows + other.rows, self.n + other.n, dropped, self.gaps | other.gaps, faults, logs)
+        return RowCounts(self.rows + other.rows, self.n + other.n, dropped, self.gaps | other.gaps, faults, logs)
 
     def blame(self, fault: str, bad: Flags, rows: "Rows") -> None:
         if bad.any():
@@ -153,14 +153,16 @@ class Selection:
     derived: tuple[Callable[[Span], Partition], ...] = ()  # each adds columns, such as lags, for a span's rows
     causes: Mapping[str, str] = field(default_factory=dict)  # what it means for such a column to be missing
 
-    def __call__(self, span: Span, known: Census | None = None, trusted: Container[str] = ()) -> tuple[Census, Rows]:
+    def __call__(
+        self, span: Span, known: RowCounts | None = None, trusted: Container[str] = ()
+    ) -> tuple[RowCounts, Rows]:
         """The census of an earlier pass saves looking for what is not there. `trusted` columns are not looked at."""
         memo = {} if span.partition.memo is None else span.partition.memo
         _, offset, start, stop = span
         numbers, codes = _columns(span, self.derived, self.numbers, self.coded)
         rows = Rows(offset + start, stop - start, None, numbers, codes)
         if known and not known.dropped:
-            return Census(rows.size), rows
+            return RowCounts(rows.size), rows
         if (found := memo.get((self, start, stop))) is None:
             for name in () if known else numbers:
                 if name not in trusted and (name, start, stop) not in memo:
@@ -170,12 +172,12 @@ class Selection:
             if not trusted:
                 memo[self, start, stop] = found
         size = rows.size - found.dropped.total()
-        census = Census(size, size, found.dropped.copy(), found.gaps)
+        row_counts = RowCounts(size, size, found.dropped.copy(), found.gaps)
         if (kept := found.kept) is not None:
             rows = Rows(rows.first, size, kept, numbers.cut(kept, size), codes.cut(kept, size))
         if not known:
-            self._check(rows, census)
-        return census, rows
+            self._check(rows, row_counts)
+        return row_counts, rows
 
     def _sift(self, rows: Rows, gaps: frozenset[str]) -> _Sifted:
         kept, dropped = None, Counter[str]()
@@ -214,18 +216,18 @@ class Selection:
         for test in filter(None, (self.common, self.accompanied)):
             yield "singleton", test(rows)
 
-    def _check(self, rows: Rows, census: Census) -> None:
+    def _check(self, rows: Rows, row_counts: RowCounts) -> None:
         for name in self.numbers:
-            if name in census.gaps and not kernels.all_finite(rows.numbers[name]):
-                census.blame(f"{quoted(name)} is infinite", np.isinf(rows.numbers[name]), rows)
+            if name in row_counts.gaps and not kernels.all_finite(rows.numbers[name]):
+                row_counts.blame(f"{quoted(name)} is infinite", np.isinf(rows.numbers[name]), rows)
         for weight in (self.weights, self.freq_weights):
             if weight is not None:
-                census.blame(f"The weight {quoted(weight)} is negative", rows.numbers[weight] < 0, rows)
-        if self.freq_weights is not None and not census.faults:
+                row_counts.blame(f"The weight {quoted(weight)} is negative", rows.numbers[weight] < 0, rows)
+        if self.freq_weights is not None and not row_counts.faults:
             counts = rows.numbers[self.freq_weights]
             fault = f"The frequency weight {quoted(self.freq_weights)} is not a count (precisions go in weights=)"
-            census.blame(fault, (counts != np.floor(counts)) | (counts > 2.0**53), rows)
-            census.n = int(counts.sum())
-        if self.weights is not None and not census.faults:
+            row_counts.blame(fault, (counts != np.floor(counts)) | (counts > 2.0**53), rows)
+            row_counts.n = int(counts.sum())
+        if self.weights is not None and not row_counts.faults:
             logs = np.log(rows.numbers[self.weights])
-            census.log_weights = float(logs @ rows.numbers[self.freq_weights] if self.freq_weights else logs.sum())
+            row_counts.log_weights = float(logs @ rows.numbers[self.freq_weights] if self.freq_weights else logs.sum())

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.design import Column
-from leastwise.kernels.linear import Indexed
+from leastwise.kernels.mapped_rows import SparseColumns
 
 _FEWEST_SAVED = 6  # columns, below which the dense kernels are as fast
 _PAIRS_PER_COLUMN = 4  # A row in slots costs a step for each pair of them, and a dense one this many for each column.
@@ -45,9 +45,9 @@ class Slots:
             slots.owners[members] = slot
         return slots
 
-    def filled(self, values: Sequence[Floats], levels: Mapping[str, Integers]) -> Indexed:
+    def filled(self, values: Sequence[Floats], levels: Mapping[str, Integers]) -> SparseColumns:
         places = [
             table.take(levels[names[0]]) if len(names) == 1 else table[tuple(levels[name] for name in names)]
             for names, table in zip(self.factors, self.tables, strict=True)
         ]
-        return Indexed(values, places, self.owners)
+        return SparseColumns(values, places, self.owners)

@@ -11,11 +11,11 @@ from leastwise.absorb.absorber import Absorber
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.design import Design
+from leastwise.design.fingerprint import DataFingerprint, may_change
 from leastwise.design.problem import Problem, Sampling
 from leastwise.design.sample import Sample
-from leastwise.design.witness import Witness, may_change
-from leastwise.estimators.basis import Basis, Coefficients
-from leastwise.estimators.solver import Solution
+from leastwise.estimators.solver.basis import Basis, Coefficients
+from leastwise.estimators.solver.solve import Solution
 from leastwise.notes import Note
 from leastwise.options import Options
 from leastwise.variance.registry import SMALL_SAMPLE, Defaults
@@ -175,14 +175,14 @@ class Estimation:
     scores: Scores
     solution: Solution  # least squares on the regressors, with the weights that were used
     stages: "Stages | None" = None
-    witnesses: tuple[Witness, ...] = field(init=False)
+    fingerprints: tuple[DataFingerprint, ...] = field(init=False)
 
     def __post_init__(self) -> None:
-        witnesses = dict.fromkeys([self.solution.witness, *([self.stages.witness] if self.stages else [])])
+        fingerprints = dict.fromkeys([self.solution.fingerprint, *([self.stages.fingerprint] if self.stages else [])])
         table, time = self.sample.table, self.problem.sampling.time
         if time and time in table.schema.rounding and may_change(table):
-            witnesses[Witness.of_time(self.problem.sample, time)] = None
-        object.__setattr__(self, "witnesses", tuple(witnesses))
+            fingerprints[DataFingerprint.of_time(self.problem.sample, time)] = None
+        object.__setattr__(self, "fingerprints", tuple(fingerprints))
 
     @property
     def sample(self) -> Sample:
@@ -209,4 +209,4 @@ class Stages:
     endogenous: Mapping[str, int]  # positions among the regressors
     df_residual: int  # of a regression on the instruments
     effects: Absorber | None
-    witness: Witness  # of the instruments
+    fingerprint: DataFingerprint  # of the instruments

@@ -1,4 +1,4 @@
-"""An event study is least squares on the columns of design/events.py."""
+"""An event study is least squares on the columns of design/time/events.py."""
 
 from dataclasses import replace
 from datetime import date

@@ -10,8 +10,8 @@ from leastwise.design.problem import Problem
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimation, Estimator, Skedastic
 from leastwise.estimators.ols import describe_fit, mean_outcome, solve_columns
-from leastwise.estimators.solver import Solution
-from leastwise.kernels.linear import FULL_LEVERAGE
+from leastwise.estimators.solver.solve import Solution
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.variance.registry import REMEDIES
 
 ROWS_PER_TERM = 25  # With fewer, the weights are too noisy to gain much by.
@@ -26,7 +26,7 @@ def fit_skedastic(first: Solution) -> Skedastic:
         informative = leverage(block, z[:-1] if block.scale is None else z[:-1] * block.scale) < FULL_LEVERAGE
         z[-1] = np.log(np.maximum(block.precisions * z[-1] ** 2 / variance, SMALLEST_SQUARE))
         z = np.vstack([np.ones(block.rows.size), z])
-        products: Floats = (z * (block.shares * informative)) @ z.T
+        products: Floats = (z * (block.population_weights * informative)) @ z.T
         return products
 
     # Q is well conditioned, so its cross-products will do. The constant may lie in its span, and rows may have left it.

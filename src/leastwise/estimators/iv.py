@@ -14,7 +14,7 @@ from leastwise.design.problem import Problem
 from leastwise.errors import LeastwiseError, counted, listed, quoted
 from leastwise.estimators.estimates import Caveats, Estimation, Estimator, Stages
 from leastwise.estimators.ols import absorb, complement, constant_direction, describe_fit, solve_columns
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.notes import note
 from leastwise.variance.scores import Scores
 
@@ -23,7 +23,7 @@ _UNIDENTIFIED = 1e-9  # the smallest canonical correlation that is not rounding 
 
 def combined(columns: Sequence[Floats], weights: Floats) -> Floats:
     """Return a combination of the columns for each column of weights, with no copy of them."""
-    return kernels.transform(Linear(columns, np.zeros(len(columns)), weights, None))
+    return kernels.transform(MappedRows(columns, np.zeros(len(columns)), weights, None))
 
 
 def _refuse_endogenous_controls(design: Design) -> None:
@@ -67,10 +67,10 @@ def _iv(problem: Problem) -> Estimation:
 
     def both(block: Block) -> Block:
         columns = [*z_basis.unweighted(block.pick(in_z))[:-1], *x_basis.unweighted(block.pick(in_x))]
-        return block.holding(columns, weighted=True)
+        return block.with_columns(columns, weighted=True)
 
     stacked = (within or problem).sample.derive(both, width + k + 1)
-    gram = stacked.total(lambda b: kernels.gram(Linear.of(b.columns, b.root_mass)))
+    gram = stacked.total(lambda b: kernels.gram(MappedRows.of(b.columns, b.root_total_weights)))
     projection, moments = gram[:width, width:-1], gram[:width, -1] * bool(x.ss_residual)
     if np.linalg.svd(projection, compute_uv=False)[-1] < _UNIDENTIFIED:
         names = listed(map(quoted, endogenous))
@@ -107,7 +107,7 @@ def _iv(problem: Problem) -> Estimation:
     sample = stacked.derive(with_residual)
     scores = Scores(
         sample,
-        lambda b: Linear(b.columns, np.zeros(len(matrix)), matrix, b.scale),
+        lambda b: MappedRows(b.columns, np.zeros(len(matrix)), matrix, b.scale),
         estimates.classical,
         plain.df_residual,
         effects=x.effects,
@@ -121,7 +121,7 @@ def _iv(problem: Problem) -> Estimation:
         endogenous,
         z.df_residual,
         x.effects,
-        z.witness,
+        z.fingerprint,
     )
     return Estimation(estimates, problem, scores, x, stages)
 

@@ -12,16 +12,16 @@ from leastwise.absorb.arrangement import Layout
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, ones
 from leastwise.design.design import Design
+from leastwise.design.fingerprint import Squares
 from leastwise.design.outcome_cuts import cut_notes
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
-from leastwise.design.witness import Squares
 from leastwise.errors import LeastwiseError, listed, quoted
-from leastwise.estimators.aliasing import choose_columns
-from leastwise.estimators.basis import Coefficients
 from leastwise.estimators.estimates import Absorbed, Estimates, Estimation, Estimator, Group, is_binary
 from leastwise.estimators.lagged_outcome import lagged_outcome_notes
-from leastwise.estimators.solver import NothingLeft, Solution, solve, too_few
+from leastwise.estimators.solver.aliasing import choose_columns
+from leastwise.estimators.solver.basis import Coefficients
+from leastwise.estimators.solver.solve import NothingLeft, Solution, solve, too_few
 from leastwise.notes import Note, note
 
 
@@ -69,8 +69,8 @@ def solve_columns(
 
 
 def _require_rows(sample: Sample, k: int) -> None:
-    if sample.census.n <= k:
-        raise too_few(sample.census.n, k)
+    if sample.row_counts.n <= k:
+        raise too_few(sample.row_counts.n, k)
 
 
 def constant_direction(problem: Problem, solution: Solution) -> Floats | None:
@@ -81,11 +81,11 @@ def constant_direction(problem: Problem, solution: Solution) -> Floats | None:
         return None
     basis = solution.basis
     on_basis = solution.sample.derive(
-        lambda block: block.holding([*basis.unweighted(block)[:-1], ones(block.rows.size)], weighted=True)
+        lambda block: block.with_columns([*basis.unweighted(block)[:-1], ones(block.rows.size)], weighted=True)
     )
 
     def sums(block: Block) -> Floats:
-        totals: Floats = np.array(block.columns) @ block.masses
+        totals: Floats = np.array(block.columns) @ block.total_weights_or_ones
         return totals
 
     *direction, mass = on_basis.total(sums)
@@ -94,7 +94,7 @@ def constant_direction(problem: Problem, solution: Solution) -> Floats | None:
         # Only a nearly constant combination needs the solver's verdict.
         if length**2 < (1 - 1e-8) * mass:
             return None
-        constant = solution.sample.derive(lambda b: b.holding([*b.columns[:-1], ones(b.rows.size)], weighted=True))
+        constant = solution.sample.derive(lambda b: b.with_columns([*b.columns[:-1], ones(b.rows.size)], weighted=True))
         if solve(constant, intercept=False).ss_residual:
             return None
     return np.array([part / length for part in direction])
@@ -134,7 +134,9 @@ def _rank_notes(design: Design, coefficients: Coefficients) -> Iterator[Note]:
 def mean_outcome(problem: Problem, solution: Solution) -> float:
     if problem.design.formula.intercept:
         return float(solution.basis.shift[-1] + solution.root[0, -1] / solution.root[0, 0])
-    total, mass = solution.sample.total(lambda block: (block.masses @ block.columns[-1], block.masses.sum()))
+    total, mass = solution.sample.total(
+        lambda block: (block.total_weights_or_ones @ block.columns[-1], block.total_weights_or_ones.sum())
+    )
     return float(total / mass)
 
 
@@ -142,8 +144,10 @@ def _log_likelihood(problem: Problem, solution: Solution) -> float:
     """Under normal errors, as R's logLik.lm has it. Sampling weights give no likelihood."""
     if problem.sampling.sampling_weights or not solution.ss_residual:
         return np.nan
-    census = solution.sample.census
-    return float(census.log_weights - census.n * (np.log(2 * np.pi * solution.ss_residual / census.n) + 1)) / 2
+    row_counts = solution.sample.row_counts
+    return (
+        float(row_counts.log_weights - row_counts.n * (np.log(2 * np.pi * solution.ss_residual / row_counts.n) + 1)) / 2
+    )
 
 
 def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, within: Within | None = None) -> Estimates:
@@ -153,7 +157,7 @@ def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, wit
         *_rank_notes(design, solution.coefficients),
         *lagged_outcome_notes(problem, solution.coefficients.kept),
     ]
-    if solution.sample.census.dropped["where"]:
+    if solution.sample.row_counts.dropped["where"]:
         notes += cut_notes(design.formula, problem.selection.where)
     if not solution.ss_residual:
         perfect = "The fit is perfect: every residual is 0, so the standard errors are 0 and there are no p-values."
@@ -166,7 +170,7 @@ def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, wit
         1e-14 * float(np.linalg.norm(solution.theta)), solution.coefficients.resolution
     ):
         explained = 0.0
-    census, absorbed = solution.sample.census, None
+    row_counts, absorbed = solution.sample.row_counts, None
     if within:
         levels = {name: grouping.count for grouping in problem.groupings for name in grouping.effect.names}
         moments = zip(problem.columns, within.means, within.lengths, strict=True)
@@ -183,9 +187,9 @@ def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, wit
         design=design,
         sampling=problem.sampling,
         coefficients=solution.coefficients,
-        n=census.n,
+        n=row_counts.n,
         df_residual=solution.df_residual,
-        dropped=dict(census.dropped),
+        dropped=dict(row_counts.dropped),
         ss_total=explained + solution.ss_residual,
         ss_explained=explained,
         ss_residual=solution.ss_residual,
@@ -229,8 +233,8 @@ def _groups(problem: Problem, solution: Solution) -> tuple[Group, ...]:
         sizes = problem.level_sizes[name][[1 - position, position]]
     else:
         labels = [f"{column.name} = 0", f"{column.name} = 1"]
-        sizes = solution.sample.total(lambda b: np.array([b.times @ (b.columns[1] == value) for value in (0, 1)]))
-    if sizes.sum() != solution.sample.census.n:
+        sizes = solution.sample.total(lambda b: np.array([b.frequencies @ (b.columns[1] == value) for value in (0, 1)]))
+    if sizes.sum() != solution.sample.row_counts.n:
         return ()
     means = solution.coefficients.combination(np.array([[1.0, 1.0], [0.0, 1.0]]))[0]
     return tuple(Group(label, int(size), float(mean)) for label, size, mean in zip(labels, sizes, means, strict=True))

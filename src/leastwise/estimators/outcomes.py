@@ -12,8 +12,8 @@ from leastwise.design.problem import Problem, with_outcomes
 from leastwise.design.sample import Sample
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.ols import absorber_of, estimation, solve_columns
-from leastwise.estimators.solver import squared
-from leastwise.kernels.linear import Linear
+from leastwise.estimators.solver.solve import squared
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.scores import Influence, Scores
 
 
@@ -31,11 +31,11 @@ class Outcomes:
         )
         shift = np.append(basis.shift[:-1], [fit.solution.basis.shift[-1] for fit in self.fits])
 
-        def rows(block: Block) -> Linear:
+        def rows(block: Block) -> MappedRows:
             return basis.rows(block.pick(range(k + 1)))
 
         def residuals(block: Block) -> Floats:
-            return kernels.transform(Linear(block.columns, shift, leftover, block.scale))
+            return kernels.transform(MappedRows(block.columns, shift, leftover, block.scale))
 
         def scores(block: Block, z: Floats) -> tuple[Floats, Floats]:
             return z[:-1] * residuals(block)[:, None], z[:0]
@@ -54,7 +54,7 @@ def fit_outcomes(problems: Sequence[Problem]) -> Outcomes | None:
         return None
     fits = []
     for place, problem in enumerate(problems, start=len(regressors)):
-        problem.sample.memory.census = sample.census
+        problem.sample.memory.row_counts = sample.row_counts
         own = within and within.part(problem.sample, [*regressors, place])
         solution = solve_columns(problem, within=own, known=known.pick([*regressors, place]))
         fits.append(estimation(problem, solution, own))

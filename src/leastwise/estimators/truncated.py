@@ -17,9 +17,9 @@ from leastwise.design.block import Block
 from leastwise.design.outcome_cuts import CUT
 from leastwise.design.problem import Problem
 from leastwise.errors import LeastwiseError, counted, quoted
-from leastwise.estimators.basis import Basis
 from leastwise.estimators.estimates import Caveats, Estimation, Estimator
 from leastwise.estimators.ols import describe_fit, solve_columns
+from leastwise.estimators.solver.basis import Basis
 from leastwise.execution.reduction import Reduction
 from leastwise.notes import note
 from leastwise.options import Option
@@ -68,7 +68,7 @@ class _Point:
         """The log likelihood, its gradient and the information."""
         with np.errstate(all="ignore"):  # A step that goes too far gives NaN, and is halved.
             q, scores, log_density, (m1, m2, m3, m4) = self._rows(block)
-            times, k = block.shares, len(q)
+            times, k = block.population_weights, len(q)
             information = np.empty((k + 1, k + 1))
             information[:k, :k] = (q * (times * (m2 - m1**2))) @ q.T
             information[k, :k] = information[:k, k] = q @ (times * (m3 - m1 * m2)) / 2
@@ -107,7 +107,7 @@ def _refuse_censoring(problem: Problem, bound: float) -> None:
     def nearest(block: Block) -> tuple[float, float, float]:
         gaps = np.abs(block.columns[-1] - bound)
         closest = gaps[gaps > 0].min(initial=np.inf)
-        return block.times @ (gaps == 0), closest, block.times @ (gaps == closest)
+        return block.frequencies @ (gaps == 0), closest, block.frequencies @ (gaps == closest)
 
     def merge(a: tuple[float, float, float], b: tuple[float, float, float]) -> tuple[float, float, float]:
         return a[0] + b[0], min(a[1], b[1]), a[2] * (a[1] <= b[1]) + b[2] * (b[1] <= a[1])

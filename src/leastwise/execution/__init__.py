@@ -3,7 +3,7 @@
 from leastwise.errors import whole_number
 from leastwise.execution.reduction import Executor
 from leastwise.execution.threads import Threads, available_cores
-from leastwise.sources.scheduler import Workers
+from leastwise.sources.dask.scheduler import Workers
 from leastwise.sources.streams import StreamTable
 from leastwise.sources.table import Table
 

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.execution.reduction import ROWS_PER_GROUP
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 
 Pairs = tuple[Sequence[int] | Integers, Sequence[int] | Integers]
 
@@ -23,13 +23,13 @@ class GroupSums:
 
     count: int
     pairs: Pairs
-    waiting: list[tuple[Integers, Linear]]
+    waiting: list[tuple[Integers, MappedRows]]
     kept: list[Any] = field(default_factory=list)
     table: Floats | None = None
     received: list[tuple[Integers, Floats]] = field(default_factory=list)  # groups and their sums, from other workers
 
     @staticmethod
-    def of(count: int, pairs: Pairs, codes: Integers, rows: Linear, kept: Sequence[Any] = ()) -> "GroupSums":
+    def of(count: int, pairs: Pairs, codes: Integers, rows: MappedRows, kept: Sequence[Any] = ()) -> "GroupSums":
         sums = GroupSums(count, pairs, [(codes, rows)] if len(codes) else [], list(kept))
         if ROWS_PER_GROUP * count <= len(codes):
             sums.settled()

@@ -15,7 +15,7 @@ from leastwise.execution.progress import progress
 from leastwise.execution.reduction import R, Reduction, S, Span, spans
 from leastwise.execution.threads import serial_blas
 from leastwise.sources.cells.columns import Column, partition
-from leastwise.sources.scheduler import Workers, delayed
+from leastwise.sources.dask.scheduler import Workers, delayed
 from leastwise.sources.table import Table
 
 FAN_IN = 8

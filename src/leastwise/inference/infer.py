@@ -8,10 +8,10 @@ from leastwise.arrays import Floats
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimation
-from leastwise.execution.later import Later
-from leastwise.inference.event_summaries import EventSummaries
-from leastwise.inference.instruments import assess, reduced_form
-from leastwise.inference.lone_cohorts import pooled
+from leastwise.execution.lazy import Lazy
+from leastwise.inference.events.lone_cohorts import pooled
+from leastwise.inference.events.summaries import EventSummaries
+from leastwise.inference.instruments.assessment import assess, reduced_form
 from leastwise.model import wald
 from leastwise.model.model import Instrumented, Model, Origin
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, leans_on
@@ -29,7 +29,7 @@ def _sharpened(covariance: Covariance, vcov: Vcov, scores: Scores, singles: Floa
         return covariance
     variance, terms = wald.quadratic(covariance.matrix, singles)
     quiet = np.abs(variance) < 1e-5 * terms
-    if not quiet.any() or not (quiet := quiet & ~leans_on(covariance.blind, singles)).any():
+    if not quiet.any() or not (quiet := quiet & ~leans_on(covariance.leverage_one, singles)).any():
         return covariance
     axes, count = np.linalg.qr(singles[:, quiet], mode="complete")[0], int(quiet.sum())
     matrix = replace(vcov, df="residual").estimate(scores.rotated(axes), Contrasts.none(scores.k)).matrix
@@ -50,20 +50,22 @@ def infer(
         return _settled(_model(fitted, fitted.scores, vcov, level, origin, known), fitted.scores.sample)
     estimates, variance = fitted.estimates, vcov.variance
     # The variances that other programs use keep their Wald intervals too, so that their results can be had again.
-    guarded = (variance.small_sample or variance.serial) and vcov.method != "wald"
+    weak_iv_robust = (variance.small_sample or variance.serial) and vcov.method != "wald"
     with stages.sample.kept() as sample:
         model = _model(fitted, replace(fitted.scores, sample=sample), vcov, level, origin, known)
 
-        @Later
+        @Lazy
         def tests() -> Instrumented:
             working = replace(vcov, persistence=model.covariance.persistence)
             with sample.kept() as held:
                 own = replace(stages, sample=held)
                 # With one endogenous regressor it also spares the robust tests three regressions.
                 spares_passes = variance.robust and not variance.serial and len(stages.endogenous) == 1
-                form = reduced_form(own, working) if (guarded or spares_passes) and estimates.ss_residual else None
-                instruments = assess(estimates, own, vcov, level, form, guarded and form is not None)
-                return Instrumented(instruments, form[0] if form and guarded else None)
+                form = (
+                    reduced_form(own, working) if (weak_iv_robust or spares_passes) and estimates.ss_residual else None
+                )
+                instruments = assess(estimates, own, vcov, level, form, weak_iv_robust and form is not None)
+                return Instrumented(instruments, form[0] if form and weak_iv_robust else None)
 
         return _settled(replace(model, instrumented=tests), sample)
 
@@ -87,7 +89,7 @@ def _model(
         )
     asked = contrasts_asked(fitted, vcov, events)
     covariance = _sharpened(known or vcov.estimate(scores, asked), vcov, scores, asked.singles)
-    if events and variance is CR2 and covariance.blind is not None:
+    if events and variance is CR2 and covariance.leverage_one is not None:
         covariance = pooled(fitted, vcov, covariance, asked)
     if scores.effects and not (vcov.cluster or variance.serial):
         advice = clustering_advice(scores, asked.singles, covariance)

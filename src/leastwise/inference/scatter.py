@@ -79,7 +79,7 @@ def jitter(block: Block) -> Floats:
 def _finite(marks: Callable[[Block], Marks], block: Block, *more: Floats) -> list[Floats]:
     with np.errstate(all="ignore"):
         x, y, extra = marks(block)
-    columns = [x, y, block.times, y if extra is None else extra, *more]
+    columns = [x, y, block.frequencies, y if extra is None else extra, *more]
     keep = np.isfinite(x) & np.isfinite(y)
     return columns if keep.all() else [column[keep] for column in columns]
 
@@ -109,12 +109,12 @@ def _strips(columns: Integers, x: Floats, y: Floats, times: Floats) -> Floats:
 
 def scatter(sample: Sample, marks: Callable[[Block], Marks], names: int = 0, segments: bool = False) -> Scatter:
     """`names` is how many rows to name. `marks` may be sent to other machines, so it must hold no data."""
-    if sample.census.rows > MOST_POINTS:
+    if sample.row_counts.rows > MOST_POINTS:
         cloud, span, strips, leaders = _density(sample, marks, names)
     else:
 
         def rows(block: Block) -> list[Floats]:
-            mass = block.masses
+            mass = block.total_weights_or_ones
             return [np.array(_finite(marks, block, mass, block.rows.positions.astype(float)))]
 
         x, y, times, extra, mass, positions = np.hstack(sample.total(rows))

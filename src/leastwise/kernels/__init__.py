@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Integers
 from leastwise.kernels import blas, indexed
-from leastwise.kernels.linear import FULL_LEVERAGE, Indexed, Linear, Sandwich
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows, Sandwich, SparseColumns
 
 try:
     from leastwise.kernels import _fused
@@ -23,11 +23,11 @@ def in_use() -> str:
     return f"C kernel ({_fused.instructions()}) and BLAS" if fused_width else "BLAS only"
 
 
-def _narrow(rows: Linear) -> bool:
+def _narrow(rows: MappedRows) -> bool:
     return bool(rows.matrix.size and max(rows.matrix.shape) <= fused_width)
 
 
-def _operands(rows: Linear) -> tuple[Sequence[Floats], Floats, Floats, Floats | None]:
+def _operands(rows: MappedRows) -> tuple[Sequence[Floats], Floats, Floats, Floats | None]:
     return rows.columns, np.ascontiguousarray(rows.shift), np.ascontiguousarray(rows.matrix), rows.scale
 
 
@@ -35,7 +35,7 @@ def all_finite(column: Floats) -> bool:
     return _fused.all_finite(column) if fused_width else blas.all_finite(column)
 
 
-def transform(rows: Linear) -> Floats:
+def transform(rows: MappedRows) -> Floats:
     """Z′."""
     if not _narrow(rows):
         return blas.transform(rows)
@@ -44,7 +44,7 @@ def transform(rows: Linear) -> Floats:
     return out
 
 
-def lengths(rows: Linear) -> Floats:
+def lengths(rows: MappedRows) -> Floats:
     """The squared length of each row of Z."""
     if not _narrow(rows):
         return blas.lengths(rows)
@@ -53,9 +53,9 @@ def lengths(rows: Linear) -> Floats:
     return out.ravel()
 
 
-def gram(rows: Linear) -> Floats:
+def gram(rows: MappedRows) -> Floats:
     """Z′Z."""
-    if isinstance(rows.columns, Indexed) and (found := indexed.gram(rows)) is not None:
+    if isinstance(rows.columns, SparseColumns) and (found := indexed.gram(rows)) is not None:
         return found
     if not _narrow(rows):
         return blas.gram(rows)
@@ -64,7 +64,7 @@ def gram(rows: Linear) -> Floats:
     return out
 
 
-def sandwich(rows: Linear, power: int, contrasts: Floats, first: int, counts: Floats | None) -> Sandwich:
+def sandwich(rows: MappedRows, power: int, contrasts: Floats, first: int, counts: Floats | None) -> Sandwich:
     """Each row counts `counts` times. Fourth moments are taken only when the power is 1."""
     if counts is not None or not _narrow(rows) or contrasts.shape[1] > fused_width:
         return blas.sandwich(rows, power, contrasts, first, counts)
@@ -76,7 +76,7 @@ def sandwich(rows: Linear, power: int, contrasts: Floats, first: int, counts: Fl
 
 
 def scatter(
-    rows: Linear, table: Floats, codes: Integers, left: Sequence[int] | Integers, right: Sequence[int] | Integers
+    rows: MappedRows, table: Floats, codes: Integers, left: Sequence[int] | Integers, right: Sequence[int] | Integers
 ) -> None:
     """table[codes[i], j] += Z[i, left[j]] Z[i, right[j]] for every row i."""
     if not _narrow(rows) or (len(left) > 200 and blas.by_groups(len(left), len(codes), len(table))):

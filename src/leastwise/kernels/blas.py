@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from leastwise.arrays import Floats, Integers
-from leastwise.kernels.linear import FULL_LEVERAGE, Linear, Sandwich
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows, Sandwich
 
 # Values in a piece: small enough for the cache, large enough that the interpreter lock is seldom wanted.
 _PIECE = 1 << 18
@@ -16,7 +16,7 @@ def all_finite(column: Floats) -> bool:
     return bool(np.isfinite(column).all())
 
 
-def _pieces(rows: Linear) -> Iterator[tuple[slice, Floats]]:
+def _pieces(rows: MappedRows) -> Iterator[tuple[slice, Floats]]:
     """The shifted and scaled columns, stacked, in a buffer that the next piece overwrites."""
     size, width = len(rows.columns[0]), len(rows.columns)
     step = max(_PIECE // width, 1024) | 8  # Not a power of two, which would put every column in one cache set.
@@ -42,7 +42,7 @@ def _only_residualises(matrix: Floats) -> bool:
     return matrix.shape[1] == width and np.count_nonzero(lead) == width - 1 and bool((lead.diagonal() == 1).all())
 
 
-def _mapped(rows: Linear) -> Iterator[tuple[slice, Floats]]:
+def _mapped(rows: MappedRows) -> Iterator[tuple[slice, Floats]]:
     cheap = _only_residualises(rows.matrix)
     for piece, stacked in _pieces(rows):
         if cheap:
@@ -72,18 +72,18 @@ def _square(rows: Floats) -> Floats:
     return square
 
 
-def transform(rows: Linear) -> Floats:
+def transform(rows: MappedRows) -> Floats:
     out = np.empty((rows.matrix.shape[1], len(rows.columns[0])))
     for piece, mapped in _mapped(rows):
         out[:, piece] = mapped
     return out
 
 
-def lengths(rows: Linear) -> Floats:
+def lengths(rows: MappedRows) -> Floats:
     return np.concatenate([np.einsum("ij,ij->j", mapped, mapped) for _, mapped in _mapped(rows)])
 
 
-def gram(rows: Linear) -> Floats:
+def gram(rows: MappedRows) -> Floats:
     total = np.zeros((rows.matrix.shape[1],) * 2)
     with np.errstate(over="ignore", invalid="ignore"):  # The solver sees an overflow, and changes the units.
         for _, mapped in _mapped(rows):
@@ -91,7 +91,7 @@ def gram(rows: Linear) -> Floats:
     return total
 
 
-def sandwich(rows: Linear, power: int, contrasts: Floats, first: int, counts: Floats | None) -> Sandwich:
+def sandwich(rows: MappedRows, power: int, contrasts: Floats, first: int, counts: Floats | None) -> Sandwich:
     k = rows.matrix.shape[1] - 1
     meat, fourth, largest = np.zeros((k, k)), np.zeros(contrasts.shape[1] + 1), 0.0
     for piece, mapped in _mapped(rows):

@@ -7,7 +7,7 @@ A, and G the inverse of B̃′B̃, it is Π = ΦΦ′ + B̃GB̃′. Under sampli
     W^½ Πx + W^(−½) (Πy − ΠWΠx),
 
 where the product ΠWΠ needs one more matrix, V = G B̃′WB̃ G. The twins of these functions are in
-variance/leverage/groups, in sparse_effects.py and lanczos.py.
+variance/leverage/adjustment, in sparse_effects.py and lanczos.py.
 """
 
 from typing import NamedTuple

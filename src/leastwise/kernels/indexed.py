@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats, Integers
-from leastwise.kernels.linear import FULL_LEVERAGE, Indexed, Linear, Sandwich
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows, Sandwich, SparseColumns
 
 _GRAM = -1  # in place of a power, for rows that are not weighted by their squared residuals
 
@@ -27,13 +27,13 @@ class Forms(NamedTuple):
 
 
 def _halves(
-    rows: Linear, counts: Floats | None, power: int, groups: Integers | None, count: int, *more: Any
+    rows: MappedRows, counts: Floats | None, power: int, groups: Integers | None, count: int, *more: Any
 ) -> tuple[Floats, float]:
     """For each group, the sum of each product in one of its two cells; and the largest leverage."""
     from leastwise.kernels import _fused
 
     columns = rows.columns
-    assert isinstance(columns, Indexed)
+    assert isinstance(columns, SparseColumns)
     side, shifts = len(columns) + 1, np.zeros(len(columns.values))
     shifts[columns.owners] = rows.shift
     out, residual = np.zeros((count * side, side)), np.append(rows.matrix[:, -1], 0.0) if rows.matrix.size else None
@@ -49,20 +49,20 @@ def completed(halves: Floats) -> Floats:
     return total
 
 
-def weighted_gram(columns: Indexed, weights: Floats | None) -> Floats:
-    rows = Linear(columns, np.zeros(len(columns)), np.empty(0), None)
+def weighted_gram(columns: SparseColumns, weights: Floats | None) -> Floats:
+    rows = MappedRows(columns, np.zeros(len(columns)), np.empty(0), None)
     return completed(_halves(rows, weights, _GRAM, None, 1)[0][0])
 
 
-def group_grams(rows: Linear, weights: Floats | None, groups: Integers, count: int) -> Floats:
+def group_grams(rows: MappedRows, weights: Floats | None, groups: Integers, count: int) -> Floats:
     """Of rows [X e], the cross-products within each group, which are yet to be completed."""
     return _halves(rows, weights, _GRAM, np.ascontiguousarray(groups, np.int32), count)[0]
 
 
-def gram(rows: Linear) -> Floats | None:
+def gram(rows: MappedRows) -> Floats | None:
     """None unless the map only picks columns and forms a residual, as on a first pass."""
     lead = rows.matrix[:, :-1]
-    assert isinstance(rows.columns, Indexed)
+    assert isinstance(rows.columns, SparseColumns)
     if rows.shift[rows.columns.shared].any() or lead[-1].any():
         return None
     if np.count_nonzero(lead) != lead.shape[1] or (lead.sum(axis=0) != 1).any():
@@ -72,7 +72,7 @@ def gram(rows: Linear) -> Floats | None:
     return total.take(picked, axis=0).take(picked, axis=1)
 
 
-def sandwich(rows: Linear, power: int, forms: Forms, counts: Floats | None) -> Sandwich:
+def sandwich(rows: MappedRows, power: int, forms: Forms, counts: Floats | None) -> Sandwich:
     """Of rows [X e], so that the meat is yet to be mapped."""
     fourth = np.zeros(forms.contrasts.shape[1] + 1)
     (meat,), largest = _halves(rows, counts, power, None, 1, *forms[:3], fourth, len(fourth) - 1)

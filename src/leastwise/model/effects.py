@@ -86,7 +86,7 @@ class Effects:
 def _remainders(layout: Layout, slopes: Floats, probe: Floats, tables: list[Floats], block: Block) -> Block:
     *x, y = block.observed
     moved = layout.subtract([tables], block.rows, [-probe @ np.array(x)])[0]
-    return block.holding([y - slopes @ np.array(x), moved], weighted=True)
+    return block.with_columns([y - slopes @ np.array(x), moved], weighted=True)
 
 
 def _connected(effects: Absorber) -> list[tuple[Integers, Integers]]:

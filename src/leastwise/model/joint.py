@@ -9,7 +9,7 @@ from leastwise.model import wald
 from leastwise.model.results import SHRUNK, JointTest
 from leastwise.model.shrunk import shrunk_f
 from leastwise.notes import note
-from leastwise.variance.covariance import Covariance, Freedom, Shrinkage, shrinkage_of, visible_part
+from leastwise.variance.covariance import Covariance, DegreesOfFreedom, Shrinkage, shrinkage_of, visible_part
 
 BORROWED_DF = note(
     "borrowed df",
@@ -60,7 +60,7 @@ def _visible_name(name: str, visible: Floats, directions: Floats) -> str:
 
 def overall_test(name: str, covariance: Covariance, directions: Floats, values: Floats) -> JointTest:
     """Test the orthonormal contrasts that the variance was asked about, or else the part of them that it can see."""
-    visible = visible_part(covariance.blind, directions, covariance.tolerated)
+    visible = visible_part(covariance.leverage_one, directions, covariance.tolerated)
     visible_values = values if visible is directions else visible.T @ (directions @ values)
     title = _visible_name(name, visible, directions)
     if shrinkage := covariance.shrinkage:
@@ -78,16 +78,16 @@ def _hotelling_or_wald(
 ) -> JointTest:
     """Return Wald's test, with Hotelling's correction if each contrast has its own degrees of freedom."""
     eta, notes = None, []
-    is_blind = covariance.blind_to_any(directions)
-    if covariance.degrees and not is_blind:
+    has_leverage_one = covariance.any_leans_on_leverage_one(directions)
+    if covariance.degrees and not has_leverage_one:
         eta = covariance.degrees.joint(directions)
-    elif covariance.answers and not is_blind:
+    elif covariance.answers and not has_leverage_one:
         # The F's denominator has η − q + 1 degrees of freedom.
         smallest = smallest_df(covariance, np.atleast_2d(involved.any(axis=1)).T)
-        eta = Freedom(smallest + len(values) - 1, np.zeros(1, dtype=bool))
+        eta = DegreesOfFreedom(smallest + len(values) - 1, np.zeros(1, dtype=bool))
         notes.append(BORROWED_DF)
     test = wald.f_test(name, covariance, directions, values, eta)
-    if is_blind and not np.isnan(test.statistic):
+    if has_leverage_one and not np.isnan(test.statistic):
         template = "The test of {test} rejects too readily, because {cause}."
         notes.append(note("understated test", template, test=name, cause=covariance.cause))
     return replace(test, notes=(*test.notes, *notes))
@@ -109,7 +109,7 @@ def joint_test(
         is_overall = overall.shape == directions.shape and np.allclose(overall @ (overall.T @ directions), directions)
         if is_overall and covariance.shrinkage:  # Even a saved model has the sums for these.
             return overall_test(name, covariance, overall, overall.T @ (directions @ values))
-        visible = visible_part(covariance.blind, directions, covariance.tolerated)
+        visible = visible_part(covariance.leverage_one, directions, covariance.tolerated)
         if not (covariance.degrees and visible.size):
             return _hotelling_or_wald(name, covariance, directions, values, involved)
         title, visible_values = _visible_name(name, visible, directions), visible.T @ (directions @ values)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.arrays import Flags, Floats
-from leastwise.design.events import OWN_REFERENCES
+from leastwise.design.time.events import OWN_REFERENCES
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.estimators.estimates import Estimates, Estimation
-from leastwise.execution.later import Later
+from leastwise.execution.lazy import Lazy
 from leastwise.formula.terms import EVENT
 from leastwise.model import wald
 from leastwise.model.effects import Effects, effects_of
@@ -21,7 +21,7 @@ from leastwise.model.predictive import Predictive, predictive_of, ranges_of
 from leastwise.model.products import Product, products_of
 from leastwise.model.reduced_form import ReducedForm
 from leastwise.model.results import Contrast, Instruments, JointTest, Summary
-from leastwise.model.spread import Spread, design_notes, set_notes
+from leastwise.model.spread import Uncertainty, design_notes, set_notes
 from leastwise.notes import Note, note
 from leastwise.variance.covariance import Covariance, Vcov, leans_on
 
@@ -59,7 +59,7 @@ class Model:
     vcov: Vcov
     covariance: Covariance
     level: float
-    instrumented: Later[Instrumented] | None = None
+    instrumented: Lazy[Instrumented] | None = None
     study: Study | None = None
     live: Estimation | None = None  # None once saved and loaded
     saved_predictive: Predictive | None = None
@@ -84,8 +84,8 @@ class Model:
 
     def verified(self, needed: bool = True) -> "Model":
         """Itself, once sure that any rows are still the ones that were fitted. Each public call asks this once."""
-        for witness in self.live.witnesses if self.live and needed else ():
-            witness.verify()
+        for fingerprint in self.live.fingerprints if self.live and needed else ():
+            fingerprint.verify()
         return self
 
     @property
@@ -119,14 +119,14 @@ class Model:
             )
         return self.saved_effects or effects_of(self.rows(""))
 
-    def spread(self, contrasts: Floats, involved: Flags | None = None, with_df: bool = True) -> Spread:
+    def spread(self, contrasts: Floats, involved: Flags | None = None, with_df: bool = True) -> Uncertainty:
         """`involved` says which coefficients each contrast draws on. Without it, the contrasts are the coefficients."""
         covariance = self.covariance
         directions, lengths = wald.normalised(contrasts)
-        errors, blind, negative = wald.standard_errors(covariance, directions, not self.estimates.sigma)
+        errors, leverage_one, negative = wald.standard_errors(covariance, directions, not self.estimates.sigma)
         df, notes = np.full(len(lengths), float(covariance.df)), []
         if covariance.answers and with_df:
-            wanted, bounded = ~blind & (lengths > 0), False
+            wanted, bounded = ~leverage_one & (lengths > 0), False
             if involved is None:
                 df, flags = covariance.answers.singles.value
                 bounded = bool(flags.any())
@@ -138,13 +138,18 @@ class Model:
                 bounded = bool(flags.any())
             if bounded:
                 notes.append(_BOUNDED_DF)
-        if covariance.blind is not None and (leans_on(covariance.blind, directions) & ~blind).any():
+        if (
+            covariance.leverage_one is not None
+            and (leans_on(covariance.leverage_one, directions) & ~leverage_one).any()
+        ):
             template = (
                 "{cause}. Where that bears only slightly on an estimate, the pooled variance stands in for its own."
             )
             notes.append(note("pooled", template, cause=covariance.cause.capitalised))
         skew = None if covariance.skew is None else covariance.skew[:-1] @ contrasts
-        return Spread(errors * lengths, np.where(np.isnan(errors), np.nan, df), blind, negative, skew, tuple(notes))
+        return Uncertainty(
+            errors * lengths, np.where(np.isnan(errors), np.nan, df), leverage_one, negative, skew, tuple(notes)
+        )
 
     def joint(
         self, name: str, contrasts: Floats, values: Floats, involved: Flags, method: str | None = None
@@ -154,7 +159,7 @@ class Model:
         overall = self.estimates.overall if vcov.shrinks else None
         return joint_test(name, self.covariance, contrasts, values, involved, overall)
 
-    def ends(self, values: Floats, spread: Spread, level: float) -> tuple[Floats, Floats]:
+    def ends(self, values: Floats, spread: Uncertainty, level: float) -> tuple[Floats, Floats]:
         """Of the intervals. Where an error grows with σ, which moves with the estimate, they are not symmetric."""
         critical, errors = wald.critical_value(spread.df, level), spread.std_error
         if spread.skew is None or self.covariance.skew is None:
@@ -162,7 +167,7 @@ class Model:
             return values - margin, values + margin
         return wald.skewed_ends(values, critical, errors, spread.skew, np.sqrt(self.covariance.skew[-1]))
 
-    def guarded(self, row: Contrast, position: int, factor: float = 1.0) -> Contrast:
+    def weak_iv_robust(self, row: Contrast, position: int, factor: float = 1.0) -> Contrast:
         """The Wald result for a multiple of one coefficient plus a constant, made to hold under weak instruments."""
         form = self.reduced_form
         if form is None or position not in form.positions or np.isnan(row.estimate):
@@ -192,7 +197,7 @@ class Model:
         )
 
     def contrasts(
-        self, names: Sequence[str], values: Floats, spread: Spread, level: float, alternative: str = "two-sided"
+        self, names: Sequence[str], values: Floats, spread: Uncertainty, level: float, alternative: str = "two-sided"
     ) -> list[Contrast]:
         with np.errstate(over="ignore"):
             statistic = values / np.where(spread.std_error > 0, spread.std_error, np.nan)
@@ -208,10 +213,10 @@ class Model:
             for name, (e, se, df, t, p, low, high) in zip(names, table.T.tolist(), strict=True)
         ]
 
-    def explain_spread(self, names: Sequence[str], spread: Spread) -> list[Note]:
+    def explain_spread(self, names: Sequence[str], spread: Uncertainty) -> list[Note]:
         """Why a standard error is missing, or is not to be trusted."""
         covariance, errors, notes = self.covariance, spread.std_error, list(spread.notes)
-        if (errors > 0).all() and covariance.blind is None:
+        if (errors > 0).all() and covariance.leverage_one is None:
             return notes
 
         def explain(kind: str, flags: Flags, template: str, **fields: str) -> None:
@@ -220,13 +225,13 @@ class Model:
 
         missing, cause = np.isnan(errors) & ~spread.negative, covariance.cause.capitalised
         template = "{cause}, so the residuals say nothing of the error in {terms}: no standard error."
-        explain("blind", missing & spread.blind, template, cause=cause)
+        explain("blind", missing & spread.leverage_one, template, cause=cause)
         template = "{cause}, so {vcov} understates the error in {terms}."
-        explain("understated", spread.blind & (errors > 0), template, cause=cause, vcov=covariance.name)
+        explain("understated", spread.leverage_one & (errors > 0), template, cause=cause, vcov=covariance.name)
         template = "The two-way variance of {terms} is negative: no standard error. Cluster one way."
         explain("negative", spread.negative, template)
         template = "The variance of {terms} is too small beside the others to resolve: no standard error."
-        explain("unresolved", missing & ~spread.blind, template)
+        explain("unresolved", missing & ~spread.leverage_one, template)
         template = "The residuals that bear on {terms} are all 0, so there is no p-value."
         explain("exact", (errors == 0) & bool(self.estimates.sigma), template)
         return notes
@@ -237,7 +242,7 @@ class Model:
         return overall_test(name, self.covariance, self.estimates.overall, self.estimates.overall_values)
 
     @cached_property
-    def _spread(self) -> Spread:
+    def _spread(self) -> Uncertainty:
         return self.spread(self.estimates.coefficients.each()[1])
 
     @cached_property
@@ -251,7 +256,7 @@ class Model:
         coefficients, spread = self.estimates.coefficients, self._spread
         values, errors, df = map(coefficients.determined, (coefficients.each()[0], spread.std_error, spread.df))
         rows = self.contrasts(self.estimates.terms, values, spread._replace(std_error=errors, df=df), level)
-        return {row.name: self.guarded(row, at) for at, row in enumerate(rows)}
+        return {row.name: self.weak_iv_robust(row, at) for at, row in enumerate(rows)}
 
     @cached_property
     def table(self) -> Mapping[str, Contrast]:

@@ -19,7 +19,7 @@ from scipy.special import chdtri
 
 from leastwise import kernels
 from leastwise.arrays import Floats
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 
 _ROWS_PER_FEATURE = 10
 _FEWEST_ROWS = 5  # that can vouch for a variance
@@ -108,7 +108,7 @@ def _gamma(x: Floats, ratios: Floats, times: Floats, enough: float) -> tuple[Flo
     coefficients, index, length = np.zeros(len(x)), np.zeros(len(ratios)), 1.0
     totals = x @ times
     weighted = shares = times * ratios
-    loss, rows = float(weighted.sum()), Linear.of(x)
+    loss, rows = float(weighted.sum()), MappedRows.of(x)
     ridge = 1e-10 * totals[0] * rows.matrix
     for _ in range(50):
         if length == 1:

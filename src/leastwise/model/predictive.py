@@ -11,7 +11,7 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.estimators.estimates import Estimation
 from leastwise.execution.reduction import Reduction
-from leastwise.kernels.linear import FULL_LEVERAGE
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.model.noise import NoiseModel, fit_noise, most_rows, tail_quantiles
 from leastwise.model.ranges import rounded_outward
 
@@ -56,7 +56,7 @@ def _tally_of_two(block: Block) -> dict[float, float] | None:
     ends = {float(end): outcome == end for end in (outcome.min(), outcome.max())}
     if sum(map(np.count_nonzero, ends.values())) < len(outcome):
         return None
-    return {end: float(block.times[rows].sum()) for end, rows in ends.items()}
+    return {end: float(block.frequencies[rows].sum()) for end, rows in ends.items()}
 
 
 def _two_values(tallies: list[dict[float, float] | None]) -> tuple[float, float] | None:
@@ -85,7 +85,7 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
     estimates, least_squares = fitted.estimates, fitted.estimates.least_squares
     basis, n = estimates.coefficients.basis, estimates.n
     rate, variance = LOGARITHMS.get(logarithm_of(estimates.design) or ""), estimates.sigma**2
-    chosen = thinning(fitted.sample.census.rows, most_rows(len(estimates.design.regressors)))
+    chosen = thinning(fitted.sample.row_counts.rows, most_rows(len(estimates.design.regressors)))
 
     plain, leverage_of = fitted.solution.basis, fitted.solution.scores.leverage
 
@@ -97,12 +97,14 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
         if rate:
             with np.errstate(over="ignore", invalid="ignore"):
                 terms = np.array([np.ones(block.rows.size), rate * z[-1], np.exp(rate * z[-1])])
-                smear = (terms * block.shares) @ terms.T / n
+                smear = (terms * block.population_weights) @ terms.T / n
         weights, residual = block.precisions[pick], z[-1, pick]
         room = 1 - leverage[pick] * least_squares
         squares = np.where(room > 1e-6, weights * residual**2 / np.maximum(room, 1e-6), np.nan)
         *columns, outcome = (column[pick] for column in block.observed)
-        picked = np.array([*columns, outcome - residual, squares, block.shares[pick], block.times[pick]])
+        picked = np.array(
+            [*columns, outcome - residual, squares, block.population_weights[pick], block.frequencies[pick]]
+        )
         return (
             smear,
             [picked],

@@ -100,7 +100,7 @@ def products_of(fitted: Estimation) -> dict[str, Product]:
     if len(names) < 2:
         return {}
 
-    chosen, labels = thinning(sample.census.rows, _ROWS), sample.table.schema.labels
+    chosen, labels = thinning(sample.row_counts.rows, _ROWS), sample.table.schema.labels
     mains = (term.variables[0] for term in design.formula.terms if len(term.variables) == 1)
     factors = [v.name for v in mains if design.is_factor(v) and not v.bands and v.name not in names]
     lookups = {name: np.array(level_codes(labels[name], design.levels[name]), np.float64) for name in factors}

@@ -53,7 +53,7 @@ class Record:
 
     def _page(self) -> Any:
         # Pages belong to a layer above, which a record that was unpickled may be the first to need.
-        return import_module("leastwise.output.pages").page_of(self)
+        return import_module("leastwise.output.text.pages").page_of(self)
 
     def __repr__(self) -> str:
         return str(self._page().text())
@@ -275,9 +275,9 @@ class Summary(Record):
 
     def to_dict(self) -> dict[str, Any]:
         result, shown = super().to_dict(), self.shown
-        if guarded := {term: row for term, row in result["coefficients"].items() if row["wald"]}:
-            result["confidence_sets"] = {term: row["conf_set"] for term, row in guarded.items()}
-            result["wald_intervals"] = {term: row["wald"] for term, row in guarded.items()}
+        if weak_iv_robust := {term: row for term, row in result["coefficients"].items() if row["wald"]}:
+            result["confidence_sets"] = {term: row["conf_set"] for term, row in weak_iv_robust.items()}
+            result["wald_intervals"] = {term: row["wald"] for term, row in weak_iv_robust.items()}
         result["coefficients"] = {
             term: {key: row[key] for key in COEFFICIENT_KEYS}
             for term, row in result["coefficients"].items()

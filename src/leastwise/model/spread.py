@@ -15,21 +15,21 @@ from leastwise.variance.covariance import Covariance, Vcov
 FEW_CLUSTERS = 15
 
 
-class Spread(NamedTuple):
+class Uncertainty(NamedTuple):
     """The uncertainty of some contrasts."""
 
     std_error: Floats
     df: Floats
-    blind: Flags
+    leverage_one: Flags
     negative: Flags
     skew: Floats | None  # each one's covariance with the relative error in 1 / σ²
     notes: tuple[Note, ...]
 
-    def of(self, chosen: Flags) -> "Spread":
+    def of(self, chosen: Flags) -> "Uncertainty":
         """That of the chosen contrasts alone."""
         skew = None if self.skew is None else self.skew[chosen]
-        return Spread(
-            self.std_error[chosen], self.df[chosen], self.blind[chosen], self.negative[chosen], skew, self.notes
+        return Uncertainty(
+            self.std_error[chosen], self.df[chosen], self.leverage_one[chosen], self.negative[chosen], skew, self.notes
         )
 
 
@@ -75,13 +75,13 @@ def _few_periods_notes(estimates: Estimates, covariance: Covariance, effective: 
 
 
 def few_clusters_notes(
-    estimates: Estimates, covariance: Covariance, vcov: Vcov, spread: Spread, shown: Flags | None = None
+    estimates: Estimates, covariance: Covariance, vcov: Vcov, spread: Uncertainty, shown: Flags | None = None
 ) -> list[Note]:
     """The note on the slope that rests on the fewest clusters. Given the terms `shown`, it covers each of those."""
     if covariance.effective_clusters is None:
         return []
     slopes = np.arange(estimates.k) >= (estimates.design.formula.intercept and estimates.k > 1)
-    judged = slopes & (spread.std_error > 0) & ~spread.blind & (True if shown is None else shown)
+    judged = slopes & (spread.std_error > 0) & ~spread.leverage_one & (True if shown is None else shown)
     effective = np.where(judged, covariance.effective_clusters, np.inf)
     if not covariance.clusters:
         return _few_periods_notes(estimates, covariance, effective)
@@ -121,12 +121,12 @@ def _way_to_errors(estimates: Estimates, vcov: Vcov) -> Note:
     return note("no errors", template, unit=unit)
 
 
-def design_notes(estimates: Estimates, covariance: Covariance, vcov: Vcov, spread: Spread) -> list[Note]:
+def design_notes(estimates: Estimates, covariance: Covariance, vcov: Vcov, spread: Uncertainty) -> list[Note]:
     """The notes on a design that leaves the variance little to go on."""
     notes: list[Note] = []
-    if covariance.blind is not None:
+    if covariance.leverage_one is not None:
         notes += estimates.lone_bases
     notes += few_clusters_notes(estimates, covariance, vcov, spread)
-    if np.isnan(spread.std_error).all() and spread.blind.any():
+    if np.isnan(spread.std_error).all() and spread.leverage_one.any():
         notes.append(_way_to_errors(estimates, vcov))
     return notes

@@ -11,10 +11,10 @@ from scipy.special import chdtrc, chdtri, fdtrc, fdtri, stdtr, stdtrit
 from leastwise import kernels
 from leastwise.arrays import Flags, Floats
 from leastwise.errors import counted
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.model.results import F_TESTS, HOTELLING, WALD, Contrast, JointTest
 from leastwise.notes import Note, note
-from leastwise.variance.covariance import Covariance, Freedom, symmetric_power
+from leastwise.variance.covariance import Covariance, DegreesOfFreedom, symmetric_power
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 # A variance below this share of the terms that make it up is rounding error.
@@ -97,7 +97,7 @@ def normalised(contrasts: Floats) -> tuple[Floats, Floats]:
 
 class Errors(NamedTuple):
     values: Floats  # for contrasts of length 1; NaN where there is none
-    blind: Flags
+    leverage_one: Flags
     negative: Flags
 
 
@@ -110,10 +110,10 @@ def quadratic(matrix: Floats, directions: Floats) -> tuple[Floats, Floats]:
 def standard_errors(covariance: Covariance, directions: Floats, is_perfect: bool = False) -> Errors:
     """Return the standard errors of contrasts of length 1. `is_perfect` says that every residual is 0."""
     matrix, (k, count) = covariance.matrix, directions.shape
-    ordinary = count > _MANY and covariance.blind is None and not (covariance.floors or covariance.calibration)
+    ordinary = count > _MANY and covariance.leverage_one is None and not (covariance.floors or covariance.calibration)
     if ordinary and not covariance.quiet and _is_positive(matrix, 1e-8 * matrix.trace()):  # Nothing can cancel.
         variance = kernels.lengths(
-            Linear(list(directions), np.zeros(k), np.linalg.cholesky(matrix).astype(np.float64), None)
+            MappedRows(list(directions), np.zeros(k), np.linalg.cholesky(matrix).astype(np.float64), None)
         )
         return Errors(np.sqrt(variance), *np.zeros((2, count), dtype=bool))
     variance, terms = quadratic(matrix, directions)
@@ -124,14 +124,14 @@ def standard_errors(covariance: Covariance, directions: Floats, is_perfect: bool
     for floor in covariance.floors:
         variance = np.maximum(variance, quadratic(floor, directions)[0])
     # Residuals that should be 0 come out near 1e-16 of the others.
-    blind, zero = covariance.blind_to(directions), terms <= 1e-26 * np.abs(matrix).max()
+    leverage_one, zero = covariance.leans_on_leverage_one(directions), terms <= 1e-26 * np.abs(matrix).max()
     negative, lost = ~zero & (variance < -CANCELLED * terms), ~zero & (variance <= CANCELLED * terms)
     # Where the residuals are blind, a variance of 0 says nothing, except in a perfect fit.
-    missing = lost | (blind & (covariance.refuses_blind | zero) & (not is_perfect))
+    missing = lost | (leverage_one & (covariance.refuses_leverage_one | zero) & (not is_perfect))
     if covariance.calibration:
         working, expected = (quadratic(part, directions)[0] for part in covariance.calibration)
         variance = variance * working / np.where(expected > 0, expected, np.inf)
-    return Errors(np.where(missing, np.nan, np.sqrt(np.abs(variance)) * ~zero), blind, negative)
+    return Errors(np.where(missing, np.nan, np.sqrt(np.abs(variance)) * ~zero), leverage_one, negative)
 
 
 def calibrating(covariance: Covariance, directions: Floats) -> Floats:
@@ -151,7 +151,9 @@ def _is_positive(variance: Floats, noise: float) -> bool:
     return True
 
 
-def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats, eta: Freedom | None) -> JointTest:
+def f_test(
+    name: str, covariance: Covariance, directions: Floats, values: Floats, eta: DegreesOfFreedom | None
+) -> JointTest:
     """Wald's F for orthonormal contrasts, with Hotelling's correction where `eta` is given."""
     q = len(values)
     method = HOTELLING if eta is not None and q > 1 else WALD
@@ -162,9 +164,11 @@ def f_test(name: str, covariance: Covariance, directions: Floats, values: Floats
     def because(kind: str, reason: str, **fields: str) -> JointTest:
         return unknown(note(kind, "The test of {test} is not estimable" + reason, test=name, **fields))
 
-    if not q or (not covariance.matrix.any() and covariance.blind is None):
+    if not q or (not covariance.matrix.any() and covariance.leverage_one is None):
         return unknown()
-    if (covariance.refuses_blind or not covariance.matrix.any()) and covariance.blind_to_any(directions):
+    if (covariance.refuses_leverage_one or not covariance.matrix.any()) and covariance.any_leans_on_leverage_one(
+        directions
+    ):
         return because("blind test", " under {vcov}, because {cause}.", vcov=covariance.name, cause=covariance.cause)
     variance, *others = (directions.T @ matrix @ directions for matrix in (covariance.matrix, *covariance.floors))
     noise = CANCELLED * max(variance.trace(), np.abs(covariance.matrix).max())

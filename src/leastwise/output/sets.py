@@ -11,7 +11,7 @@ from leastwise.output.numbers import number, percent
 Show = Callable[[float], str]
 
 
-def guarded_rows(summary: Summary) -> list[Contrast]:
+def weak_iv_robust_rows(summary: Summary) -> list[Contrast]:
     """The coefficients whose interval and p-value are not Wald's."""
     return [row for row in summary.coefficients.values() if row.wald]
 

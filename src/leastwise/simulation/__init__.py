@@ -2,7 +2,7 @@
 
 from leastwise.simulation import printing
 from leastwise.simulation.laboratory import catalogue, simulate
-from leastwise.simulation.own_design import simulate_design
+from leastwise.simulation.own_design.coverage import simulate_design
 from leastwise.simulation.performance import Catalogue, Performance
 from leastwise.simulation.simulations import DesignSimulation, Simulation
 

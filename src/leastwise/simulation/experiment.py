@@ -9,7 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.simulation.batched import Estimate, LeastSquares
+from leastwise.simulation.batched.estimators import Estimate, LeastSquares
 
 # A batch's columns stay in the cache, and are long enough that the interpreter's share of the work is small. The size
 # fixes which random numbers a replication gets, so changing it changes every seeded result.

@@ -12,12 +12,17 @@ from leastwise.execution import thread_count
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import serial_blas
 from leastwise.options import confidence_level
-from leastwise.simulation import custom, departures, endogeneity, over_time  # noqa: F401 (They enter their scenarios.)
 from leastwise.simulation.experiment import Experiment, Method
 from leastwise.simulation.parameters import real, settle, several
 from leastwise.simulation.performance import Catalogue, Power, Run, Size
 from leastwise.simulation.runner import performance, run
-from leastwise.simulation.scenario import SCENARIOS, Setting
+from leastwise.simulation.scenarios import (
+    custom,
+    departures,  # noqa: F401 (They enter their scenarios.)
+    endogeneity,  # noqa: F401 (They enter their scenarios.)
+    over_time,  # noqa: F401 (They enter their scenarios.)
+)
+from leastwise.simulation.scenarios.catalogue import SCENARIOS, Setting
 from leastwise.simulation.simulations import Simulation
 
 FEWEST_ROWS, MOST_ROWS, MOST_REPS = 4, 1_000_000, 10_000_000

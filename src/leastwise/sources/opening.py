@@ -44,7 +44,7 @@ def open_table(data: Any, request: Request | None, reading: Reading = _UNSET) ->
     if scheduler is not None:
         reading = replace(reading, scheduler=None)
     if type(data).__module__.startswith("dask") and hasattr(data, "columns"):
-        from leastwise.sources.frames.dask_frames import DaskTable
+        from leastwise.sources.dask.frames import DaskTable
 
         protect_behind(data, dask_files)
         return DaskTable(data, request, reading, scheduler)
@@ -64,7 +64,7 @@ def open_table(data: Any, request: Request | None, reading: Reading = _UNSET) ->
         sources = [Source(file, folder_columns(file, path)) for path in paths for file in expand(path)]
         subject = sources[0].name if len(sources) == 1 else "the files"
         if scheduler is not None:
-            from leastwise.sources.files.remote import RemoteFileTable
+            from leastwise.sources.dask.files import RemoteFileTable
 
             return RemoteFileTable(sources, request, reading, subject, scheduler)
         return FileTable(sources, request, reading, subject)

@@ -15,7 +15,7 @@ from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import R, Reduction
 from leastwise.execution.sums import GroupSums, Pairs
 from leastwise.kernels.absorbing import sizes_of
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.notes import Note, Private, note
 from leastwise.sources.table import level_names
 
@@ -88,7 +88,7 @@ def group_sums(
     sample: Sample,
     count: int,
     pairs: Pairs,
-    rows: Callable[[Block], tuple[Integers, Linear, list[Any]]],
+    rows: Callable[[Block], tuple[Integers, MappedRows, list[Any]]],
     finish: Callable[[GroupSums], R],
 ) -> R:
     """`rows` gives a block's group codes, its columns, and anything to be kept whole."""

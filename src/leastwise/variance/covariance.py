@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from leastwise.arrays import Flags, Floats
 from leastwise.design.sample import Sample
-from leastwise.execution.later import Later
+from leastwise.execution.lazy import Lazy
 from leastwise.notes import Note, Private, note
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.scores import Scores
@@ -40,7 +40,7 @@ class Contrasts(NamedTuple):
         return Contrasts(np.empty((k, 0)), np.empty((k, 0)))
 
 
-class Freedom(NamedTuple):
+class DegreesOfFreedom(NamedTuple):
     df: Floats
     bounded: Flags  # where df is only a lower bound
 
@@ -55,10 +55,10 @@ class Persistence(NamedTuple):
 class Degrees(Protocol):
     """Degrees of freedom that differ from one contrast to the next."""
 
-    def single(self, contrasts: Floats) -> Freedom:
+    def single(self, contrasts: Floats) -> DegreesOfFreedom:
         """Bell–McCaffrey, for each column of length 1."""
 
-    def joint(self, contrasts: Floats) -> Freedom:
+    def joint(self, contrasts: Floats) -> DegreesOfFreedom:
         """Hotelling's η, for orthonormal columns together."""
 
     @property
@@ -110,9 +110,9 @@ def shrinkage_of(degrees: Degrees, contrasts: Floats) -> Shrinkage:
 class Answers(NamedTuple):
     """The degrees of freedom of the Contrasts that were asked."""
 
-    singles: Later[Freedom]
-    joint: Later[Freedom | None]  # Hotelling's η for the part of the set that is not blind,
-    shrinkage: Later[Shrinkage | None]  # or in its place what the shrunk F of that part needs
+    singles: Lazy[DegreesOfFreedom]
+    joint: Lazy[DegreesOfFreedom | None]  # Hotelling's η for the part of the set that is not blind,
+    shrinkage: Lazy[Shrinkage | None]  # or in its place what the shrunk F of that part needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +122,11 @@ class Covariance:
     matrix: Floats  # the variance of θ
     df: float  # the same for every contrast, unless there are `answers`
     df_label: str
-    blind: Floats | None = None  # directions that the residuals cannot see, of length 1 if they see nothing of them
+    leverage_one: Floats | None = (
+        None  # directions that the residuals cannot see, of length 1 if they see nothing of them
+    )
     cause: Note = field(default_factory=Note)  # a clause that says why
-    refuses_blind: bool = False  # whether a contrast that leans on them has no standard error
+    refuses_leverage_one: bool = False  # whether a contrast that leans on them has no standard error
     answers: Answers | None = None
     clusters: tuple[int, ...] = ()
     effective_clusters: Floats | None = None  # for each of the single contrasts that were asked
@@ -139,23 +141,23 @@ class Covariance:
     degrees: Degrees | None = None
 
     @property
-    def singles(self) -> Freedom | None:
+    def singles(self) -> DegreesOfFreedom | None:
         return self.answers and self.answers.singles.value
 
     @property
-    def joint(self) -> Freedom | None:
+    def joint(self) -> DegreesOfFreedom | None:
         return self.answers and self.answers.joint.value
 
     @property
     def shrinkage(self) -> Shrinkage | None:
         return self.answers and self.answers.shrinkage.value
 
-    def blind_to(self, directions: Floats) -> Flags:
-        return leans_on(self.blind, directions, self.tolerated)
+    def leans_on_leverage_one(self, directions: Floats) -> Flags:
+        return leans_on(self.leverage_one, directions, self.tolerated)
 
-    def blind_to_any(self, joint: Floats) -> bool:
+    def any_leans_on_leverage_one(self, joint: Floats) -> bool:
         """Whether it is blind to some combination of these orthonormal contrasts."""
-        return bool(visible_part(self.blind, joint, self.tolerated).shape[1] < joint.shape[1])
+        return bool(visible_part(self.leverage_one, joint, self.tolerated).shape[1] < joint.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +205,7 @@ class Vcov:
         # The working model of sampling weights is about residuals, so other scores take that of precision weights.
         has_other_scores = scores.influence is not None and scores.influence.residuals is None
         covariance = self.variance.compute(scores, asked, replace(self, sampled=False) if has_other_scores else self)
-        if covariance.blind is not None and np.abs(covariance.matrix).max() < _ROUNDING * scores.classical.max():
+        if covariance.leverage_one is not None and np.abs(covariance.matrix).max() < _ROUNDING * scores.classical.max():
             covariance = replace(covariance, matrix=np.zeros_like(covariance.matrix))  # Every direction is blind.
         if self.df == "normal":
             return replace(covariance, df=np.inf, df_label="normal")
@@ -216,18 +218,18 @@ def lone_rows(sample: Sample, rows: list[int]) -> Note:
     return note("leverage 1", "{rows} has leverage 1" if one else "{rows} have leverage 1", rows=which)
 
 
-def leans_on(blind: Floats | None, contrasts: Floats, share: float = LEANING) -> Flags:
-    if blind is None:
+def leans_on(leverage_one: Floats | None, contrasts: Floats, share: float = LEANING) -> Flags:
+    if leverage_one is None:
         return np.zeros(contrasts.shape[1], dtype=bool)
-    leaning: Flags = ((blind.T @ contrasts) ** 2).sum(axis=0) > share
+    leaning: Flags = ((leverage_one.T @ contrasts) ** 2).sum(axis=0) > share
     return leaning
 
 
-def visible_part(blind: Floats | None, joint: Floats, share: float = LEANING) -> Floats:
+def visible_part(leverage_one: Floats | None, joint: Floats, share: float = LEANING) -> Floats:
     """The combinations of orthonormal contrasts that lean on no blind direction."""
-    if blind is None or not joint.size:
+    if leverage_one is None or not joint.size:
         return joint
-    overlap = blind.T @ joint
+    overlap = leverage_one.T @ joint
     if (overlap**2).sum() <= share:
         return joint
     # Eigenvalues are several times as quick as singular values, and just sharp enough.
@@ -269,27 +271,27 @@ def whitened(contrasts: Floats, expected: Floats | None, jointly: bool) -> Float
 def answered(degrees: Degrees, asked: Contrasts, covariance: Covariance) -> Covariance:
     """The covariance with degrees of freedom for all that was asked and can be seen."""
 
-    @Later
-    def singles() -> Freedom:
-        wanted = ~covariance.blind_to(asked.singles)
+    @Lazy
+    def singles() -> DegreesOfFreedom:
+        wanted = ~covariance.leans_on_leverage_one(asked.singles)
         df, bounded = np.full(len(wanted), np.nan), np.zeros_like(wanted)
         if wanted.any():
             df[wanted], bounded[wanted] = degrees.single(asked.singles[:, wanted])
-        return Freedom(df, bounded)
+        return DegreesOfFreedom(df, bounded)
 
-    visible = Later(lambda: visible_part(covariance.blind, asked.joint, covariance.tolerated))
+    visible = Lazy(lambda: visible_part(covariance.leverage_one, asked.joint, covariance.tolerated))
 
     def is_shrunk() -> bool:
         return asked.shrunk and visible.value.shape[1] > 1
 
-    @Later
-    def joint() -> Freedom | None:
+    @Lazy
+    def joint() -> DegreesOfFreedom | None:
         tested = visible.value
         if tested.shape[1] == 1 and len(same := np.flatnonzero(np.abs(tested[:, 0] @ asked.singles) == 1)):
-            return Freedom(singles.value.df[same[:1]], singles.value.bounded[same[:1]])
+            return DegreesOfFreedom(singles.value.df[same[:1]], singles.value.bounded[same[:1]])
         return degrees.joint(tested) if tested.size and not is_shrunk() else None
 
-    shrinkage = Later(lambda: shrinkage_of(degrees, visible.value) if is_shrunk() else None)
+    shrinkage = Lazy(lambda: shrinkage_of(degrees, visible.value) if is_shrunk() else None)
     return replace(covariance, answers=Answers(singles, joint, shrinkage), degrees=degrees)
 
 

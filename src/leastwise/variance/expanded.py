@@ -12,7 +12,7 @@ from leastwise.absorb.arrangement import spelt_out
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
-from leastwise.kernels.linear import Indexed, Linear
+from leastwise.kernels.mapped_rows import MappedRows, SparseColumns
 from leastwise.kernels.sparse import by_rows, matrices
 from leastwise.variance.scores import Scores
 
@@ -78,10 +78,10 @@ def as_columns(scores: Scores, without_a: bool = False) -> Scores:
     matrix = scipy.sparse.hstack([whole[:, own], *others], "csr")
     width = matrix.shape[1]
 
-    def with_dummies(block: Block) -> Linear:
+    def with_dummies(block: Block) -> MappedRows:
         z, entries = kernels.transform(rows(block)), layout.entries(whitening, block)
         dummies = (by_rows(*_entries(whitening, *entries), matrix.shape[0]) @ matrix).toarray("F").T
-        return Linear.of([*z[:-1], *(dummies / np.sqrt(block.times)), z[-1]])
+        return MappedRows.of([*z[:-1], *(dummies / np.sqrt(block.frequencies)), z[-1]])
 
     sample = scores.sample.derive(lambda block: block, k + width)
     wide = Scores(sample, with_dummies, scores.classical[0, 0] * np.eye(k + width), scores.df_residual)
@@ -89,13 +89,13 @@ def as_columns(scores: Scores, without_a: bool = False) -> Scores:
         return wide
     size = k + matrix.shape[0] + 1
 
-    def in_slots(block: Block) -> Linear:
+    def in_slots(block: Block) -> MappedRows:
         z = kernels.transform(rows(block))
         places, values = _entries(whitening, *layout.entries(whitening, block))
         dummies = (part if block.counts is None else part / np.sqrt(block.counts) for part in values)
         lone = np.append(np.arange(k), size - 1).astype(np.int32)[:, None]
         columns = [*z[:-1], *dummies, z[-1]], [*lone[:-1], *(places + np.int32(k)), lone[-1]]
-        return Linear(Indexed(*columns, np.zeros(size, np.intp)), np.zeros(size), np.eye(size), None)
+        return MappedRows(SparseColumns(*columns, np.zeros(size, np.intp)), np.zeros(size), np.eye(size), None)
 
     return replace(wide, unmapped=(in_slots, scipy.linalg.block_diag(np.eye(k), matrix.toarray())), slotted=True)
 

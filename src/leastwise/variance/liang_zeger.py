@@ -10,11 +10,11 @@ from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.sums import GroupSums
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.notes import Note, note
-from leastwise.variance.blind import CONCENTRATED, with_blind_spots
 from leastwise.variance.clustering import FEW_CELLS, Clusters, cell_keys, cells_that_recur, group_sums
 from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov
+from leastwise.variance.leverage_one import CONCENTRATED, with_leverage_one
 from leastwise.variance.scores import Scores, summable
 
 _FEWEST_UNITS = 8
@@ -37,7 +37,7 @@ def one_way(scores: Scores, clusters: Clusters, contrasts: Floats) -> OneWay:
     known = next((grouping.count for grouping in groupings if grouping.effect.columns == (clusters.column,)), None)
     leanings = list(range(k + 1, k + 1 + count + (known is None)))
 
-    def extended(block: Block) -> tuple[Integers, Linear, list[Any]]:
+    def extended(block: Block) -> tuple[Integers, MappedRows, list[Any]]:
         return clusters(block), summable(rows(block), block, contrasts), []
 
     def finish(sums: GroupSums) -> OneWay:
@@ -91,12 +91,12 @@ def _intersections(scores: Scores, a: Clusters, b: Clusters) -> Floats:
     shared = np.arange(a.count * b.count) if a.count * b.count <= FEW_CELLS else cells_that_recur(scores.sample, a, b)
     padded = np.append(shared, -1)
 
-    def split(block: Block) -> tuple[Integers, Linear, list[Floats]]:
+    def split(block: Block) -> tuple[Integers, MappedRows, list[Floats]]:
         z, cell = kernels.transform(summable(rows(block), block)), cells(block)
         slot = np.searchsorted(padded[:-1], cell)
         alone = padded[slot] != cell
         single = z[:k, alone] * z[k, alone]
-        return slot[~alone], Linear.of(z[:, ~alone]), [single @ single.T]
+        return slot[~alone], MappedRows.of(z[:, ~alone]), [single @ single.T]
 
     def finish(sums: GroupSums) -> Floats:
         totals = sums.settled()
@@ -132,7 +132,7 @@ def _estimate(corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> 
         scarcer_ways=tuple(np.argmin(effective, axis=0).tolist()) if len(ways) > 1 else (),
     )
     for way, own_meat, share in zip(ways, meats, shares, strict=True):
-        result = with_blind_spots(result, scores, way, own_meat, share)
+        result = with_leverage_one(result, scores, way, own_meat, share)
     return result
 
 

@@ -8,13 +8,13 @@ from leastwise.design.problem import Sampling
 from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.covariance import Variance, Vcov
-from leastwise.variance.driscoll_kraay import DK
-from leastwise.variance.hac import HAC
-from leastwise.variance.har import HAR
 from leastwise.variance.leverage.cluster_jackknife import CR3
 from leastwise.variance.leverage.variances import CORRECTED, CR2, HC2, HC3, JACKKNIFE
 from leastwise.variance.liang_zeger import CR0, CR1
 from leastwise.variance.robust import HC0, HC1
+from leastwise.variance.series.driscoll_kraay import DK
+from leastwise.variance.series.hac import HAC
+from leastwise.variance.series.har import HAR
 
 VARIANCES = {
     variance.name: variance

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.variance.blind import with_blind_spots
 from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov
+from leastwise.variance.leverage_one import with_leverage_one
 from leastwise.variance.scores import Scores
 
 
@@ -14,7 +14,7 @@ def _white(is_corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> 
     df = scores.df_residual
     meat = scores.sandwich(0, np.empty((scores.k, 0)), 0).meat * (scores.n / df if is_corrected else 1.0)
     covariance = Covariance(vcov.name, vcov.label, meat, df, "n - k")
-    return with_blind_spots(covariance, scores, None, meat)
+    return with_leverage_one(covariance, scores, None, meat)
 
 
 HC0 = Variance("HC0", partial(_white, False))

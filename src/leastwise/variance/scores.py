@@ -14,7 +14,7 @@ from leastwise.design.block import Block, ones
 from leastwise.design.sample import Sample
 from leastwise.execution.reduction import Reduction
 from leastwise.kernels import indexed
-from leastwise.kernels.linear import Linear, Sandwich
+from leastwise.kernels.mapped_rows import MappedRows, Sandwich
 
 
 def _squared_lengths(block: Block, q: Floats) -> Floats:
@@ -42,9 +42,9 @@ class Influence:
         plain, scores, bread = self.least_squares, self.scores, self.bread
         basis = plain.rows
 
-        def rows(block: Block) -> Linear:
+        def rows(block: Block) -> MappedRows:
             groups, others = scores(block, kernels.transform(basis(block)))
-            return Linear.of([*(bread @ np.vstack([*groups, others])), ones(block.rows.size)])
+            return MappedRows.of([*(bread @ np.vstack([*groups, others])), ones(block.rows.size)])
 
         return Scores(
             plain.sample, rows, classical, plain.df_residual, orthonormal=False, influence=self, effects=plain.effects
@@ -56,7 +56,7 @@ class Scores:
     """A fit in k coordinates θ whose error is Σ qᵢeᵢ. For least squares, Q is an orthonormal basis of X."""
 
     sample: Sample
-    rows: Callable[[Block], Linear]  # [Q e]
+    rows: Callable[[Block], MappedRows]  # [Q e]
     classical: Floats  # the variance of θ under the textbook's assumptions
     df_residual: int
     orthonormal: bool = True  # False where q is an influence function
@@ -64,7 +64,7 @@ class Scores:
     inflation: float = 1.0  # what the corrected variance is multiplied by, for weights that were estimated
     effects: Absorber | None = None  # that were absorbed, and so add to the hat matrix
     # Where it loses no digits: rows [X e] and the T of Q = XT. Sums of products can then be mapped once, at the end.
-    unmapped: tuple[Callable[[Block], Linear], Floats] | None = None
+    unmapped: tuple[Callable[[Block], MappedRows], Floats] | None = None
     slotted: bool = False  # whether there are such rows, and their columns are in slots
 
     @property
@@ -73,7 +73,7 @@ class Scores:
 
     @property
     def n(self) -> int:
-        return self.sample.census.n
+        return self.sample.row_counts.n
 
     @property
     def leverage(self) -> Callable[[Block, Floats], Floats]:
@@ -108,14 +108,14 @@ class Scores:
         rotation, rows = np.eye(self.k + 1), self.rows
         rotation[:-1, :-1] = axes
 
-        def turned(block: Block) -> Linear:
+        def turned(block: Block) -> MappedRows:
             linear = rows(block)
             return linear._replace(matrix=linear.matrix @ rotation)
 
         return replace(self, rows=turned, unmapped=None, slotted=False)
 
 
-def summable(rows: Linear, block: Block, contrasts: Floats | None = None) -> Linear:
+def summable(rows: MappedRows, block: Block, contrasts: Floats | None = None) -> MappedRows:
     """The rows [Q e], scaled so that products count as often as frequency weights say.
 
     Given contrasts, Qc follows for each, and then a constant by which to tell the groups that have rows.
@@ -123,7 +123,7 @@ def summable(rows: Linear, block: Block, contrasts: Floats | None = None) -> Lin
     if contrasts is not None:
         matrix = np.zeros((len(rows.matrix) + 1, rows.matrix.shape[1] + contrasts.shape[1] + 1))
         matrix[:-1, :-1], matrix[-1, -1] = np.hstack([rows.matrix, rows.matrix[:, :-1] @ contrasts]), 1.0
-        rows = Linear([*rows.columns, ones(block.rows.size)], np.append(rows.shift, 0.0), matrix, rows.scale)
+        rows = MappedRows([*rows.columns, ones(block.rows.size)], np.append(rows.shift, 0.0), matrix, rows.scale)
     if block.counts is None:
         return rows
     return rows._replace(scale=np.sqrt(block.counts) * (1.0 if rows.scale is None else rows.scale))

@@ -9,8 +9,8 @@ import pytest
 from sources.tables import labels, levels, note, numbers, opened
 
 import leastwise as lw
+from leastwise.descriptive.description import describe
 from leastwise.errors import LeastwiseError
-from leastwise.inference.description import describe
 from leastwise.sources import read
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from leastwise.sources import read
-from leastwise.sources.files import records
+from leastwise.sources.files.text import records
 
 pytestmark = pytest.mark.usefixtures("as_if_large")
 

@@ -5,7 +5,7 @@ import pytest
 from sources.tables import levels, numbers, opened
 
 from leastwise.errors import LeastwiseError
-from leastwise.sources.files import remote
+from leastwise.sources.dask import files as remote
 
 distributed = pytest.importorskip("distributed")
 

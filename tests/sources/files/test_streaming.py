@@ -10,7 +10,7 @@ from sources.tables import labels, levels, note, numbers, opened
 
 from leastwise.errors import LeastwiseError
 from leastwise.sources import expand, read
-from leastwise.sources.files import delimited
+from leastwise.sources.files.text import delimited
 
 pytestmark = pytest.mark.usefixtures("as_if_large")
 

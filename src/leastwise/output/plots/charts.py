@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
 from leastwise.design.design import INTERCEPT
-from leastwise.diagnostics.graphical import leverage_scatter, normal_quantiles, residual_scatter
+from leastwise.diagnostics.statistics.graphical import leverage_scatter, normal_quantiles, residual_scatter
 from leastwise.errors import LeastwiseError, choice, counted, listed, quoted
-from leastwise.inference.partial import added_variable, partial_residuals
-from leastwise.inference.products import understood
+from leastwise.inference.margins.partial import added_variable, partial_residuals
+from leastwise.inference.margins.products import expand_stored_products
 from leastwise.inference.scatter import Density, Named, Points
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast
@@ -20,7 +20,7 @@ from leastwise.options import Names, confidence_level
 from leastwise.output.captions import variance_clause
 from leastwise.output.labels import LabelOption, checked_labels
 from leastwise.output.numbers import percent
-from leastwise.output.sets import guarded_rows, oddity, pieces_of, set_sentence
+from leastwise.output.sets import oddity, pieces_of, set_sentence, weak_iv_robust_rows
 from leastwise.output.side_by_side import Models, Terms, headed
 
 Truth = Sequence[float] | Callable[[Floats], ArrayLike]
@@ -118,12 +118,12 @@ def fit_chart(
         bands = "both" if bands else "none"
     intervals: Sequence[str] = _BANDS[choice("bands", bands, [*_BANDS])]
     caution = ""
-    if intervals and (guarded := guarded_rows(model.summary)):
+    if intervals and (weak_iv_robust := weak_iv_robust_rows(model.summary)):
         caution = "The bands are Wald's, which need strong instruments."
-        if odd := next(filter(oddity, guarded), None):
+        if odd := next(filter(oddity, weak_iv_robust), None):
             intervals, caution = (), f"No bands, as the confidence set for {odd.name} is {oddity(odd)}."
     found = partial_residuals(
-        understood(model, x, *(at if isinstance(at, Mapping) else ())),
+        expand_stored_products(model, x, *(at if isinstance(at, Mapping) else ())),
         x,
         {} if at is None else at,
         intervals=intervals,
@@ -280,8 +280,8 @@ def diagnostic_charts(model: Model) -> list[Chart]:
 
 def _gaps(rows: Sequence[Contrast], labels: Mapping[str, str]) -> Iterator[str]:
     """What a reader would not guess from the marks."""
-    if guarded := dict.fromkeys(labels.get(row.name, row.name) for row in rows if row.wald):
-        yield f"Intervals for {listed(guarded, 3)} hold under weak instruments, and are not Wald's"
+    if weak_iv_robust := dict.fromkeys(labels.get(row.name, row.name) for row in rows if row.wald):
+        yield f"Intervals for {listed(weak_iv_robust, 3)} hold under weak instruments, and are not Wald's"
     if "unbounded" in map(oddity, rows):
         yield "An arrow has no end"
     if any(pieces_of(row) is None for row in rows):

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from leastwise.descriptive.exploration import Look, edges_of
 from leastwise.errors import LeastwiseError, counted, quoted
-from leastwise.inference.first_look import Look, edges_of
 from leastwise.inference.scatter import MOST_POINTS, Points
 from leastwise.output.numbers import number
 from leastwise.output.plots import draw, style
@@ -18,7 +18,7 @@ from leastwise.writing import PathLike
 
 
 def _rows(look: Look) -> str:
-    dropped = sum(count for cause, count in look.sample.census.dropped.items() if cause != "where")
+    dropped = sum(count for cause, count in look.sample.row_counts.dropped.items() if cause != "where")
     return counted(look.rows, "row") + (f", and {dropped:,} more with a missing value" if dropped else "")
 
 

@@ -10,7 +10,7 @@ from leastwise.model.results import Contrast
 from leastwise.options import confidence_level
 from leastwise.output.captions import variance_clause
 from leastwise.output.numbers import percent
-from leastwise.output.summary import p_clause
+from leastwise.output.text.summary import p_clause
 
 
 @dataclass(frozen=True, eq=False)

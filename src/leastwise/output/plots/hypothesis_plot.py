@@ -13,7 +13,7 @@ from leastwise.model.results import Contrast, JointTest
 from leastwise.model.wald import with_critical_value
 from leastwise.output.numbers import degrees, percent, statistic
 from leastwise.output.plots import draw, style
-from leastwise.output.summary import p_clause
+from leastwise.output.text.summary import p_clause
 from leastwise.writing import PathLike
 
 

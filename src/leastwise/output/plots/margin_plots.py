@@ -12,17 +12,17 @@ from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, listed, quoted
-from leastwise.inference.margins import as_days, is_date
-from leastwise.inference.partial import partial_residuals
+from leastwise.inference.margins.fitted_values import as_days, is_date
+from leastwise.inference.margins.partial import partial_residuals
+from leastwise.inference.margins.settings import levels_of
 from leastwise.inference.scatter import Points
-from leastwise.inference.settings import levels_of
 from leastwise.model.margin_records import Margin, Margins
 from leastwise.model.model import Model
 from leastwise.output.captions import variance_clause
 from leastwise.output.numbers import percent
 from leastwise.output.plots import draw, style
 from leastwise.output.plots.charts import MOST_TERMS, Forest, held_text
-from leastwise.output.summary import margin_keys, margin_name
+from leastwise.output.text.summary import margin_keys, margin_name
 from leastwise.writing import PathLike
 
 _MARKED = 12  # points of a line, up to which each is marked

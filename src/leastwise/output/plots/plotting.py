@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from leastwise.errors import LeastwiseError, choice, listed, quoted
 from leastwise.execution.threads import serial_blas
-from leastwise.inference.products import understood
+from leastwise.inference.margins.products import expand_stored_products
 from leastwise.model.model import Model
 from leastwise.model.results import captions
 from leastwise.options import Names
@@ -103,7 +103,7 @@ def plot(
         if kind_of(kind, options) != "fit" or options.keys() - {"x", "at", "level"}:
             raise LeastwiseError("by belongs to the plot 'fit', where it goes with x, at and level alone.")
         with serial_blas():
-            chart = margin_plots.fit_by_group(understood(model, x, by, *(at or ())), by, **options)
+            chart = margin_plots.fit_by_group(expand_stored_products(model, x, by, *(at or ())), by, **options)
         return margin_plots.figure_of(chart, captions(title, xlabel, ylabel), ax, path)
     if kind is None and model.study and x is None:
         kind = "event"

@@ -16,7 +16,7 @@ from leastwise.diagnostics import Checks, check
 from leastwise.errors import LeastwiseError, printable, quoted
 from leastwise.estimators.ols import OLS
 from leastwise.execution.threads import serial_blas
-from leastwise.inference.replication import Replication
+from leastwise.inference.call_text import Replication
 from leastwise.model.model import Model
 from leastwise.output.page import Grid, Lines, public
 from leastwise.output.plots import charts, style
@@ -24,10 +24,10 @@ from leastwise.output.plots.charts import Chart
 from leastwise.output.plots.draw import draw
 from leastwise.output.plots.event_chart import EventChart, event_chart
 from leastwise.output.report.unnamed_rows import with_unnamed_rows
-from leastwise.output.summary import summary_page, title
 from leastwise.output.tables import equation
 from leastwise.output.tables.layout import Cell, padding
-from leastwise.output.verdicts import MARKS, sections
+from leastwise.output.text.summary import summary_page, title
+from leastwise.output.text.verdicts import MARKS, sections
 from leastwise.output.words.explanation import paragraphs
 from leastwise.output.words.meaning import meaning
 from leastwise.writing import PathLike, replacing

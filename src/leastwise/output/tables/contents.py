@@ -15,7 +15,7 @@ from leastwise.output.captions import assumed, variance_in_words, variance_kind
 from leastwise.output.labels import Labels
 from leastwise.output.markup import Latex, escaped, joined
 from leastwise.output.numbers import p_value
-from leastwise.output.sets import guarded_rows, set_sentence
+from leastwise.output.sets import set_sentence, weak_iv_robust_rows
 from leastwise.output.tables.figures import Entry, Style, decimals, figure, with_powers
 from leastwise.output.tables.layout import Cell, Layout, Row, Span, spanning, stacked
 
@@ -120,11 +120,11 @@ def _named(labels: Sequence[str]) -> str:
 def _remarks(contents: Contents, summary: Summary, causes: Mapping[str, str]) -> Iterator[str]:
     """What must be said about one model, such as why a number is missing."""
     rows = [summary.coefficients[term] for term in contents.terms if term in summary.coefficients]
-    guarded = [row for row in guarded_rows(summary) if row.name in contents.terms]
-    if guarded:
-        names = joined((contents.label(row.name) for row in guarded), " and ")
+    weak_iv_robust = [row for row in weak_iv_robust_rows(summary) if row.name in contents.terms]
+    if weak_iv_robust:
+        names = joined((contents.label(row.name) for row in weak_iv_robust), " and ")
         yield joined(["Intervals and p-values for ", names, " hold under weak instruments, and are not Wald's."])
-    for row in guarded if contents.style.below != "interval" else ():
+    for row in weak_iv_robust if contents.style.below != "interval" else ():
         yield set_sentence(row, contents.label(row.name), partial(figure, places=decimals(row, contents.style.digits)))
     if summary.base:
         base = f"event[{summary.base}]"

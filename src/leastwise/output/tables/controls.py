@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from leastwise.design.design import INTERCEPT, Column
-from leastwise.inference.sizes import moments_of
+from leastwise.inference.margins.sizes import moments_of
 from leastwise.model.model import Model
 from leastwise.output.labels import Labels, effect_rows
 from leastwise.output.markup import joined

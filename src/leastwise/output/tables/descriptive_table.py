@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from leastwise.descriptive.descriptives import Described, Descriptives, Moments
 from leastwise.errors import listed, quoted
-from leastwise.inference.descriptives import Described, Descriptives, Moments
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, plain
 from leastwise.options import Names
 from leastwise.output.captions import variance_in_words
@@ -17,8 +17,8 @@ from leastwise.output.page import public
 from leastwise.output.side_by_side import Part, texts
 from leastwise.output.tables.contents import FACTS, sample_facts
 from leastwise.output.tables.figures import Style, figure, number_cell, places_for
+from leastwise.output.tables.formats.plain import csv
 from leastwise.output.tables.layout import Cell, Layout, Row, spanning, stacked
-from leastwise.output.tables.plain import csv
 from leastwise.output.tables.printed import PrintedTable
 
 

@@ -14,7 +14,7 @@ from leastwise.output.labels import LabelOption, checked_labels
 from leastwise.output.markup import escaped
 from leastwise.output.numbers import share
 from leastwise.output.page import WIDTH, width, wrapped
-from leastwise.output.sets import guarded_rows, set_sentence
+from leastwise.output.sets import set_sentence, weak_iv_robust_rows
 from leastwise.output.tables.figures import checked_digits, decimals, fixed
 
 Piece = tuple[str, str, str, str]  # a sign, a size, its standard error and the term's name
@@ -47,7 +47,7 @@ def as_text(summary: Summary, labels: Mapping[str, str], digits: int | None) -> 
     measure = "R²" if summary.centred else "uncentred R²"
     fit = "" if math.isnan(summary.r_squared) else f", {measure} = {share(summary.r_squared)}"
     remarks.append(f"n = {summary.n:,}{fit}; {variance_clause(summary)}")
-    for row in guarded_rows(summary):
+    for row in weak_iv_robust_rows(summary):
         show = partial(fixed, places=decimals(row, digits, 2))
         remarks.append(set_sentence(row, printable(labels.get(row.name, row.name)), show))
     return "\n".join(chain(*lines, *map(wrapped, remarks)))

@@ -44,7 +44,7 @@ def causes_of_missing_errors(model: Model, terms: Terms) -> dict[str, str]:
         name = terms.spelling[model.estimates.terms[position]]
         if spread.negative[position]:
             causes[name] = "the two-way variance is negative"
-        elif spread.blind[position]:
+        elif spread.leverage_one[position]:
             causes[name] = model.covariance.cause.public
         else:
             causes[name] = "its variance is too small beside the others to resolve"

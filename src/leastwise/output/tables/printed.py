@@ -7,7 +7,7 @@ from typing import Any
 
 from leastwise.errors import LeastwiseError, choice, listed, quoted
 from leastwise.output.page import note_lines
-from leastwise.output.tables import latex, plain, web
+from leastwise.output.tables.formats import latex, plain, web
 from leastwise.output.tables.layout import Layout
 from leastwise.writing import PathLike, replacing
 
@@ -93,7 +93,7 @@ class PrintedTable(ABC):
         name = format_of(format, path)
         with replacing(path) as scratch:
             if name == "word":
-                from leastwise.output.tables import word
+                from leastwise.output.tables.formats import word
 
                 word.write(self._layout, scratch)
             else:

@@ -24,8 +24,8 @@ from leastwise.output.tables.contents import (
 from leastwise.output.tables.controls import included
 from leastwise.output.tables.figures import Entry, Style, Test, checked_entry
 from leastwise.output.tables.fit_notes import causes_of_missing_errors, notes_on_shown
+from leastwise.output.tables.formats.plain import csv, csv_number
 from leastwise.output.tables.layout import Layout, Span, spanning
-from leastwise.output.tables.plain import csv, csv_number
 from leastwise.output.tables.printed import PrintedTable
 
 Spans = Mapping[str, int] | Sequence[tuple[str, int]]

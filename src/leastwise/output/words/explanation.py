@@ -10,8 +10,8 @@ from leastwise.model.model import Model
 from leastwise.model.results import Contrast, Summary
 from leastwise.output.numbers import number, percent
 from leastwise.output.page import Lines, Page
-from leastwise.output.sets import guarded_rows, in_words, oddity, pieces_of
-from leastwise.output.summary import f_clause, is_weighted, p_clause, title
+from leastwise.output.sets import in_words, oddity, pieces_of, weak_iv_robust_rows
+from leastwise.output.text.summary import f_clause, is_weighted, p_clause, title
 from leastwise.output.words.meaning import Meaning, Reading, meaning
 from leastwise.variance.registry import VARIANCES
 
@@ -247,8 +247,8 @@ def _limits(summary: Summary) -> Iterator[str]:
     if found := summary.instruments:
         for name, test in found.first_stage.items():
             yield f"The first stage of {name} has {'no test' if math.isnan(test.statistic) else f_clause(test)}."
-        if guarded := guarded_rows(summary):
-            names = listed(row.name for row in guarded)
+        if weak_iv_robust := weak_iv_robust_rows(summary):
+            names = listed(row.name for row in weak_iv_robust)
             yield f"The interval and p-value for the coefficient of {names} hold even with weak instruments."
             yield "All the others are Wald's, which need strong ones."
         elif found.anderson_rubin is not None:

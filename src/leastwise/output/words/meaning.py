@@ -13,10 +13,10 @@ from leastwise.execution.threads import serial_blas
 from leastwise.formula.expressions import Expression
 from leastwise.formula.terms import EVENT, Term, Variable
 from leastwise.formula.tree import AND, COMPARISON, NOT, OR, Node, spell
-from leastwise.inference.margins import date_text, inputs_of, regressor_variables
-from leastwise.inference.products import understood
-from leastwise.inference.sizes import fitted_curve, moments_of, reach
-from leastwise.inference.variation import standard_deviation
+from leastwise.inference.margins.fitted_values import date_text, inputs_of, regressor_variables
+from leastwise.inference.margins.products import expand_stored_products
+from leastwise.inference.margins.sizes import fitted_curve, moments_of, reach
+from leastwise.inference.margins.variation import standard_deviation
 from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS, logarithm_of
 from leastwise.model.results import Contrast, JointTest, Summary
@@ -335,7 +335,7 @@ def meaning(model: Model) -> Meaning:
         design = model.estimates.design
         bases = {(v.name, design.base(v)) for v in design.formula.variables if design.is_factor(v)}
         apart = (name for name, own in model.products.items() if (own.right, own.level) in bases)
-        reader = _Reader(model := understood(model, *apart))
+        reader = _Reader(model := expand_stored_products(model, *apart))
         readings = list(islice(reader.readings(), MOST_READINGS + 1))
     outcome = model.estimates.design.formula.outcome
     summary, shown = model.summary, model.summary.shown

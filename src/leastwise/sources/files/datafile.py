@@ -13,8 +13,8 @@ from leastwise.notes import Note
 from leastwise.sources.cells.spellings import AMBIGUOUS, COMMA, any_match, are_names, unmarked
 from leastwise.sources.files.paths import Source
 from leastwise.sources.names import Index
-from leastwise.sources.scans import scanned_ends
 from leastwise.sources.store import run_length
+from leastwise.sources.totals.scans import scanned_ends
 
 Text = TypeVar("Text", pl.Series, pl.Expr)
 

@@ -14,7 +14,6 @@ import polars as pl
 from leastwise.errors import LeastwiseError, counted
 from leastwise.notes import Note, note
 from leastwise.sources import names
-from leastwise.sources.cells import totals
 from leastwise.sources.cells.decisions import Origin, decide
 from leastwise.sources.cells.levels import RUN
 from leastwise.sources.cells.profile import Profile, add_run, add_types
@@ -26,6 +25,7 @@ from leastwise.sources.reading import Reading
 from leastwise.sources.store import POLARS_FAULTS, Scan, Store, ahead, pick, run_length, streamed
 from leastwise.sources.streams import StreamTable
 from leastwise.sources.table import Request
+from leastwise.sources.totals import search as totals
 
 _LARGE_BYTES = 2**25  # in a larger file, one run is stored while the next is read
 

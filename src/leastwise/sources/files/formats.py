@@ -9,12 +9,12 @@ from leastwise.errors import LeastwiseError
 from leastwise.sources.files.archives import COMPRESSION, Unpacked, table_in, unpacking
 from leastwise.sources.files.columnar import ARROW, PARQUET, STREAM, open_columnar
 from leastwise.sources.files.datafile import DataFile, EmptyFile
-from leastwise.sources.files.delimited import TextFile
-from leastwise.sources.files.gretl import GretlFile
+from leastwise.sources.files.packages.gretl import GretlFile
+from leastwise.sources.files.packages.r_objects import RFile
+from leastwise.sources.files.packages.statistical import StatisticalFile
 from leastwise.sources.files.paths import Source
-from leastwise.sources.files.r_objects import RFile
-from leastwise.sources.files.statistical import StatisticalFile
-from leastwise.sources.files.workbooks import Workbook
+from leastwise.sources.files.sheets.workbooks import Workbook
+from leastwise.sources.files.text.delimited import TextFile
 from leastwise.sources.reading import Reading
 
 

@@ -48,14 +48,14 @@ def find_header(rows: Sequence[Row], names: Sequence[str]) -> int | None:
     full = [i for i, count in enumerate(filled) if 2 * count > typical]
     guess = _guess_header(rows, filled, full, typical)
     # A comment may list the names too.
-    holding = (
+    with_columns = (
         i
         for i in (guess, *full, *range(len(rows)))
         if filled[i] and holds([*rows[i], rows[i][0].removeprefix("# ")], names)
     )
-    first = next(holding, guess)
+    first = next(with_columns, guess)
     return (
-        next((i for i in holding if i > first and not is_hashed(rows[i])), first)
+        next((i for i in with_columns if i > first and not is_hashed(rows[i])), first)
         if names and is_hashed(rows[first])
         else first
     )

@@ -8,13 +8,13 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.sources.cells.profile import add_run
-from leastwise.sources.cells.totals import ends_of, joinable
 from leastwise.sources.frames.lineage import can_seek
 from leastwise.sources.frames.queries import QueryTable
 from leastwise.sources.reading import Reading
-from leastwise.sources.scans import scanned_ends
 from leastwise.sources.store import POLARS_FAULTS, Store, run_length, streamed
 from leastwise.sources.table import Request
+from leastwise.sources.totals.scans import scanned_ends
+from leastwise.sources.totals.search import ends_of, joinable
 
 
 class LazyTable(QueryTable):

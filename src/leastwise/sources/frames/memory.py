@@ -11,18 +11,18 @@ from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.notes import Note
 from leastwise.sources import names
-from leastwise.sources.cells import totals
 from leastwise.sources.cells.columns import Column, schema, sliced
 from leastwise.sources.cells.decisions import Origin, decide
 from leastwise.sources.cells.levels import RUN, Levels, decoded, dictionary, is_declared
 from leastwise.sources.cells.profile import Profile
-from leastwise.sources.cells.summaries import EDGE
 from leastwise.sources.forking import require_polars
 from leastwise.sources.frames.libraries import Frame
-from leastwise.sources.frames.margins import at_ends, has_named_rows, is_quiet, margin
 from leastwise.sources.frames.series import Cells, from_polars
+from leastwise.sources.frames.table_ends import at_ends, has_named_rows, is_quiet, margin
 from leastwise.sources.reading import Reading
 from leastwise.sources.table import Partition, Request, Result, Table
+from leastwise.sources.totals import search as totals
+from leastwise.sources.totals.summaries import EDGE
 
 _COPIED_BYTES = 2**23
 _NUMBER_ROLES = {"numbers", "either", "rest", "shown"}

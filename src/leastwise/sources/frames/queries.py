@@ -8,12 +8,12 @@ import polars as pl
 from leastwise.errors import LeastwiseError
 from leastwise.notes import Note
 from leastwise.sources import names
-from leastwise.sources.cells import totals
 from leastwise.sources.cells.decisions import Origin, decide
 from leastwise.sources.cells.profile import Profile
 from leastwise.sources.reading import Reading
 from leastwise.sources.streams import StreamTable
 from leastwise.sources.table import Request
+from leastwise.sources.totals import search as totals
 
 
 class QueryTable(StreamTable):

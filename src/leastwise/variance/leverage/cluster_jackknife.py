@@ -49,7 +49,7 @@ def _one_way(scores: Scores, asked: Contrasts, vcov: Vcov, clusters: Clusters) -
 
 def _of_cells(scores: Scores, vcov: Vcov, a: Clusters, b: Clusters) -> Floats:
     sample, none, keys = scores.sample, Contrasts.none(scores.least_squares.k), None
-    if sample.census.n == sample.census.rows <= a.count * b.count and not len(cells_that_recur(sample, a, b)):
+    if sample.row_counts.n == sample.row_counts.rows <= a.count * b.count and not len(cells_that_recur(sample, a, b)):
         return HC3.compute(scores, none, vcov).matrix * (1 - 1 / scores.n)  # A panel's cells are its rows.
     if a.count * b.count > FEW_CELLS:
         keys = sample.run(Reduction(lambda block: [cell_keys(a, b, block)], finish=lambda k: np.unique(np.hstack(k))))
@@ -62,16 +62,16 @@ def _cr3(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     a, *others = (_one_way(scores, asked, vcov, way) for way in ways)
     if not others:
         return a
-    (b,), blind = others, None
-    if unseen := [part.blind for part in (a, *others) if part.blind is not None]:
-        blind = joined_span(*unseen)
+    (b,), leverage_one = others, None
+    if unseen := [part.leverage_one for part in (a, *others) if part.leverage_one is not None]:
+        leverage_one = joined_span(*unseen)
     effective = np.array([a.effective_clusters, b.effective_clusters])
     return replace(
         a,
         matrix=a.matrix + b.matrix - _of_cells(scores, vcov, *ways),
         floors=(a.matrix, b.matrix),
         df=min(a.df, b.df),
-        blind=blind,
+        leverage_one=leverage_one,
         cause=a.cause or b.cause,
         clusters=(*a.clusters, *b.clusters),
         effective_clusters=effective.min(axis=0),

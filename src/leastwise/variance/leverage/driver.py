@@ -8,11 +8,11 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.notes import Note, note
 from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, answered, leans_on, lone_rows
-from leastwise.variance.leverage.groups.cross_products import CrossProducts, suits_cross_products, suits_dummies
-from leastwise.variance.leverage.groups.effects_hat import drop_out
 from leastwise.variance.leverage.groups.influence import influence_meat
 from leastwise.variance.leverage.groups.route import GroupRoute
-from leastwise.variance.leverage.groups.sorted_rows import SortedRows
+from leastwise.variance.leverage.pieces.cross_products import CrossProducts, suits_cross_products, suits_dummies
+from leastwise.variance.leverage.pieces.effects_hat import drop_out
+from leastwise.variance.leverage.pieces.sorted_rows import SortedRows
 from leastwise.variance.leverage.route import Correction, FirstPass, Route
 from leastwise.variance.leverage.rows.route import RowRoute
 from leastwise.variance.leverage.satterthwaite import Satterthwaite
@@ -51,10 +51,10 @@ def _cause(correction: Correction, lone: list[int]) -> Note:
     return clusters.cause(sample, lone) if clusters else lone_rows(sample, lone)
 
 
-def blind_spots(correction: Correction) -> tuple[Floats | None, Note]:
+def find_leverage_one(correction: Correction) -> tuple[Floats | None, Note]:
     """Return the directions that the residuals of least squares cannot see, and the cause in words."""
     found = _search(correction)
-    return found.blind, _cause(correction, found.lone)
+    return found.leverage_one, _cause(correction, found.lone)
 
 
 def _search(correction: Correction) -> FirstPass:
@@ -73,23 +73,23 @@ def corrected_covariance(correction: Correction, asked: Contrasts, vcov: Vcov) -
     meat = found.meat
     if clusters and scores.influence and not scores.influence.residuals:
         meat = influence_meat(scores.influence, clusters, correction.power)
-    if clusters and correction.is_sampled and found.blind is not None:
+    if clusters and correction.is_sampled and found.leverage_one is not None:
         unweighted = _search(correction)
-        found = found._replace(blind=unweighted.blind, lone=unweighted.lone)
+        found = found._replace(leverage_one=unweighted.leverage_one, lone=unweighted.lone)
     covariance = Covariance(
         name=vcov.name,
         label=vcov.label,
         matrix=meat,
         df=plain.df_residual,
         df_label="n - k",
-        blind=found.blind,
+        leverage_one=found.leverage_one,
         cause=_cause(correction, found.lone),
-        refuses_blind=True,
+        refuses_leverage_one=True,
         notes=(_APPROXIMATE,) if found.is_approximate else (),
     )
     if clusters:
         count = clusters.require_two(found.groups)
-        effective = np.where(leans_on(found.blind, asked.singles), np.nan, found.effective_groups)
+        effective = np.where(leans_on(found.leverage_one, asked.singles), np.nan, found.effective_groups)
         covariance = replace(
             covariance, df=count - 1, df_label="clusters - 1", clusters=(count,), effective_clusters=effective
         )

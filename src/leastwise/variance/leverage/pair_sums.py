@@ -19,7 +19,7 @@ from leastwise import kernels
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import ordered_map
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.stacks import stacks_by_key
 
@@ -131,7 +131,7 @@ def _squared(moments: Floats, is_paired: bool) -> Floats:
 
 def _by_fused_moments(columns: Floats, masses: Floats, is_paired: bool, threads: int) -> Floats:
     """Sum within one block whose few features stand as (set, feature, point), by the kernel."""
-    linears = [Linear.of(own) for own in columns]
+    linears = [MappedRows.of(own) for own in columns]
     roots = np.sqrt(masses)
 
     def moments(test: int) -> Floats:

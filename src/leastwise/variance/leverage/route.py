@@ -34,7 +34,7 @@ class Correction:
     @property
     def is_small(self) -> bool:
         """Whether the sample is so small that no shortcut may be taken."""
-        return self.scores.sample.census.rows <= EXACT_ROWS
+        return self.scores.sample.row_counts.rows <= EXACT_ROWS
 
     @property
     def needs_mean(self) -> bool:
@@ -80,7 +80,7 @@ class FirstPass(NamedTuple):
 
     meat: Floats
     mean: Floats | None  # of the meat under the working model, if that was wanted
-    blind: Floats | None  # directions that the residuals cannot see
+    leverage_one: Floats | None  # directions that the residuals cannot see
     hidden: Floats | None  # the variance of θ in those directions, under the working model
     lone: list[int]  # the groups that hide them: clusters' codes, or rows' positions
     groups: int

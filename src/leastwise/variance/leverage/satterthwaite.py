@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.variance.covariance import Freedom, close_enough, is_tight, whitened
+from leastwise.variance.covariance import DegreesOfFreedom, close_enough, is_tight, whitened
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.leverage.route import Answer, Bounds, Route, Test
 
@@ -30,7 +30,7 @@ class Satterthwaite:
         """The mean of the whole variance estimate, where that is not I."""
         return self.mean if self.mean is None or self.pooled is None else self.mean + self.pooled
 
-    def single(self, contrasts: Floats) -> Freedom:
+    def single(self, contrasts: Floats) -> DegreesOfFreedom:
         """Return the degrees of freedom of each column."""
         white = whitened(contrasts, self.working, jointly=False)
         bounds = self._known_singles(contrasts, white) or self.route.bounds(white, Test.SINGLE)
@@ -42,9 +42,9 @@ class Satterthwaite:
         if is_loose.any() and (sums := self.route.exact(white[:, is_loose], Test.SINGLE)) is not None:
             df[is_loose] = 1 / (sums + pooled[is_loose])
             is_loose[:] = False
-        return Freedom(df, is_loose)
+        return DegreesOfFreedom(df, is_loose)
 
-    def joint(self, contrasts: Floats) -> Freedom:
+    def joint(self, contrasts: Floats) -> DegreesOfFreedom:
         """Return Hotelling's η for orthonormal columns together."""
         q = contrasts.shape[1]
         if q == 1:
@@ -57,8 +57,8 @@ class Satterthwaite:
             pooled += (2 * share.trace() - np.square(share).sum()) / self.df_residual
         eta, is_loose = self._from_bounds(bounds, pooled, q)
         if is_loose.any() and (sums := self.route.exact(white, Test.HOTELLING)) is not None:
-            return Freedom(q * (q + 1) / 2 / (sums + pooled), ~is_loose)
-        return Freedom(eta, is_loose)
+            return DegreesOfFreedom(q * (q + 1) / 2 / (sums + pooled), ~is_loose)
+        return DegreesOfFreedom(eta, is_loose)
 
     def joint_sums(self, contrasts: Floats) -> JointSums:
         """Return the shrunk F's sums, for columns that are orthonormal under `working`."""
@@ -68,17 +68,17 @@ class Satterthwaite:
             sums = sums.exactly(float(exact[0]))
         return sums if self.pooled is None else sums.with_pooled(self.df_residual)
 
-    def _from_bounds(self, bounds: Bounds, pooled: Floats, q: int) -> Freedom:
+    def _from_bounds(self, bounds: Bounds, pooled: Floats, q: int) -> DegreesOfFreedom:
         """Return the least degrees of freedom that the bounds allow, and where the most would matter."""
         entries = q * (q + 1) / 2
         low = entries / (np.maximum(bounds.most, bounds.least) + pooled)
         is_loose = bounds.least < bounds.most if bounds.is_sure else np.ones(len(low), np.bool_)
         if not is_loose.any():
-            return Freedom(low, is_loose)
+            return DegreesOfFreedom(low, is_loose)
         low = np.clip(low, 1, self.df_residual if q == 1 else np.inf)
         least = np.maximum(bounds.least + pooled, 1 / self.df_residual) if bounds.is_sure else np.zeros(len(low))
         high = entries / np.maximum(least, 1e-300)
-        return Freedom(low, is_loose & ~close_enough(low, high, q))
+        return DegreesOfFreedom(low, is_loose & ~close_enough(low, high, q))
 
     @cached_property
     def _singles(self) -> dict[bytes, tuple[float, float, bool]]:

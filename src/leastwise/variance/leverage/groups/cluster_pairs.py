@@ -16,10 +16,10 @@ from leastwise.absorb.sorting import bounds_of
 from leastwise.arrays import Floats, Integers
 from leastwise.execution.threads import ordered_map
 from leastwise.kernels.sparse import dense_product
-from leastwise.variance.leverage.groups.effects_hat import EffectsHat
-from leastwise.variance.leverage.groups.own_blocks import OwnBlocks
-from leastwise.variance.leverage.groups.pieces import Piece
+from leastwise.variance.leverage.adjustment.own_blocks import OwnBlocks
 from leastwise.variance.leverage.pair_sums import MOST_FLOPS, MOST_VALUES, Points, Tier, between_groups, flops
+from leastwise.variance.leverage.pieces.effects_hat import EffectsHat
+from leastwise.variance.leverage.pieces.piece import Piece
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.stacks import renumbered, stacks_of, stand_ins
 

@@ -6,11 +6,11 @@ from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block, ones
 from leastwise.execution.sums import GroupSums
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.clustering import Clusters, group_sums
-from leastwise.variance.leverage.groups.cross_products import summed_by_cluster
-from leastwise.variance.leverage.groups.pieces import PIECE_VALUES
-from leastwise.variance.leverage.groups.powers import matrix_powers
+from leastwise.variance.leverage.adjustment.powers import matrix_powers
+from leastwise.variance.leverage.pieces.cross_products import summed_by_cluster
+from leastwise.variance.leverage.pieces.piece import PIECE_VALUES
 from leastwise.variance.leverage.route import Correction
 from leastwise.variance.scores import Influence, summable
 
@@ -23,10 +23,10 @@ def influence_meat(influence: Influence, clusters: Clusters, power: float) -> Fl
     def scores(block: Block) -> tuple[Floats, Floats]:
         return scores_of(block, kernels.transform(rows(block)))
 
-    def with_constant(block: Block) -> tuple[Integers, Linear, list[None]]:
+    def with_constant(block: Block) -> tuple[Integers, MappedRows, list[None]]:
         corrected, others = scores(block)
         columns = [*corrected.reshape(-1, block.rows.size), *others, ones(block.rows.size)]
-        return clusters(block), summable(Linear.of(columns), block), []
+        return clusters(block), summable(MappedRows.of(columns), block), []
 
     sets, others = sample.pilot(lambda block: [len(part) for part in scores(block)])
     width = sets * k + others

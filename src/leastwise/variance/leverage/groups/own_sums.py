@@ -12,9 +12,9 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.execution.reduction import add
-from leastwise.kernels.linear import Linear
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.joint_sums import JointSums
-from leastwise.variance.leverage.groups.pieces import Piece
+from leastwise.variance.leverage.pieces.piece import Piece
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.stacks import stacks_of
 
@@ -75,7 +75,7 @@ def own_sums(piece: Piece, seen: Floats, adjusted: Floats, power: float, test: T
 
 
 def _gram(columns: Floats, scale: Floats | None) -> Floats:
-    return kernels.gram(Linear.of(columns, scale))
+    return kernels.gram(MappedRows.of(columns, scale))
 
 
 def as_joint_sums(sums: OwnSums, least: float, most: float) -> JointSums:

@@ -11,13 +11,13 @@ from leastwise.execution.reduction import R, add
 from leastwise.execution.threads import ordered_map
 from leastwise.variance.covariance import Contrasts, whitened
 from leastwise.variance.joint_sums import JointSums
-from leastwise.variance.leverage.groups.adjusted import LOST, Adjusted, adjusted_piece
+from leastwise.variance.leverage.adjustment.adjusted import LOST, Adjusted, adjusted_piece
+from leastwise.variance.leverage.adjustment.stand_in import Doubts, refine
 from leastwise.variance.leverage.groups.cluster_pairs import between_clusters, cluster_features, fewest_loadings
 from leastwise.variance.leverage.groups.own_sums import OwnSums, as_joint_sums, largest_share, own_sums
-from leastwise.variance.leverage.groups.pieces import Piece, Source
 from leastwise.variance.leverage.groups.row_pairs import between_rows, row_features
-from leastwise.variance.leverage.groups.stand_in import Doubts, refine
 from leastwise.variance.leverage.pair_sums import MOST_FLOPS, MOST_VALUES, flops
+from leastwise.variance.leverage.pieces.piece import Piece, Source
 from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, Test
 
 KEPT_ROWS, KEPT_VALUES = 1 << 16, 1 << 22  # up to which the adjusted pieces are kept for later contrasts
@@ -106,17 +106,17 @@ class GroupRoute:
         meat = totals.meat
         if influence and influence.residuals:
             meat = influence.bread @ meat @ influence.bread.T
-        blind = None
+        leverage_one = None
         if totals.lone:
             shares, axes = np.linalg.eigh(totals.hidden)
-            blind = axes[:, shares > LOST] * np.sqrt(shares[shares > LOST]) if shares[-1] > LOST else None
+            leverage_one = axes[:, shares > LOST] * np.sqrt(shares[shares > LOST]) if shares[-1] > LOST else None
         lengths, squares = totals.shares
         return FirstPass(
             meat=meat,
             mean=totals.mean,
-            blind=blind,
-            hidden=None if blind is None else totals.hidden,
-            lone=[] if blind is None else sorted(set(totals.lone)),
+            leverage_one=leverage_one,
+            hidden=None if leverage_one is None else totals.hidden,
+            lone=[] if leverage_one is None else sorted(set(totals.lone)),
             groups=self._source.groups,
             effective_groups=np.square(lengths) / np.maximum(squares, 1e-300),
             answers=[self._answer(singles, *pair) for pair in zip(questions, totals.replies, strict=True)],

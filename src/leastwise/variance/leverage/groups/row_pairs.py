@@ -8,9 +8,9 @@ import scipy
 
 from leastwise.arrays import Floats, Integers
 from leastwise.kernels.sparse import by_rows, dense_product
-from leastwise.variance.leverage.groups.pieces import EffectRows, Piece
-from leastwise.variance.leverage.groups.sparse_effects import basis_rows
+from leastwise.variance.leverage.adjustment.sparse_effects import basis_rows
 from leastwise.variance.leverage.pair_sums import Points, Tier, between_groups, row_masses
+from leastwise.variance.leverage.pieces.piece import EffectRows, Piece
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.stacks import renumbered
 

@@ -16,7 +16,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.execution.reduction import add
-from leastwise.kernels.linear import FULL_LEVERAGE, Linear
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows
 from leastwise.variance.covariance import symmetric_power
 from leastwise.variance.scores import Influence, Scores, summable
 
@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 _IN_CACHE = 1 << 17  # values
 
 
-def _pieces(rows: Linear) -> Iterator[tuple[slice, Linear]]:
+def _pieces(rows: MappedRows) -> Iterator[tuple[slice, MappedRows]]:
     """Few enough rows at a time that what is computed from them stays in the cache."""
     step = max(_IN_CACHE // len(rows.columns), 2048)
     for start in range(0, len(rows.columns[0]), step):
@@ -45,14 +45,16 @@ class Measured(NamedTuple):
 class Hat:
     """It holds no data, so workers can be sent a copy."""
 
-    rows: Callable[[Block], Linear]  # [Z e]
+    rows: Callable[[Block], MappedRows]  # [Z e]
     width: int
     signs: Floats | None = None
     loading: Floats | None = None
     reach: float = 1.0  # the largest eigenvalue of Z′Z
-    weighted: tuple[Callable[[Block], Linear], Floats, Floats] | None = None  # [Q e], and W's eigenvalues and vectors
+    weighted: tuple[Callable[[Block], MappedRows], Floats, Floats] | None = (
+        None  # [Q e], and W's eigenvalues and vectors
+    )
     # Without sampling weights: rows [X e] in slots, and the map from X to Z.
-    in_slots: tuple[Callable[[Block], Linear], Floats] | None = None
+    in_slots: tuple[Callable[[Block], MappedRows], Floats] | None = None
 
     def total(self, sample: Sample, summarise: Callable[[Measured], _T]) -> _T:
         return sample.total(lambda block: reduce(add, map(summarise, self._measured(block))))
@@ -100,14 +102,14 @@ class Hat:
         return bread @ np.vstack([*(groups if self.loading is None else self.loading.T @ groups), others])
 
 
-def _both_ways(rows: Callable[[Block], Linear], matrix: Floats, block: Block) -> Linear:
+def _both_ways(rows: Callable[[Block], MappedRows], matrix: Floats, block: Block) -> MappedRows:
     """√w Q, Q / √w and e / √w for the sampling weights w, mapped by the matrix."""
     assert block.sampling is not None
     z, root = kernels.transform(rows(block)), np.sqrt(block.sampling)
-    return Linear([*(z[:-1] * root), *(z / root)], np.zeros(len(matrix)), matrix, None)
+    return MappedRows([*(z[:-1] * root), *(z / root)], np.zeros(len(matrix)), matrix, None)
 
 
-def _weighted_grams(rows: Callable[[Block], Linear], powers: tuple[int, ...], block: Block) -> Floats:
+def _weighted_grams(rows: Callable[[Block], MappedRows], powers: tuple[int, ...], block: Block) -> Floats:
     """Return a block's cross-products of some rows, weighted by each of these powers of the sampling weights."""
     assert block.sampling is not None
     linear = summable(rows(block), block)

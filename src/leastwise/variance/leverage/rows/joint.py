@@ -13,7 +13,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.kernels import indexed
-from leastwise.kernels.linear import FULL_LEVERAGE, Indexed
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE, SparseColumns
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.leverage.rows.hat import Hat
 
@@ -32,7 +32,7 @@ def _weighted_gram(hat: Hat, block: Block, rows: Floats, mapping: Floats | None)
 
     `rows` are those mapped rows, as columns.
     """
-    if hat.in_slots and isinstance((plain := hat.in_slots[0](block)).columns, Indexed):
+    if hat.in_slots and isinstance((plain := hat.in_slots[0](block)).columns, SparseColumns):
         whole = hat.in_slots[1] if mapping is None else hat.in_slots[1] @ mapping
         one_group = np.zeros(block.rows.size, dtype=np.int32)
         return lambda w: whole.T @ indexed.completed(indexed.group_grams(plain, w, one_group, 1)[0, :-1, :-1]) @ whole
@@ -51,7 +51,7 @@ def joint_sums_by_row(sample: Sample, hat: Hat, contrasts: Floats) -> JointSums:
         is_low = leverage <= 0.5
         loadings = inward.T @ z
         lengths = np.einsum("si,si->i", loadings, loadings)
-        counts = block.times * is_seen
+        counts = block.frequencies * is_seen
         inflation = 1 / (1 - leverage * is_seen)
         w = lengths * inflation * is_low
         gram = _weighted_gram(hat, block, loadings, inward)

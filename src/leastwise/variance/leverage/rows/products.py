@@ -15,7 +15,7 @@ from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
-from leastwise.kernels.linear import FULL_LEVERAGE
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.rows.hat import Hat
 from leastwise.variance.leverage.rows.squares import Squares, upper_pairs
@@ -44,7 +44,7 @@ class Products:
 
     def _flops(self, features: int | None) -> float:
         """Return about what a pass costs, for so many features or for the quartic form."""
-        squares, rows = self._squares, self.sample.census.rows
+        squares, rows = self._squares, self.sample.row_counts.rows
         size = squares.size
         mapping = 0 if squares.change is None else size**2 * (2 * (features or size) + _BY_ELEMENT)
         if features is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
-from leastwise.kernels.linear import FULL_LEVERAGE, Linear
+from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows
 from leastwise.variance.covariance import Contrasts, span_of, whitened
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.leverage import pair_sums
@@ -70,8 +70,8 @@ def _summarise(hat: Hat, power: float, singles: Floats, joint: Floats, rows: Mea
     loaded, residuals = rows.loaded[:-1], rows.loaded[-1]
     in_mean = np.isfinite(room) * (1.0 if rows.counts is None else rows.counts) / room ** round(2 * power - 1)
     return _Sums(
-        meat=kernels.gram(Linear.of(loaded, np.sqrt(in_mean / room) * residuals)),
-        mean=kernels.gram(Linear.of(loaded, np.sqrt(in_mean))),
+        meat=kernels.gram(MappedRows.of(loaded, np.sqrt(in_mean / room) * residuals)),
+        mean=kernels.gram(MappedRows.of(loaded, np.sqrt(in_mean))),
         bounds=_fourth_moments(loaded, np.array(weights), singles, joint),
         leverages=[rows.leverage.max()],
     )
@@ -105,11 +105,11 @@ def _heavy_rows(
     loadings = contrasts.T @ z * (is_seen * np.where(is_seen, room, 1.0) ** -power)
     shares = np.square(loadings)
     own = shares if test is Test.SINGLE else shares.sum(axis=0, keepdims=True)
-    own_part = np.square(own) @ (np.square(room) * block.times)
+    own_part = np.square(own) @ (np.square(room) * block.frequencies)
     if floor:
-        is_heavy = shares.max(axis=0) * block.times > floor
-        return own_part, [(z[:, is_heavy], loadings[:, is_heavy], block.times[is_heavy])]
-    return own_part, [(z, loadings, block.times)]
+        is_heavy = shares.max(axis=0) * block.frequencies > floor
+        return own_part, [(z[:, is_heavy], loadings[:, is_heavy], block.frequencies[is_heavy])]
+    return own_part, [(z, loadings, block.frequencies)]
 
 
 class RowRoute:
@@ -139,22 +139,26 @@ class RowRoute:
         meat = sums.meat
         if correction.scores.influence:
             meat = influence_meat(self._sample, hat, correction.scores.influence, correction.power)
-        blind, lone, hidden = None, list[int](), None
+        leverage_one, lone, hidden = None, list[int](), None
         self._largest_leverage = max(sums.leverages)
         if self._largest_leverage >= FULL_LEVERAGE:
-            blind, lone, self._largest_leverage = _rows_of_leverage_one(scores)
-        if blind is not None:
-            hidden = blind @ (blind.T @ hat.outward(np.eye(hat.width)))
+            leverage_one, lone, self._largest_leverage = _rows_of_leverage_one(scores)
+        if leverage_one is not None:
+            hidden = leverage_one @ (leverage_one.T @ hat.outward(np.eye(hat.width)))
         least, most = self._completed(sums.bounds)
         answers = [Answer(singles, Test.SINGLE, Bounds(least[:-1], most[:-1]))]
         if joint.shape[1] == 1 and np.array_equal(joint, asked.joint):
             answers.append(Answer(joint, Test.SINGLE, Bounds(least[-1:], most[-1:])))
         elif joint.size:
             answers.append(Answer(joint, Test.HOTELLING, Bounds(least[-1:], most[-1:])))
-            if asked.shrunk and blind is None and (slight := self._slight_sums(joint.shape[1], least[-1], most[-1])):
+            if (
+                asked.shrunk
+                and leverage_one is None
+                and (slight := self._slight_sums(joint.shape[1], least[-1], most[-1]))
+            ):
                 answers.append(Answer(joint, Test.SHRUNK, slight))
         mean = sums.mean if correction.needs_mean else None
-        return FirstPass(meat, mean, blind, hidden, lone, self._sample.census.rows, np.empty(0), answers)
+        return FirstPass(meat, mean, leverage_one, hidden, lone, self._sample.row_counts.rows, np.empty(0), answers)
 
     def _fused(self, scores: Scores, singles: Floats, first_joint: int) -> _Sums:
         """Make a pass by the kernel, which gives only the upper bounds."""
@@ -220,7 +224,7 @@ class RowRoute:
 
     def prefers_products(self, contrasts: int, test: Test) -> bool | None:
         """Say whether moments of products are quicker than gathering the rows, or None if both would take too long."""
-        rows, width = float(self._sample.census.rows), self._hat.width
+        rows, width = float(self._sample.row_counts.rows), self._hat.width
         tests = contrasts if test is Test.SINGLE else contrasts * (contrasts + 1) // 2
         heavy = min(rows, contrasts / max(self._correction.floor, 1e-300))
         by_rows = _SETTING_UP + pair_sums.flops(heavy, width, tests, 1) + rows * (width + contrasts) * (width + 100)

@@ -15,7 +15,7 @@ from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.block import Block, ones
 from leastwise.design.sample import Sample
 from leastwise.kernels import indexed
-from leastwise.kernels.linear import Indexed, Linear
+from leastwise.kernels.mapped_rows import MappedRows, SparseColumns
 from leastwise.variance.leverage.rows.hat import Hat
 
 _NARROW = 10
@@ -48,7 +48,7 @@ class Squares:
 
         def layout(block: Block) -> tuple[Floats, Floats, Flags, bool]:
             columns, shift, matrix, _ = basis(block)
-            if isinstance(columns, Indexed):
+            if isinstance(columns, SparseColumns):
                 return shift, matrix[:, :-1], columns.shared, not shift[columns.shared].any()
             return shift, matrix[:, :-1], np.array([np.mean(column[:1000] != 0) < 0.4 for column in columns]), False
 
@@ -67,10 +67,10 @@ class Squares:
 
         def overlaps(block: Block) -> Floats:
             rows = basis(block).columns
-            if isinstance(rows, Indexed):
+            if isinstance(rows, SparseColumns):
                 pattern = replace(rows, values=[ones(block.rows.size)] * len(rows.values))
                 return indexed.weighted_gram(pattern, None)[sparse][:, sparse]
-            return kernels.gram(Linear.of([(rows[index] != 0).astype(np.float64) for index in sparse]))
+            return kernels.gram(MappedRows.of([(rows[index] != 0).astype(np.float64) for index in sparse]))
 
         meet, lookup = np.ones((hat.width, hat.width), dtype=bool), np.full(len(matrix) + 1, hat.width)
         meet[:count, :count], lookup[sparse] = sample.total(overlaps) > 0, np.arange(count)
@@ -92,19 +92,21 @@ class Squares:
         products *= y[self.right]
         return products
 
-    def grams(self, rows: Linear, z: Floats, *weights: Floats) -> tuple[Floats, Floats]:
+    def grams(self, rows: MappedRows, z: Floats, *weights: Floats) -> tuple[Floats, Floats]:
         """The products' own cross-products, under each of two weights."""
-        if isinstance(rows.columns, Indexed) and (products := self._in_slots(rows.columns, rows.scale, z)):
+        if isinstance(rows.columns, SparseColumns) and (products := self._in_slots(rows.columns, rows.scale, z)):
             first, second = (indexed.weighted_gram(products, weight) for weight in weights)
             return first, second
         totals, step = np.zeros((2, self.size, self.size)), max(_PIECE // self.size, 256)
         for piece in (slice(start, start + step) for start in range(0, z.shape[1], step)):
             own = self.products(z[:, piece])
             for total, root in zip(totals, (np.sqrt(weight[piece]) for weight in weights), strict=True):
-                total += kernels.gram(Linear.of(own, root)) if self.size < _WIDE else (scaled := own * root) @ scaled.T
+                total += (
+                    kernels.gram(MappedRows.of(own, root)) if self.size < _WIDE else (scaled := own * root) @ scaled.T
+                )
         return totals[0], totals[1]
 
-    def _in_slots(self, columns: Indexed, scale: Floats | None, z: Floats) -> Indexed | None:
+    def _in_slots(self, columns: SparseColumns, scale: Floats | None, z: Floats) -> SparseColumns | None:
         """The products, with a slot for each pair of slots."""
         if self.lookup is None or self.change is None or self.lengths is None:
             return None
@@ -119,7 +121,7 @@ class Squares:
         table[self.left, self.right] = table[self.right, self.left] = np.arange(self.size)
         pairs = list(combinations_with_replacement(slots, 2))
         places_of = [table.take(a * (width + 1) + b) for (_, a), (_, b) in pairs]
-        return Indexed([a * b for (a, _), (b, _) in pairs], places_of, np.zeros(self.size, np.intp))
+        return SparseColumns([a * b for (a, _), (b, _) in pairs], places_of, np.zeros(self.size, np.intp))
 
     def _in_y(self, contrasts: Floats) -> Floats:
         return contrasts if self.back is None else self.back.T @ contrasts

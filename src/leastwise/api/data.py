@@ -1,0 +1,318 @@
+"""The verbs for the data alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from leastwise import sources
+from leastwise.api.fit.answers import Data
+from leastwise.api.fitting import settled
+from leastwise.errors import whole_number
+from leastwise.estimators.registry import ESTIMATORS
+from leastwise.execution.progress import progress
+from leastwise.execution.threads import serial_blas
+from leastwise.model.results import captions
+from leastwise.options import (
+    READING,
+    Names,
+    checked,
+    column_name,
+    column_names,
+    given,
+    reading_of,
+)
+from leastwise.writing import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from leastwise.output.labels import LabelOption
+    from leastwise.output.tables.descriptive_table import DescriptiveTable
+    from leastwise.output.text.correlations import Correlations
+    from leastwise.output.text.data_summary import DataSummary
+
+
+@checked
+def read(
+    data: Data,
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip: int | None = None,
+    na: str | float | Sequence[str | float] | None = None,
+    date_format: str | None = None,
+    level_case: str | None = None,
+    totals: str | None = None,
+    scheduler: object = None,
+) -> pl.DataFrame:
+    """Read data as a fit would, into a Polars table. An option that is not given is worked out from the data.
+
+    Parameters
+    ----------
+    sep
+        The separator in a text file: one character, "tab" or "space".
+    decimal
+        The decimal mark, "." or ",".
+    encoding
+        Of a text file.
+    sheet
+        A sheet's name, or its position from 1.
+    skip
+        How many lines stand above the header.
+    na
+        More markers for missing values, such as -999.
+    date_format
+        A pattern such as ``"%d/%m/%Y"``.
+    level_case
+        "keep" or "fold" the levels that differ only in letter case.
+    totals
+        "skip" or "keep" the rows that may be totals or means.
+    scheduler
+        A Dask client or its address, whose workers read the files.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> lw.read("example:anscombe").height
+    11
+    """
+    return sources.read(data, **given(locals(), READING))
+
+
+@checked
+def describe(
+    data: Data,
+    *,
+    by: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip: int | None = None,
+    na: str | float | Sequence[str | float] | None = None,
+    date_format: str | None = None,
+    level_case: str | None = None,
+    totals: str | None = None,
+    scheduler: object = None,
+) -> DataSummary:
+    """Show how each column is read, with its missing count, mean, spread and quartiles, or levels.
+
+    Parameters
+    ----------
+    by
+        A column whose groups are set side by side. The other options are those of `read`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> "testscr" in str(lw.describe(lw.example("caschool")))
+    True
+    """
+    options = given(locals(), READING)
+    from leastwise.descriptive.description import describe
+    from leastwise.output.text.data_summary import DataSummary
+
+    with progress("Reading") as report:
+        return DataSummary.of(describe(data, by=by, progress=report, **options))
+
+
+@checked
+def descriptives(
+    data: Data,
+    columns: Names = None,
+    *,
+    by: str | None = None,
+    labels: LabelOption = None,
+    digits: int | None = None,
+    stars: bool | Sequence[float] = False,
+    below: str = "std_error",
+    title: str | None = None,
+    notes: Names = None,
+    vcov: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    panel: str | None = None,
+    time: str | None = None,
+    step: str | float | None = None,
+    lags: int | None = None,
+    df: str | None = None,
+    method: str | None = None,
+    weights: str | None = None,
+    sampling_weights: str | None = None,
+    freq_weights: str | None = None,
+    where: str | None = None,
+    level: float = 0.95,
+    threads: int | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip: int | None = None,
+    na: str | float | Sequence[str | float] | None = None,
+    date_format: str | None = None,
+    level_case: str | None = None,
+    totals: str | None = None,
+    scheduler: object = None,
+) -> DescriptiveTable:
+    """Make a table of means and spreads, or by group a balance table, in the formats of `table`.
+
+    Parameters
+    ----------
+    columns
+        Names, or calls such as ``log(x)`` and ``C(g)``. A factor gives each level's share. Unless given, every column
+        of numbers.
+    by
+        A column of groups. Each gets its difference from the first, with a standard error.
+    labels, digits, stars, below, title, notes
+        As in `table`. The other options are those of `ols`, and choose the rows, their weights and the variance.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> lw.descriptives(lw.example("cps1985"), ["wage", "education", "sector"], by="union").save("balance.tex")
+    """
+    sampling, chosen, share, origin = settled(ESTIMATORS["ols"], data, locals())
+    from leastwise.descriptive.descriptives import describe_groups
+    from leastwise.output.side_by_side import texts
+    from leastwise.output.tables.descriptive_table import descriptive_table
+    from leastwise.output.tables.figures import Style
+
+    style, groups = Style.of(digits, stars, below), None if by is None else column_name("by", by)
+    with serial_blas():
+        found = describe_groups(data, texts("columns", columns), groups, sampling, chosen, share, origin)
+    return descriptive_table(found, style, labels, title, notes)
+
+
+@checked
+def correlations(
+    data: Data,
+    columns: Names = None,
+    *,
+    where: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip: int | None = None,
+    na: str | float | Sequence[str | float] | None = None,
+    date_format: str | None = None,
+    level_case: str | None = None,
+    totals: str | None = None,
+    scheduler: object = None,
+) -> Correlations:
+    """Find the correlation of each pair of columns, from the rows that have both.
+
+    Parameters
+    ----------
+    columns
+        Every column of numbers, unless given. `where` is as in `ols`, and the other options are those of `read`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> lw.correlations(lw.example("caschool"), ["testscr", "str", "elpct"]).values.shape
+    (3, 3)
+    """
+    reading = reading_of(locals())
+    from leastwise.descriptive.exploration import correlations
+    from leastwise.output.text.correlations import Correlations
+
+    with serial_blas():
+        return Correlations(
+            *correlations(data, () if columns is None else column_names("columns", columns), where, reading)
+        )
+
+
+@checked
+def scatter(
+    data: Data,
+    x: str,
+    y: str,
+    *,
+    by: str | None = None,
+    where: str | None = None,
+    title: str | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    ax: Axes | None = None,
+    path: PathLike | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip: int | None = None,
+    na: str | float | Sequence[str | float] | None = None,
+    date_format: str | None = None,
+    level_case: str | None = None,
+    totals: str | None = None,
+    scheduler: object = None,
+) -> Figure:
+    """Draw one column against another, with no model. Past 5,000 rows it shows their density.
+
+    Parameters
+    ----------
+    x, y
+        Columns, or calls such as "log(wage)". `x` may hold levels.
+    by
+        A column whose groups each get a colour. `where` is as in `ols`, and the others as in `Fit.plot` and `read`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> figure = lw.scatter(lw.example("cps1985"), "education", "log(wage)", by="gender", path="wages.png")
+    """
+    reading = reading_of(locals())
+    from leastwise.descriptive.exploration import Look
+    from leastwise.output.plots.data_plots import plot_scatter
+
+    look = Look.of(data, [column_name("x", x), column_name("y", y)], by and column_name("by", by), where, reading)
+    return plot_scatter(look, captions(title, xlabel, ylabel), ax, path)
+
+
+@checked
+def histogram(
+    data: Data,
+    column: str,
+    *,
+    bins: int | None = None,
+    by: str | None = None,
+    where: str | None = None,
+    title: str | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    ax: Axes | None = None,
+    path: PathLike | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip: int | None = None,
+    na: str | float | Sequence[str | float] | None = None,
+    date_format: str | None = None,
+    level_case: str | None = None,
+    totals: str | None = None,
+    scheduler: object = None,
+) -> Figure:
+    """Draw how a column's values are spread, or how many rows each of its levels has.
+
+    Parameters
+    ----------
+    bins
+        How many. Unless given, they have a round width that suits the rows. The others are as in `scatter`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> figure = lw.histogram(lw.example("cps1985"), "wage", by="gender", path="wages.png")
+    """
+    reading, count = reading_of(locals()), None if bins is None else whole_number("bins", bins, 1, 1000)
+    from leastwise.descriptive.exploration import Look
+    from leastwise.output.plots.data_plots import plot_histogram
+
+    look = Look.of(data, [column_name("column", column)], by and column_name("by", by), where, reading)
+    return plot_histogram(look, count, captions(title, xlabel, ylabel), ax, path)

@@ -1,0 +1,388 @@
+"""The numbers that a fit holds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import LeastwiseError
+from leastwise.inference.prediction.observations import Observer
+from leastwise.model.model import Model
+from leastwise.model.results import Contrast, Instruments, JointTest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attributes:
+    model: Model
+
+    def _by_term(self, key: str) -> Mapping[str, float]:
+        return {term: getattr(row, key) for term, row in self.model.table.items()}
+
+    def _named(self, values: Floats) -> Mapping[str, float]:
+        return dict(zip(self.model.estimates.terms, values.tolist(), strict=True))
+
+    def _observed(self, key: str) -> Floats:
+        fitted, estimator = self.model.verified().rows(key), self.model.estimates.estimator
+        if key == "leverage" and not estimator.least_squares:
+            raise LeastwiseError(f"Leverage belongs to least squares, and {estimator.name} has none.")
+        observe = Observer.of(fitted, key == "leverage")
+        return np.concatenate(list(fitted.sample.each(lambda block: observe(block, influence=False)[key])))
+
+    @property
+    def coef(self) -> Mapping[str, float]:
+        """The estimates by term, in the formula's order.
+
+        Examples
+        --------
+        >>> round(fit.coef["str"], 2)
+        -2.28
+        """
+        coefficients = self.model.estimates.coefficients
+        return self._named(coefficients.determined(coefficients.each()[0]))
+
+    @property
+    def se(self) -> Mapping[str, float]:
+        """The standard errors by term.
+
+        Examples
+        --------
+        >>> round(fit.se["str"], 2)
+        0.52
+        """
+        return self._named(self.model.std_errors)
+
+    @property
+    def df(self) -> Mapping[str, float]:
+        """The degrees of freedom by term.
+
+        Examples
+        --------
+        >>> round(fit.df["str"], 0)
+        115.0
+        """
+        return self._by_term("df")
+
+    @property
+    def statistic(self) -> Mapping[str, float]:
+        """The t statistics by term, for the hypothesis that each is 0.
+
+        Examples
+        --------
+        >>> round(fit.statistic["str"], 2)
+        -4.37
+        """
+        return self._by_term("statistic")
+
+    @property
+    def p_value(self) -> Mapping[str, float]:
+        """The two-sided p-values by term.
+
+        Examples
+        --------
+        >>> round(fit.p_value["str"], 5)
+        3e-05
+        """
+        return self._by_term("p_value")
+
+    @property
+    def covariance(self) -> Floats:
+        """The coefficients' covariance matrix, in the order of `coef`.
+
+        Examples
+        --------
+        >>> fit.covariance.shape
+        (2, 2)
+        """
+        return self.model.covariance_matrix()
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written.
+
+        Examples
+        --------
+        >>> fit.formula
+        'testscr ~ str'
+        """
+        return self.model.estimates.design.formula.text
+
+    @property
+    def vcov(self) -> str:
+        """The name of the variance.
+
+        Examples
+        --------
+        >>> fit.vcov
+        'HC2'
+        """
+        return self.model.vcov.name
+
+    @property
+    def n(self) -> int:
+        """The number of rows used, each counted as often as its frequency weight says.
+
+        Examples
+        --------
+        >>> fit.n
+        420
+        """
+        return self.model.estimates.n
+
+    @property
+    def df_residual(self) -> int:
+        """The rows less the coefficients and any absorbed effects.
+
+        Examples
+        --------
+        >>> fit.df_residual
+        418
+        """
+        return self.model.estimates.df_residual
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the outcome's variation that the fit accounts for; about 0 if there is no constant.
+
+        Examples
+        --------
+        >>> round(fit.r_squared, 3)
+        0.051
+        """
+        return self.model.estimates.r_squared
+
+    @property
+    def r_squared_within(self) -> float:
+        """With absorbed effects, the share of what they leave that the regressors account for. Else NaN.
+
+        Examples
+        --------
+        >>> round(lw.ols("testscr ~ str | county", schools).r_squared_within, 3)
+        0.012
+        """
+        return self.model.estimates.r_squared_within
+
+    @property
+    def absorbed(self) -> Mapping[str, int]:
+        """The number of levels of each absorbed effect, as it was written.
+
+        Examples
+        --------
+        >>> lw.ols("testscr ~ str | county", schools).absorbed
+        {'county': 41}
+        """
+        return dict(self.model.summary.absorbed)
+
+    @property
+    def adj_r_squared(self) -> float:
+        """R², adjusted for the number of coefficients.
+
+        Examples
+        --------
+        >>> round(fit.adj_r_squared, 3)
+        0.049
+        """
+        return self.model.estimates.adj_r_squared
+
+    @property
+    def sigma(self) -> float:
+        """The estimate of the errors' standard deviation.
+
+        Examples
+        --------
+        >>> round(fit.sigma, 1)
+        18.6
+        """
+        return self.model.estimates.sigma
+
+    @property
+    def ss_total(self) -> float:
+        """The total sum of squares.
+
+        Examples
+        --------
+        >>> round(fit.ss_total, 0)
+        152110.0
+        """
+        return self.model.estimates.ss_total
+
+    @property
+    def ss_explained(self) -> float:
+        """The explained sum of squares.
+
+        Examples
+        --------
+        >>> round(fit.ss_explained, 0)
+        7794.0
+        """
+        return self.model.estimates.ss_explained
+
+    @property
+    def ss_residual(self) -> float:
+        """The residual sum of squares.
+
+        Examples
+        --------
+        >>> round(fit.ss_residual, 0)
+        144315.0
+        """
+        return self.model.estimates.ss_residual
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, as R has it: σ counts as a parameter. NaN but for `ols` and `truncated`, and
+        under sampling weights.
+
+        Examples
+        --------
+        >>> round(fit.aic, 1)
+        3650.5
+        """
+        return self.model.estimates.aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, likewise.
+
+        Examples
+        --------
+        >>> round(fit.bic, 1)
+        3662.6
+        """
+        return self.model.estimates.bic
+
+    @property
+    def durbin_watson(self) -> float:
+        """Of the residuals in the order of `time`, or else of the rows: about 2 if neighbours are unrelated.
+
+        Examples
+        --------
+        >>> round(fit.durbin_watson, 3)
+        0.129
+        """
+        from leastwise.diagnostics.statistics.row_order import durbin_watson
+
+        return durbin_watson(self.model.verified().rows("Durbin–Watson"))
+
+    @property
+    def f_test(self) -> JointTest:
+        """The test that all slopes are 0, under the fit's variance.
+
+        Examples
+        --------
+        >>> round(fit.f_test.statistic, 1)
+        19.1
+        """
+        return self.model.summary.f_test
+
+    @property
+    def clusters(self) -> tuple[int, ...]:
+        """The number of clusters in each cluster column.
+
+        Examples
+        --------
+        >>> lw.ols("testscr ~ str", schools, cluster="county").clusters
+        (45,)
+        """
+        return self.model.covariance.clusters
+
+    @property
+    def aliased(self) -> list[str]:
+        """The terms that were dropped as collinear.
+
+        Examples
+        --------
+        >>> lw.ols("testscr ~ str + I(2 * str)", schools).aliased
+        ['I(2 * str)']
+        """
+        return self.model.estimates.aliased
+
+    @property
+    def dropped_rows(self) -> Mapping[str, int]:
+        """How many rows were left out, by cause.
+
+        Examples
+        --------
+        >>> lw.ols("testscr ~ str", schools, where="str < 20").dropped_rows
+        {'where': 182}
+        """
+        return dict(self.model.estimates.dropped)
+
+    @property
+    def notes(self) -> list[str]:
+        """The notes that the summary prints.
+
+        Examples
+        --------
+        >>> fit.notes
+        []
+        """
+        return list(self.model.summary.notes)
+
+    @property
+    def instruments(self) -> Instruments | None:
+        """After `iv`, the tests of the instruments.
+
+        Examples
+        --------
+        >>> fit.instruments is None
+        True
+        """
+        return self.model.instruments
+
+    @property
+    def average(self) -> Contrast | None:
+        """After `event_study`, the average over all treated periods.
+
+        Examples
+        --------
+        >>> fit.average is None
+        True
+        """
+        return self.model.summary.average
+
+    @property
+    def pre_trend(self) -> JointTest | None:
+        """After `event_study`, the test that every term before the reference is 0.
+
+        Examples
+        --------
+        >>> fit.pre_trend is None
+        True
+        """
+        return self.model.summary.pre_trend
+
+    @property
+    def fitted(self) -> Floats:
+        """The fitted value of each row that was used.
+
+        Examples
+        --------
+        >>> fit.fitted.shape
+        (420,)
+        """
+        return self._observed("fitted")
+
+    @property
+    def residuals(self) -> Floats:
+        """The residual of each row that was used.
+
+        Examples
+        --------
+        >>> fit.residuals[:2].round(1).tolist()
+        [32.7, 11.3]
+        """
+        return self._observed("residual")
+
+    @property
+    def leverage(self) -> Floats:
+        """The leverage of each row that was used.
+
+        Examples
+        --------
+        >>> round(float(fit.leverage.sum()), 6)
+        2.0
+        """
+        return self._observed("leverage")

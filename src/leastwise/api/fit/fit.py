@@ -1,0 +1,319 @@
+"""The fitted model as users hold it: a thin, frozen facade."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.api.fit.answers import Answers, Data, Frame, warn
+from leastwise.execution.threads import serial_blas
+from leastwise.inference.change_variance import compare, with_variance
+from leastwise.options import FITTING, Names, checked, given
+from leastwise.output.text.summary import summary_page
+from leastwise.writing import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from leastwise.diagnostics.findings import Checks, Sensitivity
+    from leastwise.output.labels import LabelOption
+    from leastwise.output.plots.charts import Truth
+    from leastwise.output.tables.equation import Equation
+    from leastwise.output.words.explanation import Explanation
+    from leastwise.simulation import DesignSimulation
+
+
+def keywords(values: Mapping[str, Any], *others: str) -> dict[str, Any]:
+    """A public function's `locals()`, less those that it does not pass on."""
+    return {name: value for name, value in values.items() if name not in ("self", *others)}
+
+
+def _received(plain: Any) -> Fit:
+    from leastwise.model.saved.storage import from_plain
+
+    return Fit(from_plain(plain))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Answers):
+    """A fitted regression. Print it for the summary.
+
+    What cannot be estimated is NaN, and `notes` says why.
+
+    Examples
+    --------
+    The examples of its members go on from here.
+
+    >>> import leastwise as lw
+    >>> schools = lw.example("caschool")
+    >>> fit = lw.ols("testscr ~ str", schools)
+    """
+
+    def __repr__(self) -> str:
+        return summary_page(self.model.summary).text()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Between processes a fit travels in its saved form, with no rows."""
+        from leastwise.model.saved.storage import to_plain
+
+        return _received, (to_plain(self._saving()),)
+
+    def __deepcopy__(self, memo: object = None) -> Fit:
+        return self
+
+    __copy__ = __deepcopy__
+
+    def _repr_html_(self) -> str:
+        return summary_page(self.model.summary).html()
+
+    @checked
+    def with_vcov(
+        self,
+        vcov: str | None = None,
+        *,
+        cluster: Names = None,
+        lags: int | None = None,
+        time: str | None = None,
+        df: str | None = None,
+        data: Data | None = None,
+    ) -> Fit:
+        """The same estimates on the same rows, under another variance. The options are those of `leastwise.ols`.
+
+        Parameters
+        ----------
+        data
+            The table that was fitted, if `cluster` or `time` names a column that the fit did not keep. A file is
+            read again without it.
+
+        Examples
+        --------
+        >>> round(fit.with_vcov("classical").se["str"], 2)
+        0.48
+        >>> fit.with_vcov(cluster="county", data=schools).vcov
+        'CR2'
+        """
+        options = given(locals(), FITTING)
+        with serial_blas():
+            return Fit(with_variance(self.model.verified(), options, data))
+
+    @checked
+    def compare_vcov(self) -> Frame:
+        """A table of each term's standard error, degrees of freedom and p-value under each variance that applies.
+
+        Examples
+        --------
+        >>> fit.compare_vcov()["vcov"][:3].to_list()
+        ['classical', 'HC0', 'HC1']
+        """
+        rows, keys = compare(self.model.verified()).rows, ("vcov", "estimate", "std_error", "df", "p_value")
+        numbers = {key: [getattr(row, key) for row in rows] for key in keys}
+        return self._export({"term": [row.name for row in rows], **numbers})
+
+    @checked
+    def check(self, *, shell: bool = False) -> Checks:
+        """Each assumption's evidence, verdict and next step. `shell` writes the next steps as commands.
+
+        Examples
+        --------
+        >>> fit.check()["reset"].status
+        'fine'
+        """
+        from leastwise.diagnostics import check
+        from leastwise.inference.call_text import Replication
+
+        with serial_blas():
+            return check(Replication(self.model.verified(), shell))
+
+    @checked
+    def sensitivity(
+        self, term: str | None = None, *, benchmark: Names = None, times: float | Sequence[float] = (1, 2, 3)
+    ) -> Sensitivity:
+        """How strong an omitted variable would have to be to undo a coefficient.
+
+        Parameters
+        ----------
+        term
+            The regressor in question: the first unless given.
+        benchmark, times
+            Regressors to compare with, and multiples of their strength.
+
+        Examples
+        --------
+        >>> round(fit.sensitivity("str").robustness_value, 2)
+        0.21
+        """
+        from leastwise.diagnostics.statistics.omitted import sensitivity
+
+        return sensitivity(self.model, term, benchmark, np.ravel(times).tolist())
+
+    @checked
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        x: str | None = None,
+        by: str | None = None,
+        at: Mapping[str, object] | None = None,
+        bands: str | bool | None = None,
+        level: float | None = None,
+        noise: str | None = None,
+        segments: bool = False,
+        truth: Truth | None = None,
+        xlim: Sequence[float] | None = None,
+        label: str | None = None,
+        names: int | None = None,
+        keep: Names = None,
+        drop: Names = None,
+        order: Names = None,
+        labels: LabelOption = None,
+        title: str | None = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+        ax: Axes | None = None,
+        path: PathLike | None = None,
+    ) -> Figure:
+        """Draw the fit or its residuals on Matplotlib.
+
+        Parameters
+        ----------
+        kind
+            fit (the default), added-variable, residuals, scale-location, qq, influence, diagnostics or coefficients.
+            An event study's default is event.
+        x, at
+            The regressor on the horizontal axis, and values at which to hold other columns.
+        by
+            A factor or a column of 0 and 1, for a line and a band in each of its groups.
+        bands, level, noise
+            "both", "confidence", "prediction" or "none", as in `predict`.
+        segments
+            Join each point to the line.
+        truth
+            A line to compare with: an intercept and a slope, or a function of x.
+        xlim
+            The ends of the horizontal axis. The line and its bands run to them, beyond the data if need be.
+        label
+            The line's name in the legend. A fit that is drawn on the `ax` of another joins it, in a new colour.
+        names
+            How many influential rows to name.
+        keep, drop, order, labels
+            Which coefficients to show, as in `leastwise.table`.
+        title, xlabel, ylabel
+            Your own words.
+        ax, path
+            Axes to draw on, and a .png, .svg or .pdf file to write.
+
+        Examples
+        --------
+        >>> figure = fit.plot("residuals", path="residuals.png")
+        """
+        options = keywords(locals())
+        from leastwise.output.plots.plotting import plot
+
+        return plot(self.model.verified(), **options)
+
+    @checked
+    def report(
+        self, path: PathLike, *, title: str | None = None, x: str | None = None, row_names: bool = False
+    ) -> None:
+        """Write one HTML file with the estimates, their meaning and the checks.
+
+        Parameters
+        ----------
+        x
+            The regressor that the first picture runs along.
+        row_names
+            Name rows and clusters as the data do. Otherwise rows go by their number, and clusters go unnamed.
+
+        Examples
+        --------
+        >>> fit.report("report.html", title="Class size")
+        """
+        from leastwise.output.report.document import write_report
+
+        write_report(self.model.verified(), path, title, x, row_names, shell=False)
+
+    @checked
+    def explain(self) -> Explanation:
+        """What the estimates mean, in words.
+
+        Examples
+        --------
+        >>> "goes with testscr lower by 2.28" in fit.explain()
+        True
+        """
+        from leastwise.output.words.explanation import explain
+
+        return explain(self._predicting(with_df=True))
+
+    @checked
+    def equation(self, *, digits: int | None = None, labels: LabelOption = None, format: str = "text") -> Equation:
+        """The fitted line as a textbook writes it, as "text" or "latex", with standard errors beneath.
+
+        Examples
+        --------
+        >>> "698.9" in fit.equation(digits=1)
+        True
+        """
+        from leastwise.output.tables.equation import equation
+
+        return equation(self.model, digits=digits, labels=labels, format=format)
+
+    @checked
+    def simulate(
+        self,
+        *,
+        terms: Names = None,
+        reps: int | None = None,
+        seed: int | None = None,
+        level: float | None = None,
+        errors: str = "normal",
+        correlation: float = 0.5,
+        threads: int | None = None,
+    ) -> DesignSimulation:
+        """Keep the regressors, weights and clusters, draw new errors, and count how often each interval covers.
+
+        Parameters
+        ----------
+        terms
+            The coefficients to look at: the first six after the intercept unless given.
+        reps, seed
+            How many samples (10,000, and fewer past 5,000 rows), and a number that fixes the result.
+        level
+            Of the intervals: the fit's unless given.
+        errors
+            Their shape: "normal", "skewed" or "heavy".
+        correlation
+            Within clusters, or from one time to the next, in the patterns that have one.
+        threads
+            The most cores to use, which does not change the result.
+
+        Examples
+        --------
+        >>> fit.simulate(reps=200, seed=1).reps
+        200
+        """
+        options = keywords(locals())
+        from leastwise.simulation import simulate_design
+
+        return simulate_design(self.model.verified(), **options)
+
+    @checked
+    def save(self, path: PathLike, *, effects: bool = False) -> None:
+        """Write the model as JSON that holds no rows, for `leastwise.load`. It replaces only an earlier saved model.
+
+        Parameters
+        ----------
+        effects
+            Also save each level of the absorbed effects, by name and with its value. Prediction needs them.
+
+        Examples
+        --------
+        >>> fit.save("model.json")
+        """
+        from leastwise.model.saved.storage import save
+
+        warn(save(self._saving(), path, effects))

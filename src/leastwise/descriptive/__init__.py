@@ -1,0 +1,1 @@
+"""The data with no model: summaries, balance tables, correlations and scatters."""

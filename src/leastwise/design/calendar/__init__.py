@@ -1,0 +1,1 @@
+"""The calendar that turns times into whole numbers of periods."""

@@ -1,0 +1,1 @@
+"""A formula's expressions, computed row by row."""

@@ -1,0 +1,1 @@
+"""The judgements that follow from those numbers, and their words."""

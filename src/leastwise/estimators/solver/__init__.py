@@ -1,0 +1,1 @@
+"""Least squares by passes of cross-products."""

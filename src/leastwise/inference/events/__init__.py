@@ -1,0 +1,1 @@
+"""What an event study adds to its regression."""

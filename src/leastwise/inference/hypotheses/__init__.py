@@ -1,0 +1,1 @@
+"""Tests of the hypotheses that users write."""

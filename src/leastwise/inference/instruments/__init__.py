@@ -1,0 +1,1 @@
+"""Tests of the instruments of a two-stage fit."""

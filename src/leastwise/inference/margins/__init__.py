@@ -1,0 +1,1 @@
+"""The fit at chosen values of its inputs: slopes, means and curves."""

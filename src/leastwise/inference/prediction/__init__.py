@@ -1,0 +1,1 @@
+"""Predictions, and a row of results for each observation."""

@@ -1,0 +1,1 @@
+"""A table's cells, written in each format."""

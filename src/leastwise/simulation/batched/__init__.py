@@ -1,0 +1,1 @@
+"""The public estimators again, for many small samples at once."""

@@ -1,0 +1,1 @@
+"""Simulations on the regressors of a user's own fit."""

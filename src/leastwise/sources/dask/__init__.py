@@ -1,0 +1,1 @@
+"""Data that stay on Dask's workers."""

@@ -1,0 +1,1 @@
+"""The files of Stata, SPSS, SAS, R and gretl."""

@@ -1,0 +1,1 @@
+"""The search for rows that sum up other rows."""

@@ -1,0 +1,1 @@
+"""The variances for errors that are correlated over time."""
