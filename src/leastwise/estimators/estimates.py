@@ -14,6 +14,7 @@ from leastwise.design.design import Design
 from leastwise.design.fingerprint import DataFingerprint, may_change
 from leastwise.design.problem import Problem, Sampling
 from leastwise.design.sample import Sample
+from leastwise.estimators.links import IDENTITY, Link
 from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.estimators.solver.solve import Solution
 from leastwise.notes import Note
@@ -72,6 +73,7 @@ class Estimator:
     fit: Callable[..., "Estimation"]  # takes a Problem, and those of its own options that were given
     options: Options = field(default_factory=dict)
     variances: Defaults = SMALL_SAMPLE
+    link: Link = IDENTITY
     instrumented: bool = False  # whether its formulas have instruments
     absorbs: bool = False  # whether its formulas may have absorbed effects
     least_squares: bool = False  # whether it has leverages, and the checks and plots that rest on them
@@ -101,6 +103,7 @@ class Estimates:
     classical: Floats  # the classical variance of θ
     overall: Floats  # orthonormal contrasts for everything but the constant,
     overall_values: Floats  # and their values
+    link: Link = IDENTITY
     absorbed: Absorbed | None = None
     notes: tuple[Note, ...] = ()
     groups: tuple[Group, ...] = ()

@@ -184,6 +184,7 @@ def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, wit
             notes.append(note("bounded rank", template))
     return Estimates(
         estimator=estimator,
+        link=estimator.link,
         design=design,
         sampling=problem.sampling,
         coefficients=solution.coefficients,

@@ -1,0 +1,22 @@
+"""Links, which say how the mean of the outcome follows from the linear predictor (McCullagh and Nelder 1989)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Link:
+    """The mean μ as a function of the linear predictor η. Each function takes and returns an array."""
+
+    name: str
+    inverse: Callable[[Floats], Floats]  # μ
+    slope: Callable[[Floats], Floats]  # dμ / dη
+    curvature: Callable[[Floats], Floats]  # d²μ / dη²
+
+
+IDENTITY = Link("identity", np.asarray, np.ones_like, np.zeros_like)
+LOG = Link("log", np.exp, np.exp, np.exp)
