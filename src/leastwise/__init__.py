@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from leastwise.errors import LeastwiseError, LeastwiseNote
+from leastwise.output import presenter as _presenter
+
+# Records print and plot through `output`, which they may not import. Registering it loads none of it yet.
+_presenter.register()
 
 __version__ = "0.3.0.dev0"
 __all__ = [
