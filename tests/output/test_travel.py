@@ -13,13 +13,11 @@ from leastwise.notes import Private, note
 
 PRINT = """
 import pickle, sys
-from leastwise.model.results import Record
-from leastwise.output.text.pages import page_of
-result = pickle.load(sys.stdin.buffer)
-print(page_of(result).text() if isinstance(result, Record) else repr(result))
+print(repr(pickle.load(sys.stdin.buffer)))
 """
 RESULTS = {
     "test": lambda fit: fit.test("str = 1"),
+    "slopes": lambda fit: fit.slopes(),
     "checks": lambda fit: fit.check(),
     "table": lw.table,
     "explanation": lambda fit: fit.explain(),
@@ -36,6 +34,18 @@ def test_an_unpickled_result_prints_in_a_fresh_process(schools, kind):
     command = [sys.executable, "-X", "utf8", "-c", PRINT]
     done = subprocess.run(command, input=pickle.dumps(result), capture_output=True, check=True)
     assert done.stdout.decode().splitlines() == repr(result).splitlines()
+
+
+def test_an_unpickled_test_plots_in_a_fresh_process(schools):
+    test = schools.test("str = 1")
+    code = "import pickle, sys; sys.stdout.buffer.write(pickle.load(sys.stdin.buffer).plot().svg())"
+    done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(test), capture_output=True, check=True)
+    assert b"Test of str = 1" in done.stdout
+
+
+def test_registering_the_presenter_loads_no_numerical_library():
+    code = "import sys, leastwise; assert not {'numpy', 'polars', 'leastwise.model.results'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_an_unpickled_simulation_keeps_its_numbers_and_says_that_it_has_no_samples():

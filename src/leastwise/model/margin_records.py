@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
+from leastwise.model.display import registered_presenter
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, Record, captions, plain
 from leastwise.notes import Note
 from leastwise.writing import PathLike
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 
 
 class Margin(NamedTuple):
+    """One average slope or average prediction, with the values and the group that it is for."""
+
     term: str | None  # None for a mean
-    by: Mapping[str, Any]
-    at: Mapping[str, Any]
+    by: Mapping[str, Any]  # the group of rows that it is averaged over
+    at: Mapping[str, Any]  # the values that columns are set to
     contrast: Contrast
 
 
@@ -29,8 +31,8 @@ class Margins(Record):
 
     Examples
     --------
-    >>> found = fit.slopes()
-    >>> found.rows[0].term, round(found.rows[0].contrast.estimate, 2)
+    >>> slopes = fit.slopes()
+    >>> slopes.rows[0].term, round(slopes.rows[0].contrast.estimate, 2)
     ('str', -2.28)
     """
 
@@ -39,48 +41,48 @@ class Margins(Record):
     variance: str
     rows: tuple[Margin, ...]
     notes: tuple[Note, ...]
-    export: Callable[[pl.DataFrame], Any] | None = field(default=None, compare=False)
+    export: Callable[[pl.DataFrame], Any] | None = field(default=None, compare=False)  # to the user's kind of frame
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # `export` belongs to the user's data, and is left behind.
         return Margins, (self.kind, self.outcome, self.variance, self.rows, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as the command prints it under --json.
+        """Return the result as the command prints it under --json.
 
         Examples
         --------
         >>> list(fit.means().to_dict())
         ['means', 'outcome', 'vcov', 'notes']
         """
-        rows = [
-            ({"term": row.term} if row.term else {})
-            | {"by": row.by, "at": row.at}
-            | {key: getattr(row.contrast, key) for key in COEFFICIENT_KEYS}
-            for row in self.rows
-        ]
-        found: dict[str, Any] = plain(
-            {self.kind: rows, "outcome": self.outcome, "vcov": self.rows[0].contrast.vcov, "notes": self.notes}
-        )
-        return found
+        rows = []
+        for row in self.rows:
+            term = {"term": row.term} if row.term else {}
+            numbers = {key: getattr(row.contrast, key) for key in COEFFICIENT_KEYS}
+            rows.append({**term, "by": row.by, "at": row.at, **numbers})
+        vcov = self.rows[0].contrast.vcov
+        return plain({self.kind: rows, "outcome": self.outcome, "vcov": vcov, "notes": self.notes})
 
     def tidy(self) -> Any:
-        """A table with a row for each slope or mean, and a column for each of `by` and `at`.
+        """Return a table with a row for each slope or mean, and a column for each of `by` and `at`.
 
         Examples
         --------
         >>> fit.means(at={"str": [15, 20]}).tidy().columns[:3]
         ['str', 'estimate', 'std_error']
         """
-        first, taken = self.rows[0], {"term", *COEFFICIENT_KEYS}
-        columns: dict[str, Any] = {"term": [row.term for row in self.rows]} if first.term else {}
-        for part in ("at", "by"):
-            for name in getattr(first, part):
-                columns[f"{part}_{name}" if name in taken | columns.keys() else name] = [
-                    getattr(row, part)[name] for row in self.rows
-                ]
-        frame = pl.DataFrame(
-            columns | {key: [getattr(row.contrast, key) for row in self.rows] for key in COEFFICIENT_KEYS}, strict=False
-        )
+        first = self.rows[0]
+        columns: dict[str, Any] = {}
+        if first.term:
+            columns["term"] = [row.term for row in self.rows]
+        for option in ("at", "by"):
+            for name in getattr(first, option):
+                is_taken = name == "term" or name in COEFFICIENT_KEYS or name in columns
+                heading = f"{option}_{name}" if is_taken else name
+                columns[heading] = [getattr(row, option)[name] for row in self.rows]
+        for key in COEFFICIENT_KEYS:
+            columns[key] = [getattr(row.contrast, key) for row in self.rows]
+        frame = pl.DataFrame(columns, strict=False)
         return self.export(frame) if self.export else frame
 
     def plot(
@@ -92,11 +94,10 @@ class Margins(Record):
         ax: "Axes | None" = None,
         path: PathLike | None = None,
     ) -> "Figure":
-        """A line and a band for each group along a number in `at`, or else each estimate with its interval.
+        """Draw a line and a band for each group along a number in `at`, or else each estimate with its interval.
 
         Examples
         --------
         >>> figure = fit.means(at={"str": [15, 20, 25]}).plot()
         """
-        plotting = import_module("leastwise.output.plots.margin_plots")
-        return plotting.plot_margins(self, captions(title, xlabel, ylabel), ax, path)
+        return registered_presenter().plot(self, captions(title, xlabel, ylabel), ax, path)

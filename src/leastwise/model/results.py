@@ -1,12 +1,12 @@
-"""Results, as frozen records."""
+"""The results of a fit and of its tests, as frozen records. Their fields are the keys of their JSON."""
 
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from leastwise.model.display import Printable, Result, registered_presenter
 from leastwise.notes import Note
 from leastwise.writing import PathLike
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON has it, with null for what is not finite."""
+    """Return a value as JSON has it: records as dicts, tuples as lists, and None for what is not finite."""
     if isinstance(value, Record):
         return value.to_dict()
     if isinstance(value, Mapping):
@@ -33,15 +33,20 @@ def plain(value: Any) -> Any:
 
 
 # The methods of a joint test whose p-value is from the F distribution, with the names that they are printed under.
-WALD, HOTELLING, SHRUNK = "F", "Hotelling", "shrunk F"
+WALD = "F"
+HOTELLING = "Hotelling"
+SHRUNK = "shrunk F"
 F_TESTS = {WALD: "Wald", HOTELLING: "Hotelling", SHRUNK: "shrunk F"}
 
+_USUAL_SIZE = 0.05  # of a test that the user did not ask for, and so gave no level
+_EVENT_TERM = re.compile(r"event\[(?P<time>-?\d+)\]")
 
-class Record:
-    """A result that prints, and shows as HTML in a notebook. Subclasses are dataclasses with repr=False."""
+
+class Record(Result):
+    """A result that is a frozen dataclass, declared with repr=False, and whose page `output` supplies."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as the command prints it under --json, with None for what is not estimable.
+        """Return the result as the command prints it under --json, with None for what is not estimable.
 
         Examples
         --------
@@ -51,19 +56,12 @@ class Record:
         """
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
 
-    def _page(self) -> Any:
-        # Pages belong to a layer above, which a record that was unpickled may be the first to need.
-        return import_module("leastwise.output.text.pages").page_of(self)
-
-    def __repr__(self) -> str:
-        return str(self._page().text())
-
-    def _repr_html_(self) -> str:
-        return str(self._page().html())
+    def _page(self) -> Printable:
+        return registered_presenter().page(self)
 
 
 def captions(title: object, xlabel: object, ylabel: object) -> dict[str, str]:
-    """Those of a picture's words that the user has chosen."""
+    """Return those of a picture's words that the user has chosen, under the names of a chart's fields."""
     words = {"title": title, "x_label": xlabel, "y_label": ylabel}
     return {name: str(text) for name, text in words.items() if text is not None}
 
@@ -86,9 +84,7 @@ class Test(Record):
         --------
         >>> figure = fit.test("str = -1").plot(path="test.png")
         """
-        plotting = import_module("leastwise.output.plots.hypothesis_plot")
-        figure: Figure = plotting.plot_test(self, captions(title, xlabel, ylabel), ax, path)
-        return figure
+        return registered_presenter().plot(self, captions(title, xlabel, ylabel), ax, path)
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,6 +112,8 @@ class Contrast(Test):
 
 @dataclass(frozen=True, repr=False)
 class JointTest(Test):
+    """A test of several restrictions at once. `method` says how its F statistic and `df_den` were found."""
+
     name: str
     statistic: float
     df_num: int
@@ -130,6 +128,8 @@ class JointTest(Test):
 
 @dataclass(frozen=True, repr=False)
 class ChiSquareTest(Record):
+    """A test whose statistic is chi-squared on `df` degrees of freedom under the hypothesis."""
+
     name: str
     statistic: float
     df: int
@@ -139,7 +139,7 @@ class ChiSquareTest(Record):
 
 @dataclass(frozen=True, repr=False)
 class Instruments(Record):
-    """What every instrumented fit is shown with."""
+    """The tests of the instruments, which every instrumented fit is shown with."""
 
     first_stage: Mapping[str, JointTest]
     wu_hausman: JointTest
@@ -150,7 +150,8 @@ class Instruments(Record):
     @property
     def disagree(self) -> bool:
         """Whether the test of over-identification rejects at 5%, though each first stage is significant there."""
-        return self.overidentification.p_value < 0.05 and all(f.p_value < 0.05 for f in self.first_stage.values())
+        is_rejected = self.overidentification.p_value < _USUAL_SIZE
+        return is_rejected and all(test.p_value < _USUAL_SIZE for test in self.first_stage.values())
 
 
 @dataclass(frozen=True, repr=False)
@@ -168,6 +169,8 @@ class PredictionError(Record):
 
 
 class Criteria(NamedTuple):
+    """The measures of fit of one of the two models in a `ModelComparison`."""
+
     formula: str
     parameters: int
     r_squared: float
@@ -233,63 +236,81 @@ class Summary(Record):
     details: Mapping[str, float]
     instruments: Instruments | None
     notes: tuple[Note, ...]
-    average: Contrast | None  # after an event study: over all treated periods,
-    pre_trend: JointTest | None  # the test of the terms before them,
-    base: str | None  # the event time that they are relative to, unless that differs by cohort,
-    bases: Mapping[str, str]  # and each cohort's own
+    # The next four fields belong to an event study.
+    average: Contrast | None  # the average over all treated periods
+    pre_trend: JointTest | None  # the test of the terms before treatment
+    base: str | None  # the event time that the terms are relative to, unless that differs by cohort
+    bases: Mapping[str, str]  # each cohort's own such time
     time: str | None
     step: str | None  # the length of a period, unless only the order of the times is used
     tests: tuple[Contrast | JointTest, ...] = ()
 
     def glance(self) -> dict[str, Any]:
-        """The numbers that describe the model as a whole."""
-        keys = [
-            "estimator",
-            "n",
-            "df_residual",
-            "vcov",
-            "r_squared",
-            "adj_r_squared",
-            "sigma",
-            "ss_total",
-            "ss_explained",
-            "ss_residual",
-        ]
-        test = {f"f_{key}": getattr(self.f_test, key) for key in ("statistic", "df_num", "df_den", "p_value")}
-        more = {"mean_outcome": self.mean_outcome, "aic": self.aic, "bic": self.bic}
-        within = {"r_squared_within": self.r_squared_within} if self.absorbed else {}
-        return {key: getattr(self, key) for key in keys} | test | more | within
+        """Return the numbers that describe the model as a whole, by name."""
+        numbers = {
+            "estimator": self.estimator,
+            "n": self.n,
+            "df_residual": self.df_residual,
+            "vcov": self.vcov,
+            "r_squared": self.r_squared,
+            "adj_r_squared": self.adj_r_squared,
+            "sigma": self.sigma,
+            "ss_total": self.ss_total,
+            "ss_explained": self.ss_explained,
+            "ss_residual": self.ss_residual,
+            "f_statistic": self.f_test.statistic,
+            "f_df_num": self.f_test.df_num,
+            "f_df_den": self.f_test.df_den,
+            "f_p_value": self.f_test.p_value,
+            "mean_outcome": self.mean_outcome,
+            "aic": self.aic,
+            "bic": self.bic,
+        }
+        if self.absorbed:
+            numbers["r_squared_within"] = self.r_squared_within
+        return numbers
 
     @property
     def events(self) -> Mapping[int, Contrast]:
-        """An event study's terms, by event time."""
-        times = (re.fullmatch(r"event\[(-?\d+)\]", term) for term in self.coefficients if self.average)
-        return {int(time[1]): self.coefficients[time[0]] for time in times if time}
+        """An event study's terms, by event time. Any other fit has none."""
+        if not self.average:
+            return {}
+        events = {}
+        for term, row in self.coefficients.items():
+            if match := _EVENT_TERM.fullmatch(term):
+                events[int(match["time"])] = row
+        return events
 
     @property
     def shown(self) -> Mapping[str, Contrast]:
         """The coefficients, less those outside an event study's window."""
-        low, high = self.parameters.get("window", (-math.inf, math.inf))
-        outside = {row.name for time, row in self.events.items() if not low <= time <= high}
+        first, last = self.parameters.get("window", (-math.inf, math.inf))
+        outside = {row.name for time, row in self.events.items() if not first <= time <= last}
         return {term: row for term, row in self.coefficients.items() if term not in outside}
 
     def to_dict(self) -> dict[str, Any]:
-        result, shown = super().to_dict(), self.shown
-        if weak_iv_robust := {term: row for term, row in result["coefficients"].items() if row["wald"]}:
+        """Return the summary as the command prints it under --json, without the keys that do not apply to this fit."""
+        result = super().to_dict()
+        rows = result["coefficients"]
+        weak_iv_robust = {term: row for term, row in rows.items() if row["wald"]}
+        if weak_iv_robust:
             result["confidence_sets"] = {term: row["conf_set"] for term, row in weak_iv_robust.items()}
             result["wald_intervals"] = {term: row["wald"] for term, row in weak_iv_robust.items()}
-        result["coefficients"] = {
-            term: {key: row[key] for key in COEFFICIENT_KEYS}
-            for term, row in result["coefficients"].items()
-            if term in shown
-        }
+        result["coefficients"] = {term: _coefficient_numbers(rows[term]) for term in self.shown}
+
         if self.average:
-            result["average"] = {key: result["average"][key] for key in COEFFICIENT_KEYS}
+            result["average"] = _coefficient_numbers(result["average"])
         else:
             del result["average"], result["pre_trend"], result["base"], result["bases"]
         if not self.absorbed:
             del result["absorbed"], result["r_squared_within"]
+
+        # The tests of instruments become keys of the summary itself, whose notes include theirs.
         instruments = result.pop("instruments") or {}
         instruments.pop("notes", None)
         result["notes"] += [note for test in self.tests for note in test.notes]
         return result | instruments
+
+
+def _coefficient_numbers(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: row[key] for key in COEFFICIENT_KEYS}

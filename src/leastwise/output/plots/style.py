@@ -92,6 +92,16 @@ class Picture(Figure):
             options["axes_class"] = _Panel
         return super().add_subplot(*place, **options)
 
+    def svg(self) -> bytes:
+        """Return the picture as the bytes of an SVG file, the same that saving it to a path would write.
+
+        Examples
+        --------
+        >>> fit.plot().svg().startswith(b"<?xml")
+        True
+        """
+        return rendered(self, "svg")
+
     def _repr_png_(self) -> bytes:
         return rendered(self, "png", dpi=110)
 

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from functools import partial
 from html import escape
 from itertools import chain
+from typing import Any, NamedTuple
 
 from leastwise.errors import choice, listed, printable
+from leastwise.model.display import Printable, Result
 from leastwise.model.model import Model
 from leastwise.model.results import Summary
 from leastwise.output.captions import variance_clause
@@ -70,7 +72,19 @@ def as_latex(summary: Summary, labels: Mapping[str, str], digits: int | None) ->
     )
 
 
-class Equation(str):
+class _Preformatted(NamedTuple):
+    """Text whose spacing matters, and which has no notes."""
+
+    lines: str
+
+    def text(self, notes: bool = True) -> str:
+        return self.lines
+
+    def html(self, notes: bool = True) -> str:
+        return f"<pre>{escape(self.lines)}</pre>"
+
+
+class Equation(Result, str):
     """A fitted line, with each standard error beneath its coefficient.
 
     It is a `str`, which a prompt or a notebook shows as it is, without quotes.
@@ -84,11 +98,18 @@ class Equation(str):
     n = 420, R² = 0.0512; HC2 variance, Bell–McCaffrey df
     """
 
-    def __repr__(self) -> str:
-        return str(self)
+    def _page(self) -> Printable:
+        return _Preformatted(str(self))
 
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(self)}</pre>"
+    def to_dict(self) -> dict[str, Any]:
+        """Return the text under "equation", beside "notes", of which an equation has none.
+
+        Examples
+        --------
+        >>> fit.equation().to_dict()["equation"].splitlines()[0]
+        'testscr = 698.93 - 2.28 str'
+        """
+        return {"equation": str(self), "notes": []}
 
 
 def equation(model: Model, *, digits: int | None = None, labels: LabelOption = None, format: str = "text") -> Equation:

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from leastwise.errors import LeastwiseError, choice, listed, quoted
+from leastwise.model.display import Printable, Result
 from leastwise.output.page import note_lines
 from leastwise.output.tables.formats import latex, plain, web
 from leastwise.output.tables.layout import Layout
@@ -22,36 +23,56 @@ _WRITERS: Mapping[str, Callable[[Layout], str]] = {
 
 
 def format_of(format: str | None, path: PathLike | None = None) -> str:
-    """The format that is named, or else the one that the path's ending implies."""
+    """Return the format that is named, or else the one that the path's ending implies."""
     if format is None and path is not None:
-        format = _OTHER_NAMES.get(Path(str(path)).suffix.lower()[1:])
+        ending = Path(str(path)).suffix.lower().removeprefix(".")
+        format = _OTHER_NAMES.get(ending)
         if format is None:
             endings = listed(_ENDINGS, last="or")
             raise LeastwiseError(f"Cannot tell the table's format from {quoted(path)}. End it in {endings}.")
-    return choice("format", _OTHER_NAMES.get(str(format).lower(), format or "text"), [*_ENDINGS.values()])
+    name = _OTHER_NAMES.get(str(format).lower(), format or "text")
+    return choice("format", name, list(_ENDINGS.values()))
 
 
-class PrintedTable(ABC):
+@dataclass(frozen=True)
+class _TablePage:
+    """A table as it is shown to its author, with the notes that are not saved with it."""
+
+    layout: Layout
+    author_notes: Sequence[str]
+
+    def text(self, notes: bool = True) -> str:
+        lines = [plain.text(self.layout)]
+        if notes and self.author_notes:
+            lines += ["", *note_lines(self.author_notes).lines()]
+        return "\n".join(lines)
+
+    def html(self, notes: bool = True) -> str:
+        html = web.fragment(self.layout)
+        if notes and self.author_notes:
+            html += note_lines(self.author_notes).html()
+        return html
+
+
+class PrintedTable(Result, ABC):
+    """A table for publication. A subclass supplies its layout, its CSV and `to_dict`, and gains every format."""
+
     notes: Sequence[str]  # for the author: printed under the table, and not saved with it
 
     @property
     @abstractmethod
-    def _layout(self) -> Layout: ...
+    def _layout(self) -> Layout:
+        """The table's cells, from which every format but CSV is written."""
 
     @abstractmethod
-    def _csv(self) -> str: ...
+    def _csv(self) -> str:
+        """Return the table as CSV, which has a number to a cell and so a shape of its own."""
 
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]: ...
-
-    def __repr__(self) -> str:
-        return "\n".join([self.render(), *(["", *note_lines(self.notes).lines()] if self.notes else [])])
-
-    def _repr_html_(self) -> str:
-        return self.render("html") + (note_lines(self.notes).html() if self.notes else "")
+    def _page(self) -> Printable:
+        return _TablePage(self._layout, self.notes)
 
     def render(self, format: str = "text") -> str:
-        """The table as text in one of its formats.
+        """Return the table as text in one of its formats.
 
         Parameters
         ----------

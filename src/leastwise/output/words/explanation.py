@@ -1,13 +1,15 @@
 """What the estimates mean, in words. They speak of association, and never of cause."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from leastwise.errors import counted, listed
 from leastwise.estimators.ols import OLS
 from leastwise.estimators.registry import ESTIMATORS
+from leastwise.model.display import Printable, Result
 from leastwise.model.model import Model
-from leastwise.model.results import Contrast, Summary
+from leastwise.model.results import Contrast, Summary, plain
 from leastwise.output.numbers import number, percent
 from leastwise.output.page import Lines, Page
 from leastwise.output.sets import in_words, oddity, pieces_of, weak_iv_robust_rows
@@ -288,7 +290,7 @@ def explanation_page(meaning: Meaning) -> Page:
     return Page([Lines([title(meaning.summary)]), *parts], meaning.notes)
 
 
-class Explanation(str):
+class Explanation(Result, str):
     """What a fit's estimates mean, in words.
 
     It is a `str`, which a prompt shows without quotes and a notebook shows as HTML.
@@ -301,18 +303,31 @@ class Explanation(str):
     True
     """
 
-    _html: str
+    notes: Sequence[str]
+    _paragraphs: Sequence[tuple[str, str]]
+    _laid_out: Page
 
-    def __repr__(self) -> str:
-        return str(self)
+    def _page(self) -> Printable:
+        return self._laid_out
 
-    def _repr_html_(self) -> str:
-        return self._html
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the command prints under --json: "paragraphs", each with a heading and a text, and "notes".
+
+        Examples
+        --------
+        >>> fit.explain().to_dict()["paragraphs"][-1]["heading"]
+        'What it does not show'
+        """
+        words = [{"heading": heading, "text": text} for heading, text in self._paragraphs]
+        return {"paragraphs": words, "notes": plain(self.notes)}
 
 
 def explain(model: Model) -> Explanation:
-    """What the estimates mean, in words."""
-    page = explanation_page(meaning(model))
-    words = Explanation(page.text())
-    words._html = page.html()
-    return words
+    """Return what the estimates mean, in words."""
+    model_meaning = meaning(model)
+    page = explanation_page(model_meaning)
+    explanation = Explanation(page.text())
+    explanation.notes = tuple(model_meaning.notes)
+    explanation._paragraphs = paragraphs(model_meaning)
+    explanation._laid_out = page
+    return explanation
