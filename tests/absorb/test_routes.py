@@ -9,7 +9,7 @@ from panels import assert_same, both, panel, without_singletons
 from scipy import stats
 
 import leastwise as lw
-from leastwise.absorb import equations, sorting
+from leastwise.absorb import direct, equations, sorting
 from leastwise.kernels import absorbing
 from leastwise.variance.leverage import driver, pair_sums, route
 from leastwise.variance.leverage.adjustment import adjusted, powers
@@ -34,7 +34,7 @@ METHODS = {
     "as chosen": [],
     "in small pieces": [
         (sorting, "BATCH_ROWS", 64),
-        (equations, "_PROVING_ROWS", 20),
+        (direct, "FIRST_ROWS", 20),
         (sorted_rows, "PIECE_VALUES", 200),
         (powers, "_ROOM", 4000),
         (pair_sums, "_IN_CACHE", 1),

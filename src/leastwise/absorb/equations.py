@@ -1,295 +1,279 @@
-"""The normal equations of B once A is eliminated: S x = b, with S = B′B − B′AA′B.
+"""The normal equations of B once A is eliminated: S x = b, with S = B′B − B′ΦΦ′B.
 
-The columns of small effects, the border, are solved for directly. Those of large ones go by conjugate gradients.
+The border's columns are solved for directly, and those of large effects by conjugate gradients. If one large effect has
+no slopes, and nor has A, its block of S is the Laplacian of a graph whose nodes are its levels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, reduce
-from itertools import combinations
-from typing import Any
 
 import numpy as np
-import scipy
 
+from leastwise.absorb import direct
+from leastwise.absorb.direct import NULL_PIVOT, SetRoot, inverse_root
+from leastwise.absorb.gradients import Operator, conjugate_gradients, dots
+from leastwise.absorb.rank import LargeEffect, Rank, known_redundancies, linked
 from leastwise.absorb.sorting import columns_of, cuts
+from leastwise.absorb.structure import EffectStructure
 from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError
 from leastwise.execution.threads import ordered_map
-from leastwise.kernels import absorbing as kernels
-from leastwise.kernels.cell_table import LANES, Cells, in_lanes
+from leastwise.kernels import absorbing
+from leastwise.kernels.cell_table import LANES, Cells, Schur, in_lanes
 
 MOST_STEPS = 20_000
-_NULL = 1e-10  # a pivot's share of its column's squared length, below which it is rounding error
 _EDGES = 100_000  # the fewest that are worth a thread
+_EDGES_PER_ROW = 4  # up to which a list of the edges is quicker than sweeping the rows
+_MOST_SHARES = 8  # of the rows or of the edges, each of which one thread takes
 _WORTH_SPLITTING = 48  # columns, past which S is factored one connected set at a time
-_MOST_RELATIONS, _PROVING_ROWS = 2000, 1 << 14
-
-
-def _pivoted(matrix: Floats, lengths: Floats) -> tuple[Floats, Integers, Floats]:
-    """The Cholesky factor of the independent columns, their places, and the scale that gives each a length of 1."""
-    scale = np.divide(1.0, np.sqrt(lengths), out=np.zeros(len(lengths)), where=lengths > 0)
-    scaled = matrix * scale * scale[:, None]
-    if not (scaled.diagonal() > _NULL).any():
-        return np.zeros((0, 0)), np.zeros(0, dtype=np.int32), scale
-    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(scaled.T, tol=_NULL, overwrite_a=True)
-    return factor[:rank, :rank], pivots[:rank] - 1, scale
-
-
-def inverse_root(matrix: Floats, lengths: Floats) -> Floats:
-    """R with as many columns as the rank, such that RR′ is a generalised inverse. `lengths` are squared."""
-    factor, places, scale = _pivoted(matrix, lengths)
-    root = np.zeros((len(matrix), len(factor)))
-    root[places] = np.triu(scipy.linalg.lapack.dtrtri(factor)[0]) if len(factor) else 0.0
-    root *= scale[:, None]
-    return root
-
-
-def _dots(a: Floats, b: Floats) -> Floats:
-    return (a.T @ b).diagonal()
+_TRIAL_STEPS, _TRIAL_GAIN = 8, 1e-6  # If so many steps shrink the squared residual less, the graph is badly connected.
 
 
 class SpannedCells(LeastwiseError):
     """The other effects leave an event study's cells nothing to be told apart by."""
 
 
+class _Graph:
+    """The large effect's block of S as a graph's Laplacian."""
+
+    def __init__(self, parts: Sequence[Schur], nodes: int, threads: int) -> None:
+        self.ends: Integers = np.concatenate([part.ends for part in parts if part.ends is not None], axis=1)
+        self.weights = np.concatenate([part.weights for part in parts])
+        self.firsts = absorbing.components(self.ends[0], self.ends[1], nodes)  # of each node's connected set
+        self._threads = threads
+        shares = int(np.clip(len(self.weights) // max(_EDGES, 8 * nodes), 1, _MOST_SHARES))
+        edges = zip(np.array_split(self.ends, shares, axis=1), np.array_split(self.weights, shares), strict=True)
+        self._terms = [absorbing.laplacian(ends, weights, nodes) for ends, weights in edges]
+
+    def times(self, lanes: Floats) -> Floats:
+        """Return the Laplacian's product with four columns."""
+        return reduce(np.add, ordered_map(lambda term: term(lanes), self._terms, self._threads))
+
+
 class Equations:
+    """The equations of B under one set of weights."""
+
     def __init__(
-        self, cells: Cells, lengths: Floats, border: int, large: Sequence[tuple[int, slice, bool]], threads: int
+        self,
+        cells: Cells,
+        lengths: Floats,
+        border: int,
+        large: Sequence[LargeEffect],
+        structure: EffectStructure,
+        restrictions: Floats | None = None,
     ) -> None:
-        """`large` has, for each effect past the border: its first part, its columns, and whether it has slopes."""
-        self.cells, self.lengths, self.border, self.large, self.threads = cells, lengths, border, large, threads
-        rows = int(cells.bounds[-1])
+        """`lengths` are the squared ones of B's columns. `restrictions` are combinations of effects to hold at 0."""
+        self.cells = cells
+        self.lengths = lengths
+        self.border = border
+        self.large = large
+        self._structure = structure
+        self._restrictions = restrictions
+        self._threads = structure.sample.executor.threads
+
         # The pieces depend on the data alone, so that threads change no digit.
-        pieces = int(np.clip(min(rows // (4 * cells.width * max(border, LANES)), rows >> 16), 1, 8))
-        self._ranges = list(cuts(cells.bounds, -(-rows // pieces)))
-        self._pieces = [cells._replace(bounds=cells.bounds[low : high + 1]) for low, high in self._ranges]
-        self._sweepers = [kernels.sweeper(piece) for piece in self._pieces]
-        graph = len(large) == 1 and not large[0][2] and cells.ranks == 1
-        found = list(
-            ordered_map(lambda p: kernels.schur(p, border, 4 * int(np.ptp(p.bounds)) * graph), self._pieces, threads)
-        )
-        self._edge: Floats = reduce(np.ndarray.__iadd__, (part.border for part in found))
-        diagonal = sum(part.diagonal for part in found)[border:]  # type: ignore[index]
-        self.beyond: Floats = 1 / np.where(diagonal > _NULL * lengths[border:], diagonal, np.inf)
-        self._laplacian: list[Callable[[Floats], Floats]] | None = None  # a term for each share of the edges
-        self._chosen = False
-        self._is_restricted = False
-        self._factor: Callable[[Floats], Floats] | None = None
-        if all(part.ends is not None for part in found):
-            ends, weights = (np.concatenate(parts, axis=-1) for parts in zip(*(p[2:] for p in found), strict=True))
-            self._edges, step = (ends, weights), max(_EDGES, 8 * len(diagonal))
-            shares = max(min(len(weights) // step, 8), 1)
-            split = zip(np.array_split(ends, shares, axis=1), np.array_split(weights, shares), strict=True)
-            self._laplacian = [kernels.laplacian(*share, len(diagonal)) for share in split]
-            self._roots = kernels.components(ends[0], ends[1], len(diagonal))
+        rows = int(cells.bounds[-1])
+        count = int(np.clip(min(rows // (4 * cells.width * max(border, LANES)), rows >> 16), 1, _MOST_SHARES))
+        self._ranges = list(cuts(cells.bounds, -(-rows // count)))
+        pieces = [cells._replace(bounds=cells.bounds[low : high + 1]) for low, high in self._ranges]
+        self._sweepers = [absorbing.sweeper(piece) for piece in pieces]
 
-    def sweep(self, v: Floats | None, along: Floats | None = None, back: bool = True) -> Floats:
-        """For four columns: A′Bv into `along`, and if `back`, B′(Bv − A along)."""
+        def part_of_s(piece: Cells) -> Schur:
+            most_edges = _EDGES_PER_ROW * int(np.ptp(piece.bounds)) if self._may_be_graph else 0
+            return absorbing.schur(piece, border, most_edges)
 
-        def run(index: int) -> Floats:
-            out, (low, high) = np.zeros((self.cells.width * back, LANES)), self._ranges[index]
-            part = None if along is None else along[:, low * LANES : high * LANES]
-            self._sweepers[index](v, part, out if back else None)
-            return out
+        parts = list(ordered_map(part_of_s, pieces, self._threads))
+        self._border_columns: Floats = reduce(np.ndarray.__iadd__, (part.border for part in parts))  # of S
+        diagonal = reduce(np.add, (part.diagonal for part in parts))[border:]
+        # The inverse of S's diagonal past the border, which is Jacobi's preconditioner and stands in for S⁺ there.
+        self.beyond: Floats = 1 / np.where(diagonal > NULL_PIVOT * lengths[border:], diagonal, np.inf)
+        has_edges = all(part.ends is not None for part in parts)
+        self._graph = _Graph(parts, len(diagonal), self._threads) if has_edges else None
+        self._approximate_factor: Operator | None = None
+        self._has_chosen_preconditioner = False
 
-        total: Floats = reduce(np.ndarray.__iadd__, ordered_map(run, range(len(self._pieces)), self.threads))
-        return total
-
-    def _times(self, v: Floats) -> Floats:
-        """S v, for the columns past the border; and if that stands apart, once it is eliminated."""
-        if self._laplacian is not None:
-            image: Floats = reduce(np.add, ordered_map(lambda times: times(v), self._laplacian, self.threads))
-        else:
-            image = self.sweep(np.vstack([np.zeros((self.border, LANES)), v]))[self.border :]
-        if self._apart is not None:
-            image -= self._apart @ (self._apart.T @ v)
-        return image
-
-    @cached_property
-    def _apart(self) -> Floats | None:
-        """If the large effects span no part of the border, their products with an orthonormal basis of it.
-
-        The proof is that the border keeps its rank within some spells, in which all the other effects are fixed.
-        """
-        cells = self.cells
-        if not self.border or not self.large or cells.ranks > 1 or any(slopes for _, _, slopes in self.large):
-            return None
-        bounds = cells.bounds[: cells.bounds.searchsorted(_PROVING_ROWS) + 1]
-        large = cells.columns[self.large[0][0] :, : bounds[-1]]
-        spells = np.union1d(bounds, np.flatnonzero(np.diff(large).any(axis=0)) + 1)
-        basis, columns, values = columns_of((cells.basis, cells.columns, cells.values), slice(bounds[-1]))
-        if basis is not None:
-            basis = basis / np.repeat(np.sqrt(np.add.reduceat(basis[0] ** 2, spells[:-1])), np.diff(spells))
-        within = kernels.schur(Cells(spells, basis, columns, values, cells.width), self.border, 0).border
-        rank = len(_pivoted(within[: self.border], self.lengths[: self.border])[0])
-        return self._edge[self.border :] @ self.root if rank == self.root.shape[1] else None
-
-    def _gradients(self, x: Floats, r: Floats, goal: Floats, steps: int) -> bool:
-        """Improve x and its residual r in place, until r′M⁻¹r is below the goal (Hestenes and Stiefel 1952)."""
-        jacobi = np.repeat(self.beyond[:, None], LANES, axis=1)
-        precondition: Callable[[Floats], Floats] = self._factor or jacobi.__mul__
-        direction = precondition(r)
-        size = _dots(r, direction)
-        for _ in range(steps):
-            if not (live := size > goal).any():
-                break
-            image = self._times(direction)
-            curvature = _dots(direction, image)
-            length = np.diag(np.divide(size, curvature, out=np.zeros(LANES), where=live & (curvature > 0)))
-            x += direction @ length
-            r -= image @ length
-            before, size = size, _dots(r, z := precondition(r))
-            direction = z + direction @ np.diag(np.divide(size, before, out=np.zeros(LANES), where=live))
-        return bool((size <= goal).all())
-
-    def _choose_preconditioner(self, x: Floats, r: Floats, goal: Floats) -> None:
-        """Where the diagonal gains under 3 digits in 8 steps, the graph is badly connected, and gets a factor."""
-        start = _dots(r, r * self.beyond[:, None])
-        self._gradients(x, r, goal, 8)
-        if (_dots(r, r * self.beyond[:, None]) > np.maximum(goal, 1e-6 * start)).any():
-            self._factor = kernels.factor(*self._edges, self._roots)
-        self._chosen = bool((start > 1e9 * goal).any()) or self._factor is not None
-
-    def _past_border(self, right: Floats, goals: Floats) -> Floats:
-        def solve(lanes: tuple[Floats, Floats, Floats]) -> Floats:
-            if not self._gradients(*lanes, MOST_STEPS):
-                raise LeastwiseError(
-                    "The absorbed effects did not converge: their levels are too weakly connected. Absorb fewer of "
-                    "them, or leave out the levels that few rows link."
-                )
-            return lanes[0]
-
-        if not self.large or not right.size:
-            return np.zeros(right.shape)
-        work = [(np.zeros_like(r), r, goal[0]) for r, goal in zip(in_lanes(right), in_lanes(goals[None]), strict=True)]
-        if self._laplacian is not None and not self._chosen:
-            self._choose_preconditioner(*work[0])
-        return np.hstack(list(ordered_map(solve, work, 1 if self._laplacian is None else self.threads)))[
-            :, : len(goals)
-        ]
-
-    @cached_property
-    def _eliminated(self) -> tuple[Floats, Floats]:
-        """The border's columns regressed on the others, and the inverse root of what that leaves of them."""
-        own, across = self._edge[: self.border], self._edge[self.border :]
-        if not self.large:
-            return across, self.root
-        slopes = self._past_border(across, 1e-16 * self.lengths[: self.border])
-        if slopes.size:  # In this form the slopes' error enters only as its square.
-            image = np.hstack([self._times(lanes) for lanes in in_lanes(slopes)])[:, : self.border]
-            own = own - across.T @ slopes + slopes.T @ (image - across)
-        return slopes, inverse_root(own, self.lengths[: self.border])
-
-    def restrict(self, combinations: Floats) -> None:
-        """Hold these combinations of the effects at 0. All columns must be within the border."""
-        self._is_restricted = True
-        ((columns, root),) = self._roots_by_set
-        if np.abs(self._edge @ (root @ (along := root.T @ combinations)) - combinations).max() > 1e-6:
-            raise SpannedCells(
-                "Some cohorts share no periods with the controls, or other effects span them. Leave those out."
-            )
-        free = np.linalg.qr(along, mode="complete")[0][:, along.shape[1] :]
-        self._roots_by_set = [(columns, root @ free)]
-
-    def solve(self, right: Floats, goals: Floats) -> Floats:
-        """Each column's squared error in the fitted values is about its goal."""
-        border = self.border
-        if self._apart is not None:
-            along = self.root.T @ right[:border]
-            far = self._past_border(right[border:] - self._apart @ along, goals)
-            return np.vstack([self.root @ (along - self._apart.T @ far), far])
-        slopes, root = self._eliminated
-        near = root @ (root.T @ (right[:border] - slopes.T @ right[border:]))
-        return np.vstack([near, self._past_border(right[border:] - self._edge[border:] @ near, goals)])
+    @property
+    def _may_be_graph(self) -> bool:
+        return len(self.large) == 1 and not self.large[0].has_slopes and self.cells.ranks == 1
 
     @property
     def anchors(self) -> Integers | None:
         """For each column past the border, the first in its connected set. None unless those make up a graph."""
-        return None if self._laplacian is None or not self.large else self._roots + self.border
+        return self._graph.firsts + self.border if self._graph else None
+
+    def linked(self, part: int, other: int | None = None) -> Integers:
+        """Return for each column of B the first that it is connected with: through A's levels, or another part's."""
+        return linked(self.cells, part, other)
+
+    def sweep(self, effects: Floats | None, along: Floats | None = None, back: bool = True) -> Floats:
+        """For four columns v of effects, put Φ′Bv into `along`, and if `back`, return B′(Bv − Φ along).
+
+        With no effects, `along` is read and not written.
+        """
+
+        def sweep_piece(index: int) -> Floats:
+            image = np.zeros((self.cells.width if back else 0, LANES))
+            low, high = self._ranges[index]
+            of_piece = None if along is None else along[:, low * LANES : high * LANES]
+            self._sweepers[index](effects, of_piece, image if back else None)
+            return image
+
+        return reduce(np.ndarray.__iadd__, ordered_map(sweep_piece, range(len(self._sweepers)), self._threads))
+
+    # The border
 
     @cached_property
     def sets(self) -> Integers:
-        """Return a number for each column's connected set. S has no entry between two sets."""
-        cells = self.cells
-        if self.large or self._is_restricted or cells.width <= _WORTH_SPLITTING:
-            return np.zeros(cells.width, np.int64)
-        each: Integers = np.arange(cells.width, dtype=np.int32)
-        firsts = each
-        # The rows go a few at a time, since the first few mostly connect everything.
-        for low, high in cuts(cells.bounds, _PROVING_ROWS):
-            bounds = cells.bounds[low : high + 1]
-            columns = cells.columns[:, bounds[0] : bounds[-1]]
-            anchors = np.tile(np.repeat(cells.columns[0, bounds[:-1]], np.diff(bounds)), len(columns))
-            firsts = kernels.components(np.append(each, columns), np.append(firsts, anchors), cells.width)
-            if not firsts.any():
-                break
-        return np.unique(firsts, return_inverse=True)[1]
+        """A number for each column's connected set. S has no entry between two sets."""
+        if self.large or self._restrictions is not None or self.cells.width <= _WORTH_SPLITTING:
+            return np.zeros(self.cells.width, np.int64)
+        if self._structure.connected_sets is None:
+            self._structure.connected_sets = direct.connected_sets(self.cells)
+        return self._structure.connected_sets
 
     @cached_property
-    def _roots_by_set(self) -> list[tuple[Integers, Floats]]:
-        """Each connected set's columns within the border, and the inverse root of its block of S."""
-        sets = self.sets[: self.border]
-        members = np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum()[:-1])
-        if len(members) == 1:
-            return [(members[0], inverse_root(self._edge[: self.border], self.lengths[: self.border]))]
-        return [(own, inverse_root(self._edge[np.ix_(own, own)], self.lengths[own])) for own in members]
+    def _roots_by_set(self) -> list[SetRoot]:
+        border = self.border
+        roots = direct.roots_by_set(self._border_columns[:border], self.lengths[:border], self.sets[:border])
+        return roots if self._restrictions is None else [self._restricted(roots[0], self._restrictions)]
 
-    @cached_property
-    def folded_root(self) -> Floats:
-        """Return `root` with all sets sharing the first columns."""
-        folded = np.zeros((self.border, max(block.shape[1] for _, block in self._roots_by_set)))
-        for columns, block in self._roots_by_set:
-            folded[columns, : block.shape[1]] = block
-        return folded
+    def _restricted(self, whole: SetRoot, restrictions: Floats) -> SetRoot:
+        """Return the inverse root for effects that keep the restrictions. All columns must be within the border."""
+        along = whole.root.T @ restrictions
+        is_estimable = np.abs(self._border_columns @ (whole.root @ along) - restrictions).max() <= 1e-6
+        if not is_estimable:
+            raise SpannedCells(
+                "Some cohorts share no periods with the controls, or other effects span them. Leave those out."
+            )
+        free = np.linalg.qr(along, mode="complete")[0][:, along.shape[1] :]
+        return SetRoot(whole.columns, whole.root @ free)
 
     @cached_property
     def root(self) -> Floats:
-        """Of the border's own block. With the diagonal `beyond`, it stands in for S⁺."""
-        ends = np.cumsum([block.shape[1] for _, block in self._roots_by_set])
-        root = np.zeros((self.border, ends[-1]))
-        for (columns, block), end in zip(self._roots_by_set, ends, strict=True):
-            root[columns, end - block.shape[1] : end] = block
-        return root
+        """The inverse root of the border's own block of S. With the diagonal `beyond`, it stands in for S⁺."""
+        return direct.side_by_side(self._roots_by_set, self.border)
+
+    @cached_property
+    def folded_root(self) -> Floats:
+        """`root` with all connected sets sharing the first columns."""
+        return direct.folded(self._roots_by_set, self.border)
 
     @cached_property
     def inverse(self) -> Floats:
-        """Return the root times its transpose."""
+        """`root` times its transpose."""
         if len(self._roots_by_set) == 1:
             return self.root @ self.root.T
         inverse = np.zeros((self.border, self.border))
-        for columns, block in self._roots_by_set:
-            inverse[np.ix_(columns, columns)] = block @ block.T
+        for columns, root in self._roots_by_set:
+            inverse[np.ix_(columns, columns)] = root @ root.T
         return inverse
 
-    def linked(self, part: int, other: int | None = None) -> Integers:
-        """For each column of B, the first that it is connected with: through A's levels, or with another part's."""
-        own = self.cells.columns[part]
-        if other is not None:
-            return kernels.components(own, self.cells.columns[other], self.cells.width)
-        bounds = self.cells.bounds
-        return kernels.components(own, np.repeat(own[bounds[:-1]], np.diff(bounds)), self.cells.width)
+    # The large effects
 
     @cached_property
-    def rank(self) -> tuple[int, bool]:
-        """Of S, and whether that is exact or only an upper bound."""
-        root = self._eliminated[1] if self._apart is None else self.root
-        rank = root.shape[1] + np.count_nonzero(self.lengths[self.border :])
-        if not self.large or self._laplacian is not None:
-            return int(rank - (len(np.unique(self._roots)) if self.large else 0)), True
-        # Within a connected set of two effects, a constant can move from one to the other.
-        moves: list[Any] = []
-        sets_of = [*combinations(self.large, 1), *combinations(self.large, 2)]
-        linked = ordered_map(lambda effects: self.linked(*(part for part, _, _ in effects)), sets_of, self.threads)
-        for effects, roots in zip(sets_of, linked, strict=True):
-            moves.append([(span, roots[span], (-1.0) ** index) for index, (_, span, _) in enumerate(effects)])
-        vectors, width = [], self.cells.width
-        for move in moves:
-            sets = np.unique(np.concatenate([roots for _, roots, _ in move]), return_inverse=True)[1]
-            columns = np.concatenate([np.arange(width)[span] for span, _, _ in move])
-            signs = np.concatenate([np.full(len(roots), sign) for _, roots, sign in move])
-            vectors.append(scipy.sparse.csr_array((signs, (sets, columns)), (sets.max() + 1, width)))
-        known = sum(part.shape[0] for part in vectors[: len(self.large)])
-        if len(self.large) > 1 and sum(part.shape[0] for part in vectors) <= _MOST_RELATIONS:
-            gram = ((stacked := scipy.sparse.vstack(vectors)) @ stacked.T).toarray()
-            known = len(_pivoted(gram, gram.diagonal())[0])
-        return int(rank - known), len(self.large) == 1 and not self.large[0][2] and self.cells.ranks == 1
+    def _large_on_border(self) -> Floats | None:
+        """The large effects' products with an orthonormal basis of the border, if they span no part of it.
+
+        The border can then be eliminated first, which takes no iteration. The proof is that it keeps its rank within
+        some spells, in which all the other effects are fixed.
+        """
+        cells, border = self.cells, self.border
+        has_slopes = cells.ranks > 1 or any(effect.has_slopes for effect in self.large)
+        if not border or not self.large or has_slopes:
+            return None
+        bounds = cells.bounds[: cells.bounds.searchsorted(direct.FIRST_ROWS) + 1]
+        large_columns = cells.columns[self.large[0].part :, : bounds[-1]]
+        spells = np.union1d(bounds, np.flatnonzero(np.diff(large_columns).any(axis=0)) + 1)
+        basis, columns, values = columns_of((cells.basis, cells.columns, cells.values), slice(bounds[-1]))
+        if basis is not None:
+            spell_lengths = np.sqrt(np.add.reduceat(basis[0] ** 2, spells[:-1]))
+            basis = basis / np.repeat(spell_lengths, np.diff(spells))
+        within_spells = absorbing.schur(Cells(spells, basis, columns, values, cells.width), border, 0).border
+        if direct.rank_of(within_spells[:border], self.lengths[:border]) != self.root.shape[1]:
+            return None
+        return self._border_columns[border:] @ self.root
+
+    def _large_times(self, lanes: Floats) -> Floats:
+        """Return the product with the large effects' block of S, once the border is eliminated if it goes first."""
+        if self._graph:
+            image = self._graph.times(lanes)
+        else:
+            image = self.sweep(np.vstack([np.zeros((self.border, LANES)), lanes]))[self.border :]
+        if self._large_on_border is not None:
+            image -= self._large_on_border @ (self._large_on_border.T @ lanes)
+        return image
+
+    def _iterate(self, solution: Floats, residual: Floats, goals: Floats, steps: int) -> bool:
+        jacobi = np.repeat(self.beyond[:, None], LANES, axis=1)
+        precondition = self._approximate_factor or jacobi.__mul__
+        return conjugate_gradients(self._large_times, precondition, solution, residual, goals, steps)
+
+    def _choose_preconditioner(self, graph: _Graph, solution: Floats, residual: Floats, goals: Floats) -> None:
+        """Take a few steps with the diagonal, and factorise the graph approximately if they gain too little."""
+        size_before = dots(residual, residual * self.beyond[:, None])
+        self._iterate(solution, residual, goals, _TRIAL_STEPS)
+        size = dots(residual, residual * self.beyond[:, None])
+        if (size > np.maximum(goals, _TRIAL_GAIN * size_before)).any():
+            self._approximate_factor = absorbing.factor(graph.ends, graph.weights, graph.firsts)
+        was_a_fair_trial = bool((size_before > 1e9 * goals).any())
+        self._has_chosen_preconditioner = was_a_fair_trial or self._approximate_factor is not None
+
+    def _solve_large(self, right: Floats, goals: Floats) -> Floats:
+        """Solve the large effects' block for some right sides, to within these squared errors."""
+        if not self.large or not right.size:
+            return np.zeros(right.shape)
+
+        def solve(problem: tuple[Floats, Floats, Floats]) -> Floats:
+            solution, residual, lane_goals = problem
+            if not self._iterate(solution, residual, lane_goals, MOST_STEPS):
+                raise LeastwiseError(
+                    "The absorbed effects did not converge: their levels are too weakly connected. Absorb fewer of "
+                    "them, or leave out the levels that few rows link."
+                )
+            return solution
+
+        lanes = zip(in_lanes(right), in_lanes(goals[None]), strict=True)
+        problems = [(np.zeros_like(residual), residual, lane_goals[0]) for residual, lane_goals in lanes]
+        if self._graph and not self._has_chosen_preconditioner:
+            self._choose_preconditioner(self._graph, *problems[0])
+        threads = self._threads if self._graph else 1  # A sweep has its own threads.
+        return np.hstack(list(ordered_map(solve, problems, threads)))[:, : len(goals)]
+
+    @cached_property
+    def _border_on_large(self) -> tuple[Floats, Floats]:
+        """The border's columns regressed on the large effects, and the inverse root of what that leaves of them."""
+        border = self.border
+        block, across = np.vsplit(self._border_columns, [border])
+        if not self.large:
+            return across, self.root
+        slopes = self._solve_large(across, 1e-16 * self.lengths[:border])
+        if slopes.size:  # In this form the slopes' error enters only as its square.
+            image = np.hstack([self._large_times(lanes) for lanes in in_lanes(slopes)])[:, :border]
+            block = block - across.T @ slopes + slopes.T @ (image - across)
+        return slopes, inverse_root(block, self.lengths[:border])
+
+    def solve(self, right: Floats, goals: Floats, start: Floats | None = None) -> Floats:
+        """Solve for some right sides, until each one's squared error in the fitted values is about its goal."""
+        if start is not None:
+            image = np.hstack([self.sweep(lanes) for lanes in in_lanes(start)])[:, : len(goals)]
+            return start + self.solve(right - image, goals)
+        of_border, of_large = np.vsplit(right, [self.border])
+        on_border = self._large_on_border
+        if on_border is not None:
+            along = self.root.T @ of_border
+            far = self._solve_large(of_large - on_border @ along, goals)
+            return np.vstack([self.root @ (along - on_border.T @ far), far])
+        slopes, root = self._border_on_large
+        near = root @ (root.T @ (of_border - slopes.T @ of_large))
+        return np.vstack([near, self._solve_large(of_large - self._border_columns[self.border :] @ near, goals)])
+
+    @cached_property
+    def rank(self) -> Rank:
+        """The rank of S."""
+        root = self._border_on_large[1] if self._large_on_border is None else self.root
+        columns = root.shape[1] + int(np.count_nonzero(self.lengths[self.border :]))
+        if not self.large:
+            return Rank(columns, True)
+        if self._graph:  # Each connected set costs one level.
+            return Rank(columns - len(np.unique(self._graph.firsts)), True)
+        return Rank(columns - known_redundancies(self.cells, self.large, self._threads), self._may_be_graph)

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,19 +11,41 @@ import numpy as np
 from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError
 from leastwise.execution.threads import ordered_map
-from leastwise.kernels import absorbing as kernels
+from leastwise.kernels import absorbing
 from leastwise.kernels.cell_table import spread
 from leastwise.sources.store import HELD_BYTES
 
 BATCH_ROWS = 1 << 17
+# Rows count as shuffled if the key changes over so often among the first ones, though groups are not that small.
+_FIRST_ROWS, _MANY_CHANGES, _SMALL_GROUP = 1024, 600, 2.5
+
 Fields = Sequence[Any]  # arrays with a column for each row, or None
+KeyedRows = tuple[Integers, Fields]  # some rows' keys, and their fields
 
 
-def _allocate(like: Any, size: int, spool: bool) -> Any:
-    """Past the limit that columns have, in a nameless temporary file. Pages that stay untouched cost nothing."""
+def columns_of(fields: Fields, rows: slice | Integers) -> list[Any]:
+    """Return the fields of some of the rows. A slice makes no copy."""
+    if isinstance(rows, slice):
+        return [None if field is None else field[:, rows] for field in fields]
+    return [None if field is None else field.take(rows, 1) for field in fields]
+
+
+def bounds_of(sizes: Integers) -> Integers:
+    """Return where each of some adjacent groups starts, and then where the last ends."""
+    return np.concatenate([[0], sizes.cumsum()])
+
+
+def cuts(bounds: Integers, rows: int) -> Iterator[tuple[int, int]]:
+    """Return ranges of whole groups with about so many rows in each."""
+    firsts = bounds.searchsorted(range(bounds[0], bounds[-1], rows))
+    return pairwise(np.unique([*firsts, len(bounds) - 1]).tolist())
+
+
+def _allocate(like: Any, size: int, spools: bool) -> Any:
+    """Return room for a field of so many rows. If `spools` and that is large, it lies in a nameless temporary file."""
     needed = len(like) * size * like.itemsize
-    if not spool or needed <= HELD_BYTES:
-        return np.empty((len(like), size), like.dtype)
+    if not spools or needed <= HELD_BYTES:
+        return np.empty((len(like), size), like.dtype)  # Pages that stay untouched cost nothing.
     if shutil.disk_usage(tempfile.gettempdir()).free < 2 * needed:  # A mapped file on a full disk kills the process.
         raise LeastwiseError(
             f"Absorbing needs {2 * needed / 1e9:.1f} GB of temporary space. Set TMPDIR to a larger disk."
@@ -33,128 +54,141 @@ def _allocate(like: Any, size: int, spool: bool) -> Any:
         return np.asarray(np.memmap(file, like.dtype, "w+", shape=(len(like), size)))
 
 
-def columns_of(fields: Fields, rows: slice | Integers) -> list[Any]:
-    return [
-        None if field is None else field[:, rows] if isinstance(rows, slice) else field.take(rows, 1)
-        for field in fields
-    ]
-
-
-def bounds_of(sizes: Integers) -> Integers:
-    return np.concatenate([[0], sizes.cumsum()])
-
-
-def cuts(bounds: Integers, rows: int) -> Iterator[tuple[int, int]]:
-    """Ranges of groups with about so many rows in each."""
-    return pairwise(np.unique([*bounds.searchsorted(range(bounds[0], bounds[-1], rows)), len(bounds) - 1]).tolist())
-
-
 class Sorter:
-    """A counting sort, for groups whose sizes are known."""
+    """A counting sort, for keys whose numbers of rows are known."""
 
-    def __init__(self, sizes: Integers, spool: bool) -> None:
-        self.bounds, self._spool = bounds_of(sizes), spool
-        self.free, self.fields = self.bounds[:-1].copy(), list[Any]()
+    def __init__(self, sizes: Integers, spools: bool) -> None:
+        self.bounds = bounds_of(sizes)
+        self.free = self.bounds[:-1].copy()  # each key's next place
+        self.fields: list[Any] = []
+        self._spools = spools
 
-    def add(self, pieces: Iterable[tuple[Integers, Fields]], threads: int = 1) -> None:
-        """Each piece is some rows' groups and fields."""
-        deque(ordered_map(self._fill, map(self._reserve, pieces), threads), 0)
+    def add(self, pieces: Iterable[KeyedRows], threads: int = 1) -> None:
+        """Put some rows in their places. Those are given out in order, and only the copying is shared by threads."""
+        for _ in ordered_map(self._fill, map(self._reserve, pieces), threads):
+            pass
 
-    def _reserve(self, piece: tuple[Integers, Fields]) -> tuple[Integers, Fields]:
-        groups, fields = piece
+    def _reserve(self, piece: KeyedRows) -> tuple[Integers, Fields]:
+        keys, fields = piece
         if not self.fields:
-            self.fields = [None if f is None else _allocate(f, int(self.bounds[-1]), self._spool) for f in fields]
-        return kernels.places(groups, self.free), fields
+            size = int(self.bounds[-1])
+            self.fields = [None if field is None else _allocate(field, size, self._spools) for field in fields]
+        return absorbing.places(keys, self.free), fields
 
     def _fill(self, piece: tuple[Integers, Fields]) -> None:
         places, fields = piece
-        for held, field in zip(self.fields, fields, strict=True):
-            for row in range(0 if field is None else len(field)):
-                kernels.put(places, field[row], held[row])
+        for sorted_field, field in zip(self.fields, fields, strict=True):
+            if field is not None:
+                for values, out in zip(field, sorted_field, strict=True):
+                    absorbing.put(places, values, out)
 
 
 class Batch(NamedTuple):
-    """Whole groups, each as whole runs."""
+    """Some whole groups, each of which is one or more whole runs."""
 
     keys: Integers  # of the runs
     bounds: Integers  # of the runs, among the rows
     groups: Integers  # the groups' bounds among the runs
     fields: Fields
 
+    @property
+    def group_bounds(self) -> Integers:
+        """The groups' bounds among the rows."""
+        return self.bounds[self.groups]
+
     def between(self, low: int, high: int) -> "Batch":
         """Return the groups from `low` up to `high`, with no copy of their rows."""
-        first, last = self.groups[low], self.groups[high]
+        first = self.groups[low]
+        last = self.groups[high]
         bounds = self.bounds[first : last + 1]
         fields = columns_of(self.fields, slice(bounds[0], bounds[-1]))
         return Batch(self.keys[first:last], bounds - bounds[0], self.groups[low : high + 1] - first, fields)
 
-    @property
-    def group_bounds(self) -> Integers:
-        return self.bounds[self.groups]
 
-
-def _changes(values: Integers) -> Integers:
+def _bounds_of_equals(values: Integers) -> Integers:
+    """Return the bounds of the stretches of equal values."""
     return np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]])
 
 
-class Grouper:
-    """A run is the rows with one key. A group is one run, or the runs with one owner, whose keys are adjacent."""
+def _copied(piece: KeyedRows) -> KeyedRows:
+    keys, fields = piece
+    return keys.copy(), columns_of(fields, np.arange(len(keys)))
 
-    def __init__(self, sizes: Integers, owners: Integers | None, spool: bool) -> None:
-        self.sizes, self.owners, self.spool = sizes, owners, spool
-        self.runs = None if owners is None else np.bincount(owners)
+
+class Grouper:
+    """Turns blocks into batches of whole groups.
+
+    A run is the rows with one key. A group is one run, or the runs with one owner, whose keys must be adjacent.
+    """
+
+    def __init__(self, sizes: Integers, owners: Integers | None, spools: bool) -> None:
+        """`sizes` and `owners` have a value for each key."""
+        self._sizes = sizes
+        self._owners = owners
+        self._spools = spools
+        self._runs_of_owner = None if owners is None else np.bincount(owners)
 
     def _groups(self, keys: Integers) -> Integers:
-        return np.arange(len(keys) + 1) if self.owners is None else _changes(self.owners[keys])
+        """Return the bounds of the groups among runs with these keys."""
+        return np.arange(len(keys) + 1) if self._owners is None else _bounds_of_equals(self._owners[keys])
 
-    def split(self, keys: Integers, fields: Fields) -> tuple[Batch | None, Sequence[tuple[Integers, Fields]]]:
-        """The groups that a block holds whole, if its rows come grouped, and the rows that must be sorted."""
-        if (
-            np.count_nonzero(keys[1:1024] != keys[:1023][: len(keys) - 1]) > 600
-            and self.sizes[keys[:1024]].mean() > 2.5
-        ):
+    def _look_shuffled(self, keys: Integers) -> bool:
+        first = keys[:_FIRST_ROWS]
+        changes = np.count_nonzero(first[1:] != first[:-1])
+        return bool(changes > _MANY_CHANGES and self._sizes[first].mean() > _SMALL_GROUP)
+
+    def split(self, keys: Integers, fields: Fields) -> tuple[Batch | None, Sequence[KeyedRows]]:
+        """Return the groups that a block holds whole, if its rows come grouped, and the rows that must be sorted."""
+        if self._look_shuffled(keys):
             return None, [(keys, fields)]
-        bounds = _changes(keys)
+        bounds = _bounds_of_equals(keys)
         runs = keys[bounds[:-1]]
-        groups, whole = self._groups(runs), np.diff(bounds) == self.sizes[runs]
-        if self.owners is not None and self.runs is not None:
-            whole = np.logical_and.reduceat(whole, groups[:-1]) & (
-                np.diff(groups) == self.runs[self.owners[runs[groups[:-1]]]]
-            )
-        low, high = int(not whole[0]), len(whole) - int(not whole[-1])
-        if low >= high or not whole[low:high].all():
+        groups = self._groups(runs)
+        is_whole = np.diff(bounds) == self._sizes[runs]
+        if self._owners is not None and self._runs_of_owner is not None:
+            has_every_run = np.diff(groups) == self._runs_of_owner[self._owners[runs[groups[:-1]]]]
+            is_whole = np.logical_and.reduceat(is_whole, groups[:-1]) & has_every_run
+        # Only the groups at the block's two ends may be cut.
+        low = 0 if is_whole[0] else 1
+        high = len(is_whole) if is_whole[-1] else len(is_whole) - 1
+        if low >= high or not is_whole[low:high].all():
             return None, [(keys, fields)]
-        first, last = groups[low], groups[high]
-        start, stop = bounds[first], bounds[last]
-        rest = [(keys[ends], columns_of(fields, ends)) for ends in (slice(start), slice(stop, None)) if len(keys[ends])]
-        inside = columns_of(fields, slice(start, stop))
-        return Batch(runs[first:last], bounds[first : last + 1] - start, groups[low : high + 1] - first, inside), rest
+        ends = slice(bounds[groups[low]]), slice(bounds[groups[high]], None)
+        rest = [(keys[end], columns_of(fields, end)) for end in ends if len(keys[end])]
+        return Batch(runs, bounds, groups, fields).between(low, high), rest
 
-    def batches(self, pieces: Iterable[tuple[Batch | None, Sequence[tuple[Integers, Fields]]]]) -> Iterator[Batch]:
-        sorter, waiting = None, list[tuple[Integers, Fields]]()
+    def batches(self, pieces: Iterable[tuple[Batch | None, Sequence[KeyedRows]]]) -> Iterator[Batch]:
+        """Yield the batches that `split` found in each block, and then those of the rows that had to be sorted."""
+        sorter = None
+        waiting: list[KeyedRows] = []
         for batch, rest in pieces:
-            yield from filter(None, [batch])
-            # Grouped rows leave only the ends of blocks, which are copied so as to free the blocks, and sorted last.
-            waiting += rest if batch is None else [(k.copy(), columns_of(f, np.arange(len(k)))) for k, f in rest]
+            if batch is None:
+                waiting += rest
+            else:
+                yield batch
+                # Grouped rows leave only the ends of blocks, which are copied so as to free the blocks.
+                waiting += map(_copied, rest)
             if sorter or sum(len(keys) for keys, _ in waiting) > BATCH_ROWS // 2:
-                sorter = sorter or Sorter(self.sizes, self.spool)
+                sorter = sorter or Sorter(self._sizes, self._spools)
                 sorter.add(waiting)
                 waiting = []
-        if waiting:
-            sorter = Sorter(np.bincount(np.concatenate([k for k, _ in waiting]), minlength=len(self.sizes)), False)
+        if waiting:  # They are few, and need room only for themselves.
+            all_keys = np.concatenate([keys for keys, _ in waiting])
+            sorter = Sorter(np.bincount(all_keys, minlength=len(self._sizes)), spools=False)
             sorter.add(waiting)
-        if sorter is None:
-            return
+        if sorter:
+            yield from self._sorted_batches(sorter)
+
+    def _sorted_batches(self, sorter: Sorter) -> Iterator[Batch]:
         keys = np.flatnonzero(sorter.free > sorter.bounds[:-1])
-        groups, bounds = self._groups(keys), bounds_of(self.sizes[keys])
+        groups = self._groups(keys)
+        bounds = bounds_of(self._sizes[keys])
         for low, high in cuts(bounds[groups], BATCH_ROWS):
             runs = keys[groups[low] : groups[high]]
-            adjacent = runs[-1] - runs[0] < len(runs)
-            rows = (
-                slice(*sorter.bounds[[runs[0], runs[-1] + 1]])
-                if adjacent
-                else spread(sorter.bounds[runs], self.sizes[runs])
-            )
-            yield Batch(
-                runs, bounds_of(self.sizes[runs]), groups[low : high + 1] - groups[low], columns_of(sorter.fields, rows)
-            )
+            sizes = self._sizes[runs]
+            rows: slice | Integers
+            if runs[-1] - runs[0] < len(runs):  # They are adjacent.
+                rows = slice(sorter.bounds[runs[0]], sorter.bounds[runs[-1] + 1])
+            else:
+                rows = spread(sorter.bounds[runs], sizes)
+            yield Batch(runs, bounds_of(sizes), groups[low : high + 1] - groups[low], columns_of(sorter.fields, rows))

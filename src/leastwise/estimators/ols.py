@@ -8,7 +8,6 @@ from itertools import compress
 import numpy as np
 
 from leastwise.absorb.absorber import Absorber, Within
-from leastwise.absorb.arrangement import Layout
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, ones
 from leastwise.design.design import Design
@@ -28,7 +27,7 @@ from leastwise.notes import Note, note
 def absorber_of(problem: Problem) -> Absorber | None:
     if not problem.groupings:
         return None
-    effects: Absorber = problem.shared.setdefault("effects", Absorber(Layout.of(problem.groupings), problem.sample))
+    effects: Absorber = problem.shared.setdefault("effects", Absorber.of(problem.groupings, problem.sample))
     return effects
 
 
@@ -179,7 +178,7 @@ def describe_fit(estimator: Estimator, problem: Problem, solution: Solution, wit
         )
         absorbed = Absorbed(levels, explained + solution.ss_residual, binary)
         explained = max(float(within.lengths[-1]) ** 2 - solution.ss_residual, 0.0)
-        if within.effects.equations and not within.effects.equations.rank[1]:
+        if within.effects.equations and not within.effects.equations.rank.is_exact:
             template = "Some effects may be redundant, so the residual degrees of freedom are a lower bound."
             notes.append(note("bounded rank", template))
     return Estimates(
