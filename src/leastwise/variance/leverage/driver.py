@@ -73,7 +73,8 @@ def corrected_covariance(correction: Correction, asked: Contrasts, vcov: Vcov) -
     meat = found.meat
     if clusters and scores.influence and not scores.influence.residuals:
         meat = influence_meat(scores.influence, clusters, correction.power)
-    if clusters and correction.is_sampled and found.leverage_one is not None:
+    if correction.is_sampled and found.leverage_one is not None:
+        # A small weight makes the part that is hidden look slight, so it is measured again without the weights.
         unweighted = _search(correction)
         found = found._replace(leverage_one=unweighted.leverage_one, lone=unweighted.lone)
     covariance = Covariance(

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from leastwise.arrays import Floats
+from leastwise.design.block import Block
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import Contrasts
 from leastwise.variance.joint_sums import JointSums
@@ -42,9 +44,32 @@ class Correction:
         return self.is_calibrated or (self.is_sampled and self.with_df)
 
     @property
+    def is_always_exact(self) -> bool:
+        """Whether the degrees of freedom must be exact, however long they take."""
+        return self.is_small and self.scores.least_squares.k <= EXACT_TERMS
+
+    @cached_property
     def floor(self) -> float:
         """The share of a contrast's variance that a group must pass to count in the pairs between groups."""
-        return 0.0 if self.is_small else LIGHT_SHARE
+        if self.is_small:
+            return 0.0
+        if not self.is_sampled:
+            return LIGHT_SHARE
+        # A group with r times the mean weight passes its error on to all residuals. The squares of those shares add up
+        # to about r² k / G, which takes the place of h / (1 − h) in the bound on what is left out.
+        sample = self.scores.sample
+        rows = sample.row_counts.rows
+        largest_weights, total_weight = sample.total(_weight_summary)
+        ratio = max(largest_weights) * rows / total_weight
+        groups = self.clusters.count if self.clusters else rows
+        passed_on = ratio**2 * (self.scores.least_squares.k + 1) / groups
+        return LIGHT_SHARE / max(passed_on, 1.0)
+
+
+def _weight_summary(block: Block) -> tuple[list[float], float]:
+    """Return a block's largest sampling weight, in a list, and the sum of its sampling weights."""
+    assert block.sampling is not None
+    return [float(block.sampling.max(initial=0.0))], float(block.sampling.sum())
 
 
 class Test(Enum):

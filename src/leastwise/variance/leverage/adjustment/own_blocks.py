@@ -100,6 +100,13 @@ class OwnBlocks:
             stack.put(along.mT @ features, product)
         return product + self.sparse.times(vectors) if self.piece.effects else product
 
+    def symmetric_times(self, vectors: Floats) -> Floats:
+        """Return H_gg v_g even for vectors that have a part along A, which `times` takes to be absent."""
+        effects = self.piece.effects
+        if effects and effects.hat.drops_a:
+            vectors = without_levels(effects, vectors)
+        return self.times(vectors)
+
     def stand_in_part(self, vectors: Floats) -> Floats:
         """Return the part of each vector's leverage that rests on the stand-in for G, as (vector, group)."""
         if not self.has_kernel:

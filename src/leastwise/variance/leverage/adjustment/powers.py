@@ -22,6 +22,7 @@ from leastwise.variance.leverage.adjustment.own_blocks import OwnBlocks, feature
 SERIES_LIMIT = 0.1  # the norm of a block up to which the binomial series is quicker than its eigenvectors
 _LEAST_EIGENVALUE = 2e-5  # of I − H_gg, that the kernel takes on
 _NUMPY_STEPS = (4, 9, 27, 81, 243)
+_ROUNDING_WHEN_NEARLY_SINGULAR = 1e-7  # the relative error that no number of steps may get below
 _SOLVED_DENSE = 200  # rows, up to which one solve for each column gives a cluster its whole block
 _ROOM = 1 << 22  # values
 
@@ -118,9 +119,14 @@ def _by_kernel_on_what_is_seen(blocks: OwnBlocks, vectors: Floats, request: Requ
 def _by_numpy_lanczos(steps: int, blocks: OwnBlocks, vectors: Floats, request: Request) -> tuple[Powers, Flags]:
     """Take so many of Lanczos's steps in NumPy, with the eigenvectors of their tridiagonal matrices."""
     functions = partial(_functions, request.power, blocks.has_stand_in)
-    found, errors = lanczos.applied(blocks.times, vectors, blocks.piece.sizes, functions, steps, request.tolerance)
-    is_last = blocks.has_stand_in and steps > _NUMPY_STEPS[0]  # What is that slow is in doubt anyway.
-    return Powers(*found), (errors > request.tolerance) & (not is_last)
+    sizes = blocks.piece.sizes
+    images, errors = lanczos.applied(blocks.symmetric_times, vectors, sizes, functions, steps, request.tolerance)
+    accepted = request.tolerance
+    if blocks.has_stand_in and steps > _NUMPY_STEPS[0]:
+        accepted = np.inf  # What is that slow is in doubt anyway.
+    elif steps == _NUMPY_STEPS[-1]:
+        accepted = max(accepted, _ROUNDING_WHEN_NEARLY_SINGULAR)
+    return Powers(*images), errors > accepted
 
 
 def prefers_dense(blocks: OwnBlocks, vectors: int, tolerance: float, kernel_runs: int = 1) -> Flags:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.execution.progress import progress
 from leastwise.execution.reduction import R, add
 from leastwise.execution.threads import ordered_map
 from leastwise.variance.covariance import Contrasts, whitened
@@ -264,14 +265,20 @@ class GroupRoute:
         if test is Test.SINGLE and self._is_kept:
             step = max(_AT_ONCE // self._values, 2 * self._k)
         parts = []
-        for start in range(0, contrasts.shape[1], step):
-            part = self._ask(self._question(contrasts[:, start : start + step], test, with_pairs))
-            parts.append(part if isinstance(part, Bounds) else Bounds(np.array([part.least]), np.array([part.most])))
+        with progress("Degrees of freedom") as report:
+            for start in range(0, contrasts.shape[1], step):
+                part = self._ask(self._question(contrasts[:, start : start + step], test, with_pairs))
+                if isinstance(part, JointSums):
+                    part = Bounds(np.array([part.least]), np.array([part.most]))
+                parts.append(part)
+                report(min((start + step) / contrasts.shape[1], 1.0))
         least, most, is_sure = zip(*parts, strict=True)
         return Bounds(np.concatenate(least), np.concatenate(most), all(is_sure))
 
     def _are_too_many(self, contrasts: Floats) -> bool:
         """Say whether there are so many contrasts, as for a column of predictions, that no pass can take them all."""
+        if self._correction.is_always_exact:
+            return False
         count = contrasts.shape[1]
         return count > 2 * self._k and count * self._values > (MOST_FLOPS / 300 if self._is_kept else MOST_VALUES)
 

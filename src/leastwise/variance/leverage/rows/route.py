@@ -17,7 +17,7 @@ from leastwise.variance.covariance import Contrasts, span_of, whitened
 from leastwise.variance.joint_sums import JointSums
 from leastwise.variance.leverage import pair_sums
 from leastwise.variance.leverage.pair_sums import Points, Tier, between_groups, row_masses
-from leastwise.variance.leverage.route import EXACT_TERMS, Answer, Bounds, Correction, FirstPass, Test
+from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, Test
 from leastwise.variance.leverage.rows.hat import Hat, Measured, hat_of, influence_meat
 from leastwise.variance.leverage.rows.joint import joint_sums_by_row
 from leastwise.variance.leverage.rows.products import Products
@@ -121,7 +121,7 @@ class RowRoute:
         self._sample = correction.scores.sample
         self._hat = hat_of(self._scores, correction.is_sampled)
         self._products = Products(self._sample, self._hat, correction.power)
-        self._is_always_exact = correction.is_small and self._scores.k <= EXACT_TERMS
+        self._is_always_exact = correction.is_always_exact
         self._is_fused = not (correction.is_sampled or correction.is_calibrated)  # whether the kernel has the bounds
         self._largest_leverage = 1.0  # among the rows that the residuals see, once the first pass is made
 
