@@ -16,7 +16,7 @@ class Note(str):
 
     kind: str = "text"
     fields: Mapping[str, str | float] = {}
-    _public: "Note | None" = None
+    _public: "Note | None" = None  # None if the note has no private field
 
     @property
     def public(self) -> "Note":
@@ -25,27 +25,38 @@ class Note(str):
 
     @property
     def capitalised(self) -> "Note":
-        """A clause, as it opens a sentence."""
+        """The note with a capital first letter, for a clause that opens a sentence."""
+        text = self[:1].upper() + self[1:]
         public = None if self._public is None else self._public.capitalised
-        return worded(self.kind, self[:1].upper() + self[1:], self.fields, public)
+        return worded(self.kind, text, self.fields, public)
 
 
 def worded(kind: str, text: str, fields: Mapping[str, str | float], public: Note | None = None) -> Note:
-    """A note whose wording is known already, as that of a saved one is."""
-    result = Note(text)
-    result.kind, result.fields, result._public = kind, fields, public
-    return result
+    """Return a note whose wording is known already, as that of a saved one is."""
+    sentence = Note(text)
+    sentence.kind = kind
+    sentence.fields = fields
+    sentence._public = public
+    return sentence
 
 
 def note(kind: str, template: str, /, **fields: str | float | Private) -> Note:
-    """Fill in a template. Users' text goes in as a field, and a field may itself be a note."""
-    shown = {name: value.text if isinstance(value, Private) else value for name, value in fields.items()}
-    safe = {
-        name: value.instead if isinstance(value, Private) else value.public if isinstance(value, Note) else value
-        for name, value in fields.items()
-    }
+    """Return the note that fills in a template. Users' text goes in as a field, and a field may itself be a note."""
+    shown_fields = {name: _shown_value(value) for name, value in fields.items()}
+    public_fields = {name: _public_value(value) for name, value in fields.items()}
+    public = None
+    if public_fields != shown_fields:
+        public = worded(kind, template.format_map(public_fields), public_fields)
+    return worded(kind, template.format_map(shown_fields), shown_fields, public)
 
-    def filled(values: Mapping[str, str | float], public: Note | None) -> Note:
-        return worded(kind, template.format_map(values), values, public)
 
-    return filled(shown, None if shown == safe else filled(safe, None))
+def _shown_value(field: str | float | Private) -> str | float:
+    return field.text if isinstance(field, Private) else field
+
+
+def _public_value(field: str | float | Private) -> str | float:
+    if isinstance(field, Private):
+        return field.instead
+    if isinstance(field, Note):
+        return field.public
+    return field

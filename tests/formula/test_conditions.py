@@ -8,7 +8,7 @@ import pytest
 from naive import close
 
 import leastwise as lw
-from leastwise.formula.terms import parse_formula
+from leastwise.formula.expansion import parse_formula
 
 ROW = np.arange(40)
 DATA = pd.DataFrame({"y": np.sin(ROW), "x": ROW, "my region": ROW % 4, "region": ROW % 4, "g": list("abcd") * 10})

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from naive import close, with_constant
 
 import leastwise as lw
+from leastwise.formula.expansion import parse_formula
 from leastwise.formula.parser import parse
-from leastwise.formula.terms import parse_formula
 from leastwise.formula.tree import spell
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=60)

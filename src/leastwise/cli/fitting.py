@@ -12,7 +12,7 @@ from leastwise.cli.app import Data, Formula, Json, command, print_json, show, te
 from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.estimators.estimates import Estimator
 from leastwise.estimators.registry import ESTIMATORS
-from leastwise.formula.terms import parse_formula
+from leastwise.formula.expansion import parse_formula
 from leastwise.inference.change_variance import compare
 from leastwise.model.results import plain
 from leastwise.options import FITTING, Option, Options, flag, refuse_unknown

@@ -17,10 +17,11 @@ from leastwise.design.problem import Plan, Problem, Sampling, open_formulas
 from leastwise.design.selection import NoRows
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.estimators.ols import OLS
+from leastwise.formula.expansion import parse_formula
 from leastwise.formula.expressions import FACTOR_CALLS, FUNCTIONS, STANDARDISERS, Expression
 from leastwise.formula.parser import parse
 from leastwise.formula.shifts import SHIFTS
-from leastwise.formula.terms import MAX_COLUMNS, Formula, Term, Variable, parse_formula
+from leastwise.formula.terms import MAX_COLUMNS, Formula, Term, Variable
 from leastwise.formula.tree import Node
 from leastwise.inference.infer import infer
 from leastwise.model.model import Origin

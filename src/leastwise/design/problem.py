@@ -24,10 +24,11 @@ from leastwise.design.time.events import Events, learn_events
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import Executor
 from leastwise.formula.curves import Bands
+from leastwise.formula.expansion import parse_formula
 from leastwise.formula.expressions import Expression, expression
 from leastwise.formula.parser import parse
 from leastwise.formula.shifts import Shift
-from leastwise.formula.terms import CELL, EVENT, EVENT_TAKEN, MAX_COLUMNS, Formula, Study, Variable, parse_formula
+from leastwise.formula.terms import CELL, EVENT, EVENT_TAKEN, MAX_COLUMNS, Formula, Study, Variable
 from leastwise.formula.tree import COMPARISON, error_at
 from leastwise.notes import Note, note
 from leastwise.sources import Reading

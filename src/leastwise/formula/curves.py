@@ -1,4 +1,4 @@
-"""poly, cut and spline, each of which stands for several columns."""
+"""The arguments of poly, cut and spline, each of which stands for several columns."""
 
 import math
 from itertools import pairwise
@@ -6,68 +6,103 @@ from typing import NamedTuple
 
 from leastwise.formula.tree import ATOM, Node, error_at, spell
 
-MOST_PIECES = 100
+MOST_PIECES = 100  # powers, edges, knots or columns of one curve
 
 
 class Bands(NamedTuple):
-    """A factor that is made from a column of numbers."""
+    """A factor that is made by cutting a column of numbers at some edges."""
 
     column: str
     edges: tuple[str, ...]  # as they were written
 
     @property
     def name(self) -> str:
+        """The call that makes the factor, as it is printed."""
         return f"cut({self.column}, {', '.join(self.edges)})"
 
     @property
     def labels(self) -> list[str]:
-        return [f"below {self.edges[0]}", *(f"{a} to {b}" for a, b in pairwise(self.edges)), f"{self.edges[-1]} and up"]
+        """The names of the levels in rising order, of which there is one more than there are edges."""
+        inner = [f"{low} to {high}" for low, high in pairwise(self.edges)]
+        return [f"below {self.edges[0]}", *inner, f"{self.edges[-1]} and up"]
 
 
-def _rising(nodes: tuple[Node, ...]) -> tuple[str, ...] | None:
-    nodes = nodes[0].operands if len(nodes) == 1 and nodes[0].kind == "call" and nodes[0].word == "c" else nodes
-    signless = (node.operands[0] if node.kind == "prefix" and node.word == "-" else node for node in nodes)
-    if not 0 < len(nodes) <= MOST_PIECES or any(node.kind != "number" for node in signless):
-        return None
-    texts = tuple(map(spell, nodes))
-    return texts if all(a < b for a, b in pairwise([-math.inf, *map(float, texts), math.inf])) else None
+class SplineLayout(NamedTuple):
+    """The second argument of spline."""
+
+    node: Node  # the number of columns, or else a call of c() with the inner knots
+    columns: int
+    spelling: str
 
 
-def _count(node: Node) -> int | None:
-    return (
-        int(node.word)
-        if node.kind == "number" and node.word.isdigit() and 0 < float(node.word) <= MOST_PIECES
-        else None
-    )
-
-
-def bands(call: Node, column: Node, text: str) -> Bands:
-    if column.kind != "name" or not (edges := _rising(call.operands[1:])):
-        raise error_at(
-            text, call.at, "Write cut(x, 25, 40): a column, and then the edges of its bands in rising order."
-        )
+def read_bands(call: Node, column: Node, text: str) -> Bands:
+    """Return the bands of cut(x, 25, 40). `column` is its first argument, once any lag has become a column."""
+    edges = _read_rising(call.operands[1:]) if column.kind == "name" else None
+    if not edges:
+        usage = "Write cut(x, 25, 40): a column, and then the edges of its bands in rising order."
+        raise error_at(text, call.at, usage)
     return Bands(column.word, edges)
 
 
 def powers(call: Node, text: str) -> list[Node]:
-    if len(call.operands) != 2 or not (degree := _count(call.operands[1])):
+    """Return the nodes x, x^2 and x^3 for poly(x, 3)."""
+    base, *options = call.operands
+    degree = _read_count(options[0]) if len(options) == 1 else None
+    if degree is None:
         raise error_at(text, call.at, "Write poly(x, 3) for x + x^2 + x^3.")
-    base = call.operands[0] if call.operands[0].precedence == ATOM else Node("call", call.at, "I", call.operands[:1])
-    return [
-        base,
-        *(Node("chain", call.at, "", (base, Node("number", call.at, str(p))), ("^",)) for p in range(2, degree + 1)),
-    ]
+    if base.precedence != ATOM:
+        base = Node("call", call.at, "I", (base,))
+    nodes = [base]
+    for power in range(2, degree + 1):
+        exponent = Node("number", call.at, str(power))
+        nodes.append(Node("chain", call.at, "", (base, exponent), ("^",)))
+    return nodes
 
 
-def spline_layout(call: Node, text: str) -> tuple[Node, int, str]:
-    """How many columns there are, or else the inner knots, as a node; the number of columns; and how that is spelt."""
+def read_spline_layout(call: Node, text: str) -> SplineLayout:
+    """Return the layout of spline(x, 4), spline(x, df=4) or spline(x, knots=(10, 20))."""
     _, *options = call.operands
-    keyword, given = "", options[0] if len(options) == 1 else call
-    if given.operators == ("=",):
-        keyword, given = given.operands[0].word, given.operands[1]
-    if keyword in ("", "df") and (count := _count(given)):
-        return given, count, str(count)
-    if keyword == "knots" and (knots := _rising((given,))):
-        node = Node("call", call.at, "c", tuple(Node("number", call.at, knot) for knot in knots))
-        return node, len(knots) + 1, f"knots=({', '.join(knots)})"
+    if len(options) == 1:
+        keyword, value = _split_keyword(options[0])
+        count = _read_count(value) if keyword in ("", "df") else None
+        if count:
+            return SplineLayout(value, count, str(count))
+        knots = _read_rising((value,)) if keyword == "knots" else None
+        if knots:
+            numbers = tuple(Node("number", call.at, knot) for knot in knots)
+            node = Node("call", call.at, "c", numbers)
+            return SplineLayout(node, len(knots) + 1, f"knots=({', '.join(knots)})")
     raise error_at(text, call.at, "Write spline(x, 4) for 4 columns, or spline(x, knots=(10, 20)) in rising order.")
+
+
+def _split_keyword(argument: Node) -> tuple[str, Node]:
+    """Return an argument's keyword, which is empty if it has none, and its value."""
+    if argument.operators != ("=",):
+        return "", argument
+    keyword, value = argument.operands
+    return keyword.word, value
+
+
+def _read_rising(nodes: tuple[Node, ...]) -> tuple[str, ...] | None:
+    """Return the spellings of finite numbers in rising order, which may be inside c(). Return None for all else."""
+    if len(nodes) == 1 and nodes[0].is_call("c"):
+        nodes = nodes[0].operands
+    if not 0 < len(nodes) <= MOST_PIECES or not all(map(_is_signed_number, nodes)):
+        return None
+    spellings = tuple(map(spell, nodes))
+    values = [-math.inf, *map(float, spellings), math.inf]
+    is_rising = all(low < high for low, high in pairwise(values))
+    return spellings if is_rising else None
+
+
+def _is_signed_number(node: Node) -> bool:
+    if node.kind == "prefix" and node.word == "-":
+        node = node.operands[0]
+    return node.kind == "number"
+
+
+def _read_count(node: Node) -> int | None:
+    """Return the node as a whole number from 1 to MOST_PIECES, or None if it is not one."""
+    if node.kind == "number" and node.word.isdigit() and 0 < float(node.word) <= MOST_PIECES:
+        return int(node.word)
+    return None

@@ -1,19 +1,21 @@
 """Row-by-row expressions: which are allowed, and which columns they read."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 
 from leastwise.errors import quoted, suggestion
 from leastwise.formula.conditions import refuse_slips
-from leastwise.formula.shifts import SHIFTS, Shift, is_shift, shifted, spelt
+from leastwise.formula.shifts import SHIFTS, Shift, is_shift, shift_columns, spelt
 from leastwise.formula.tree import COMPARISON, INTERACTION, TILDE, Node, error_at, spell
 
 FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "asinh")
 STANDARDISERS = ("center", "scale")
 FACTOR_CALLS = ("C", "factor")
 TRUTH = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
+
+# For the functions of other packages.
 _ADVICE = {
     "ln": "The natural logarithm is log().",
     "np.log": "Write log().",
@@ -23,6 +25,8 @@ _ADVICE = {
     "as.factor": "Write C() or factor().",
     "offset": "Subtract it on the left: y - z ~ x.",
 }
+_EXACT_INTEGERS = 2**53  # Below this, float64 holds every whole number.
+_LONG_INTEGER = r"-?[0-9]{16,4000}"  # 2^53 has 16 digits, and Python's int() refuses over 4,300.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,92 +41,128 @@ class Expression:
 
     @property
     def name(self) -> str:
+        """The expression as it is printed."""
         return spell(self.written or self.node)
 
     @property
     def readings(self) -> list[Shift]:
         """The data's columns that it reads, each with how many periods back: 0 for the row's own."""
         shifts = {shift.name: shift for shift in self.shifts}
-        names = dict.fromkeys([*self.numbers, *(name for name, _ in self.compared)])
-        return [shifts.get(name, Shift(name, 0)) for name in names]
+        compared = [column for column, _ in self.compared]
+        columns = dict.fromkeys([*self.numbers, *compared])
+        return [shifts.get(column, Shift(column, 0)) for column in columns]
 
 
-def moment(text: str) -> datetime | None:
-    """The date or time that the text spells in ISO's way."""
-    try:
-        return datetime.fromisoformat(text) if text[4:5] == text[7:8] == "-" else None
-    except ValueError:
-        return None
+def expression(root: Node, text: str, standardisers: bool = True) -> Expression:
+    """Check a tree as arithmetic on columns, and return it with the columns that it reads.
+
+    `standardisers` says whether center and scale are allowed, as they are in a formula but not in an option.
+    """
+    if root.kind == "name":
+        return Expression(root, (root.word,), ())
+    known = (*FUNCTIONS, "I", *STANDARDISERS) if standardisers else (*FUNCTIONS, "I")
+    if not standardisers:  # It is an option's. A formula is searched for slips as a whole.
+        refuse_slips(root, text)
+
+    written = None
+    shifts: tuple[Shift, ...] = ()
+    if any(map(is_shift, root.walk())):
+        written = spelt(root, text)
+        root, shifts = shift_columns(written, text)
+
+    numbers = []
+    compared = []
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        _check_arithmetic(node, text, known)
+        if node.kind == "name":
+            numbers.append(node.word)
+        elif node.precedence == COMPARISON:
+            numeric_sides, with_text = _split_comparison(node)
+            compared += with_text
+            pending.extend(reversed(numeric_sides))
+        else:
+            pending.extend(reversed(node.operands))
+    return Expression(root, tuple(dict.fromkeys(numbers)), tuple(compared), shifts, written)
+
+
+def _check_arithmetic(node: Node, text: str, known: tuple[str, ...]) -> None:
+    """Refuse a node that does not give one number for each row. `known` are the functions that may be called."""
+    if node.kind == "text":
+        raise error_at(text, node.at, "Text in quotes can only be compared with a column. Names go in `backticks`.")
+    if node.kind in ("dot", "brackets", "sloped") or node.precedence in (TILDE, INTERACTION):
+        raise error_at(text, node.at, "This cannot be used in arithmetic.")
+    if node.kind != "call":
+        return
+    if node.word in FACTOR_CALLS:
+        raise error_at(text, node.at, f"{node.word}() makes dummies, which cannot be used in arithmetic.")
+    if node.word in ("poly", "cut", "spline"):
+        raise error_at(text, node.at, f"{node.word}() makes several columns, so it goes outside any arithmetic.")
+    if node.word not in known:
+        raise unknown_function(node, text, (*known, *SHIFTS))
+    if len(node.operands) != 1:
+        raise error_at(text, node.at, f"{node.word}() takes one argument.")
+
+
+def _split_comparison(chain: Node) -> tuple[list[Node], list[tuple[str, str]]]:
+    """Return the sides of a comparison that are computed as numbers, and each column and text that it compares."""
+    numeric_sides: list[Node] = []
+    with_text = []
+    previous = None  # The middle of a < b < c is in two pairs, but is one side.
+    for left, right in pairwise(chain.operands):
+        if column_and_text := compared_with_text(left, right):
+            with_text.append(column_and_text)
+        else:
+            numeric_sides += [side for side in (left, right) if side is not previous and not is_literal(side)]
+            previous = right
+    return numeric_sides, with_text
 
 
 def compared_with_text(left: Node, right: Node) -> tuple[str, str] | None:
-    """The column and the text of g == 'a', which are compared by the column's labels.
+    """Return the column and the text of g == 'a', which are compared by the column's labels.
 
     So is a whole number that float64 would round. A date in quotes is not: it counts days.
     """
     for column, constant in ((left, right), (right, left)):
-        text = spell(constant) if constant.kind in ("number", "prefix") else ""
-        if column.kind == "name" and re.fullmatch(r"-?[0-9]{16,4000}", text) and abs(int(text)) >= 2**53:
-            return column.word, text
-        if column.kind == "name" and constant.kind == "text" and not moment(constant.word):
+        if column.kind != "name":
+            continue
+        if _is_rounded_integer(constant):
+            return column.word, spell(constant)
+        if constant.kind == "text" and not moment(constant.word):
             return column.word, constant.word
     return None
 
 
-def unknown_function(node: Node, text: str, known: tuple[str, ...]) -> Exception:
-    advice = _ADVICE.get(node.word) or suggestion(node.word, known)
-    return error_at(text, node.at, f"There is no function {quoted(node.word)}. {advice}")
-
-
-def expression(root: Node, text: str, standardisers: bool = True) -> Expression:
-    if root.kind == "name":
-        return Expression(root, (root.word,), ())
-    if not standardisers:  # It is an option's. A formula is searched for slips as a whole.
-        refuse_slips(root, text)
-    written, shifts = None, dict[str, Shift]()
-    if any(map(is_shift, root.walk())):
-        written = spelt(root, text)
-        root = shifted(written, text, shifts)
-    known = (*FUNCTIONS, "I", *(STANDARDISERS if standardisers else ()))
-    numbers: dict[str, None] = {}
-    compared: list[tuple[str, str]] = []
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        operands = node.operands
-        if node.kind == "name":
-            numbers[node.word] = None
-        elif node.kind == "call":
-            if node.word in FACTOR_CALLS:
-                raise error_at(text, node.at, f"{node.word}() makes dummies, which cannot be used in arithmetic.")
-            if node.word in ("poly", "cut", "spline"):
-                raise error_at(
-                    text, node.at, f"{node.word}() makes several columns, so it goes outside any arithmetic."
-                )
-            if node.word not in known:
-                raise unknown_function(node, text, (*known, *SHIFTS))
-            if len(operands) != 1:
-                raise error_at(text, node.at, f"{node.word}() takes one argument.")
-        elif node.kind == "text":
-            raise error_at(text, node.at, "Text in quotes can only be compared with a column. Names go in `backticks`.")
-        elif node.kind in ("dot", "brackets", "sloped") or node.precedence in (TILDE, INTERACTION):
-            raise error_at(text, node.at, "This cannot be used in arithmetic.")
-        elif node.precedence == COMPARISON:
-            operands = tuple(_numeric_sides(node, compared))
-        pending.extend(reversed(operands))
-    return Expression(root, tuple(numbers), tuple(compared), tuple(shifts.values()), written)
+def _is_rounded_integer(node: Node) -> bool:
+    """Return whether the node is a whole number that float64 may not hold exactly."""
+    if node.kind not in ("number", "prefix"):
+        return False
+    spelling = spell(node)
+    if not re.fullmatch(_LONG_INTEGER, spelling):
+        return False
+    return abs(int(spelling)) >= _EXACT_INTEGERS
 
 
 def is_literal(node: Node) -> bool:
-    """Whether it is a date in quotes, True or False, which stand for numbers in a comparison."""
-    return bool(moment(node.word)) if node.kind == "text" else node.kind == "name" and node.word in TRUTH
+    """Return whether the node is a date in quotes, True or False, which stand for numbers in a comparison."""
+    if node.kind == "text":
+        return moment(node.word) is not None
+    return node.kind == "name" and node.word in TRUTH
 
 
-def _numeric_sides(chain: Node, compared: list[tuple[str, str]]) -> Iterator[Node]:
-    seen = None
-    for left, right in zip(chain.operands, chain.operands[1:], strict=False):
-        if pair := compared_with_text(left, right):
-            compared.append(pair)
-        else:
-            yield from (side for side in (left, right) if side is not seen and not is_literal(side))
-            seen = right
+def moment(text: str) -> datetime | None:
+    """Return the date or time that the text spells as in 2020-01-31, or None if it spells none."""
+    # Python also takes 20200131 and 2020-W05-5, which are more likely to be labels.
+    if not re.match(r"(?s).{4}-..-", text):
+        return None
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def unknown_function(node: Node, text: str, known: tuple[str, ...]) -> Exception:
+    """Return the refusal of a call, with our name for the function or else the nearest known one."""
+    advice = _ADVICE.get(node.word) or suggestion(node.word, known)
+    return error_at(text, node.at, f"There is no function {quoted(node.word)}. {advice}")

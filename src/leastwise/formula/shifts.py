@@ -6,59 +6,77 @@ from typing import NamedTuple
 from leastwise.formula.tree import INTERACTION, Node, error_at, spell
 
 SHIFTS = ("lag", "lead", "diff")
-MOST_PERIODS, _MOST_DIFFERENCES = 5000, 6
+MOST_PERIODS = 5000
+_MOST_DIFFERENCES = 6  # Each one doubles the size of the tree.
 
 
 class Shift(NamedTuple):
+    """A column of the data as of another period."""
+
     column: str
-    periods: int  # back
+    periods: int  # how many back, so that a lead is negative
 
     @property
     def name(self) -> str:
-        return f"{'lag' if self.periods > 0 else 'lead'}({self.column}, {abs(self.periods)})"
+        """The name of the shifted column, such as lag(x, 2)."""
+        function = "lag" if self.periods > 0 else "lead"
+        return f"{function}({self.column}, {abs(self.periods)})"
 
 
 def is_shift(node: Node) -> bool:
-    return node.kind == "call" and node.word in SHIFTS
-
-
-def _periods(call: Node, text: str) -> range:
-    usage = error_at(
-        text,
-        call.at,
-        f"Write {call.word}(x), {call.word}(x, 2) or {call.word}(x, 1:4), with whole numbers up to {MOST_PERIODS:,}.",
-    )
-    if len(call.operands) == 1:
-        return range(1, 2)
-    given = call.operands[1]
-    ends = [spell(end) for end in (given.operands if given.precedence == INTERACTION else [given])]
-    if (
-        len(call.operands) > 2
-        or len(ends) > 2
-        or not all(e.removeprefix("-").isdigit() and abs(float(e)) <= MOST_PERIODS for e in ends)
-    ):
-        raise usage
-    first, last = int(ends[0]), int(ends[-1])
-    return range(first, last + 1) if first <= last else range(first, last - 1, -1)
+    """Return whether the node is a call of lag, lead or diff."""
+    return node.is_call(*SHIFTS)
 
 
 def each_period(call: Node, text: str) -> list[Node]:
-    """The call for each period of its range, in the one spelling that terms have."""
-    inner, found = call.operands[0], []
-    for periods in _periods(call, text):
-        word = call.word
-        if word == "diff" and periods < 1:
-            raise error_at(text, call.at, "diff(x, k) is x less its value k periods earlier, so k is at least 1.")
-        if periods < 0:
-            word = "lead" if word == "lag" else "lag"
-        count = () if (word, periods) == ("diff", 1) else (Node("number", call.at, str(abs(periods))),)
-        found.append(Node("call", call.at, word, (inner, *count)) if periods else inner)
-    return found
+    """Return the call for each period of its range, in the one spelling that terms have.
+
+    So lag(x, -1:1) gives lead(x, 1), x and lag(x, 1).
+    """
+    return [_at_period(call, periods, text) for periods in _read_periods(call, text)]
+
+
+def _at_period(call: Node, periods: int, text: str) -> Node:
+    """Return the one spelling of the call with this number of periods."""
+    argument = call.operands[0]
+    function = call.word
+    if function == "diff" and periods < 1:
+        raise error_at(text, call.at, "diff(x, k) is x less its value k periods earlier, so k is at least 1.")
+    if function == "diff" and periods == 1:
+        return Node("call", call.at, function, (argument,))
+    if periods == 0:
+        return argument
+    if periods < 0:
+        function = "lead" if function == "lag" else "lag"
+    count = Node("number", call.at, str(abs(periods)))
+    return Node("call", call.at, function, (argument, count))
+
+
+def _read_periods(call: Node, text: str) -> range:
+    """Return the periods that a call asks for, in the order in which they are written."""
+    _, *options = call.operands
+    if not options:
+        return range(1, 2)
+    given = options[0]
+    nodes = given.operands if given.precedence == INTERACTION else (given,)
+    ends = [spell(node) for node in nodes]
+    if len(options) > 1 or len(ends) > 2 or not all(map(_is_count_of_periods, ends)):
+        forms = f"{call.word}(x), {call.word}(x, 2) or {call.word}(x, 1:4)"
+        raise error_at(text, call.at, f"Write {forms}, with whole numbers up to {MOST_PERIODS:,}.")
+    first = int(ends[0])
+    last = int(ends[-1])
+    step = 1 if first <= last else -1
+    return range(first, last + step, step)
+
+
+def _is_count_of_periods(spelling: str) -> bool:
+    return spelling.removeprefix("-").isdigit() and abs(float(spelling)) <= MOST_PERIODS
 
 
 def spelt(node: Node, text: str) -> Node:
-    """The expression with each lag in its one spelling."""
-    node = replace(node, operands=tuple(spelt(operand, text) for operand in node.operands))
+    """Return the expression with each lag, lead and diff in its one spelling."""
+    operands = tuple(spelt(operand, text) for operand in node.operands)
+    node = replace(node, operands=operands)
     if not is_shift(node):
         return node
     first, *others = each_period(node, text)
@@ -67,20 +85,36 @@ def spelt(node: Node, text: str) -> Node:
     return first
 
 
-def shifted(node: Node, text: str, found: dict[str, Shift], periods: int = 0, differences: int = 0) -> Node:
-    """The expression as of so many periods ago, with no lag left in it. `found` gains the shifted columns."""
-    if node.kind == "name" and periods and node.word.casefold() not in ("true", "false"):
-        shift = Shift(node.word, periods)
-        found[shift.name] = shift
-        return replace(node, word=shift.name)
-    if not is_shift(node):
-        return replace(node, operands=tuple(shifted(part, text, found, periods, differences) for part in node.operands))
-    inner, step = node.operands[0], _periods(node, text)[0]
-    if any(part.kind == "call" and part.word in ("center", "scale", "spline") for part in inner.walk()):
-        raise error_at(text, node.at, f"Put {node.word}() inside, as in scale({node.word}(x)).")
-    if node.word != "diff":
-        return shifted(inner, text, found, periods + (step if node.word == "lag" else -step), differences)
-    if differences == _MOST_DIFFERENCES:
-        raise error_at(text, node.at, f"diff() nests at most {_MOST_DIFFERENCES} deep.")
-    now, before = (shifted(inner, text, found, periods + back, differences + 1) for back in (0, step))
-    return Node("chain", node.at, "", (now, before), ("-",))
+def shift_columns(root: Node, text: str) -> tuple[Node, tuple[Shift, ...]]:
+    """Return the expression with no call of lag, lead or diff left in it, and the shifted columns that it then reads.
+
+    So diff(log(x)) becomes log(x) - log(`lag(x, 1)`).
+    """
+    shifts: dict[str, Shift] = {}
+
+    def rewrite(node: Node, periods: int, differences: int) -> Node:
+        """Return the node as of so many periods ago. It lies within so many calls of diff."""
+        if node.kind == "name" and periods and node.word.casefold() not in ("true", "false"):
+            shift = Shift(node.word, periods)
+            shifts[shift.name] = shift
+            return replace(node, word=shift.name)
+        if not is_shift(node):
+            operands = tuple(rewrite(operand, periods, differences) for operand in node.operands)
+            return replace(node, operands=operands)
+
+        argument = node.operands[0]
+        step = _read_periods(node, text).start
+        if any(part.is_call("center", "scale", "spline") for part in argument.walk()):
+            raise error_at(text, node.at, f"Put {node.word}() inside, as in scale({node.word}(x)).")
+        if node.word == "lag":
+            return rewrite(argument, periods + step, differences)
+        if node.word == "lead":
+            return rewrite(argument, periods - step, differences)
+        if differences == _MOST_DIFFERENCES:
+            raise error_at(text, node.at, f"diff() nests at most {_MOST_DIFFERENCES} deep.")
+        now = rewrite(argument, periods, differences + 1)
+        before = rewrite(argument, periods + step, differences + 1)
+        return Node("chain", node.at, "", (now, before), ("-",))
+
+    rewritten = rewrite(root, periods=0, differences=0)
+    return rewritten, tuple(shifts.values())

@@ -20,7 +20,7 @@ from leastwise.estimators.outcomes import Outcomes, fit_outcomes
 from leastwise.estimators.registry import estimate
 from leastwise.execution import executor_for
 from leastwise.execution.reduction import Executor, Span
-from leastwise.formula.terms import parse_formula
+from leastwise.formula.expansion import parse_formula
 from leastwise.inference.infer import contrasts_asked, infer
 from leastwise.model.model import Model, Origin
 from leastwise.notes import Note, note

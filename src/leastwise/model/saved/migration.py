@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from leastwise.formula.terms import parse_formula
+from leastwise.formula.expansion import parse_formula
 from leastwise.model.results import HOTELLING
 from leastwise.notes import Private, note
 

@@ -24,7 +24,7 @@ from leastwise.estimators.estimates import Absorbed, Estimates, Group, Skedastic
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.execution.lazy import Lazy
-from leastwise.formula.terms import parse_formula
+from leastwise.formula.expansion import parse_formula
 from leastwise.kernels.doubled import Double
 from leastwise.model.effects import Effects, Levels
 from leastwise.model.model import Instrumented, Model, Study

@@ -15,7 +15,8 @@ from leastwise.design.design import INTERCEPT
 from leastwise.design.problem import Sampling, prepare
 from leastwise.errors import LeastwiseError, quoted, suggestion
 from leastwise.estimators.ols import OLS
-from leastwise.formula.terms import Formula, parse_formula
+from leastwise.formula.expansion import parse_formula
+from leastwise.formula.terms import Formula
 from leastwise.inference.infer import infer
 from leastwise.model.model import Model
 from leastwise.model.reduced_form import Pieces
