@@ -174,7 +174,7 @@ class _ExpressionParser:
         """Read the operators of one precedence that follow the first operand, and their operands."""
         at = self._next.at
         operands = [first]
-        operators = []
+        operators: list[str] = []
         # Only powers group from the right: a^b^c is a^(b^c).
         weakest = precedence if precedence == POWER else precedence + 1
         while True:
