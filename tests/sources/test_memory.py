@@ -16,8 +16,8 @@ from sources.tables import labels, levels, numbers, opened
 import leastwise as lw
 from leastwise.errors import LeastwiseError
 from leastwise.sources import EXAMPLES, example, read
+from leastwise.sources.cells.coding import typed_levels
 from leastwise.sources.cells.columns import Column, partition
-from leastwise.sources.cells.levels import typed_levels
 from leastwise.sources.table import DOUBLE_ROUNDING, SINGLE_ROUNDING
 
 PLAIN = {

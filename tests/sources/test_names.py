@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from leastwise.sources.cells import spellings
 from leastwise.sources.cells.levels import cleaned
+from leastwise.sources.cells.tally import CellTrait, SpellingTally
 
 PARTS = [
     *"aeRQwT19 0-/.,'%$é\n",
@@ -33,8 +34,11 @@ def test_names_need_no_reading(cells):
     assert spellings.are_names(pl.concat([names] * 201))
     assert spellings.unmarked(names).equals(names)
     assert cleaned(names, ()).equals(names)
-    (tally := spellings.Tally(spellings.candidates(None, None))).add(names)
-    assert not any([*tally.read.values(), tally.like["date"], tally.like["number"], tally.signs])
+    tally = SpellingTally(spellings.candidate_spellings(None, None))
+    tally.add(names)
+    assert not any(
+        [*tally.read.values(), tally.counts[CellTrait.DATE_LIKE], tally.counts[CellTrait.NUMBER_LIKE], tally.signs]
+    )
 
 
 @pytest.mark.parametrize("cell", ["N/A", "Inf", "USD 100", "Jan 2020", "Q1-2020", "about 1.5", "Ohio ", "Zoë"])

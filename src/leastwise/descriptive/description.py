@@ -15,8 +15,9 @@ from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.quantiles import Brackets, Near, Ranked
 from leastwise.execution.threads import available_cores, ordered_map, serial_blas
 from leastwise.sources import names
+from leastwise.sources.cells.coding import typed_levels
 from leastwise.sources.cells.columns import Column
-from leastwise.sources.cells.levels import Seen, is_declared, typed_levels
+from leastwise.sources.cells.levels import Seen, is_declared
 from leastwise.sources.opening import open_table
 from leastwise.sources.reading import Reading
 from leastwise.sources.table import Schema, Table, level_names

@@ -12,7 +12,7 @@ EXAMPLES = tuple(sorted(path.stem for path in FOLDER.glob("*.csv")))
 
 
 def example(name: str) -> pl.DataFrame:
-    """A bundled data set, by name. `codebook` lists the sets, and says what their columns mean.
+    """Return a bundled data set, by name. `codebook` lists the sets, and says what their columns mean.
 
     Examples
     --------

@@ -1,4 +1,7 @@
-"""A forked process inherits Polars' pools of threads without the threads, and would wait for them for ever."""
+"""The refusal of work that would hang in a forked process.
+
+Such a process inherits Polars' pools of threads without the threads, and would wait for them for ever.
+"""
 
 import os
 import sys
@@ -14,10 +17,10 @@ _FIRST_PROCESS = os.getpid()
 
 
 def polars_works() -> bool:
-    # A child of multiprocessing may be the first to import us.
-    module = sys.modules.get("multiprocessing")
-    is_child = module and module.parent_process() and module.get_start_method(allow_none=True) != "spawn"
-    return not ((is_child or os.getpid() != _FIRST_PROCESS) and _trial(os.getpid()).is_alive())
+    """Say whether Polars can run queries in this process."""
+    if not _may_be_forked():
+        return True
+    return not _trial_query(os.getpid()).is_alive()
 
 
 def require_polars() -> None:
@@ -30,9 +33,22 @@ def require_polars() -> None:
         )
 
 
+def _may_be_forked() -> bool:
+    if os.getpid() != _FIRST_PROCESS:
+        return True
+    # A child of multiprocessing may be the first to import us.
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is None or multiprocessing.parent_process() is None:
+        return False
+    return multiprocessing.get_start_method(allow_none=True) != "spawn"
+
+
 @cache
-def _trial(process: int) -> threading.Thread:
-    """Polars does not tell whether its pools had been started, so a thread that we can do without tries them."""
+def _trial_query(process: int) -> threading.Thread:
+    """Return a thread that has had time to finish a tiny query. It is started once for each process.
+
+    Polars does not tell whether its pools had been started, so a thread that we can do without tries them.
+    """
 
     def query() -> None:
         pl.scan_csv(b"x\n2\n1\n").sort("x").collect(engine="streaming").to_series().sort()

@@ -1,41 +1,44 @@
 """The index of a pandas frame, live or saved. A model may name its levels as columns, but `y ~ .` leaves them out."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from leastwise.sources.cells.periods import YEAR
 from leastwise.sources.names import Index, holds
 
+SAMPLE_LABELS = 5  # the first labels of an index, which are enough to show whether it is dated
 _DATED = re.compile(rf"{YEAR}($|Q[1-4]$|-\d\d($|-\d\d))")  # as pandas writes years, quarters, months and days
 
 
-def index_names(given: Sequence[Any], dated: bool, columns: Sequence[str]) -> dict[int, str]:
-    """What each level is called. One without a name is called as `reset_index` would call it.
+def index_names(given: Sequence[Any], is_dated: bool, columns: Sequence[str]) -> dict[int, str]:
+    """Return the name of each level, by its position. One without a name is called as `reset_index` would call it.
 
-    A single index without a name is offered only if it is `dated`, so that row numbers never pass for a variable
+    A single index without a name is offered only if it is dated, so that row numbers never pass for a variable
     called index. A column takes precedence over a level of the same name.
     """
-    names = {level: f"level_{level}" if name is None else str(name) for level, name in enumerate(given)}
-    if list(given) == [None]:
-        if not dated:
-            return {}
+    if list(given) != [None]:
+        names = {level: f"level_{level}" if name is None else str(name) for level, name in enumerate(given)}
+    elif is_dated:
         names = {0: "level_0" if holds(columns, ["index"]) else "index"}
+    else:
+        return {}
     return {level: name for level, name in names.items() if not holds(columns, [name])}
 
 
 def are_dated(labels: Iterable[Any]) -> bool:
-    """Whether the first labels of an index are dates, periods or years."""
+    """Say whether these labels of an index are dates, periods or years."""
     text = list(map(str, labels))
     return bool(text) and all(map(_DATED.match, text))
 
 
 def unnamed_index(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Index:
-    """The first columns of a text file or sheet that have no heading, as pandas writes an index without a name."""
-    count = next((at for at, name in enumerate(header) if name), 0)
-    if not count:
+    """Return the first columns of a text file or sheet that have no heading, as pandas writes an unnamed index."""
+    level_count = next((position for position, name in enumerate(header) if name), 0)
+    if not level_count:
         return {}
-    return index_names([None] * count, are_dated(row[0] for row in rows[:5]), header)
+    is_dated = are_dated(row[0] for row in rows[:SAMPLE_LABELS])
+    return index_names([None] * level_count, is_dated, header)
 
 
 class SavedIndex(NamedTuple):
@@ -46,21 +49,34 @@ class SavedIndex(NamedTuple):
 
 
 def saved_index(schema: Any) -> SavedIndex:
+    """Return the index that an Arrow schema records. It has no names if there is none that a model could use."""
     try:
-        about = schema.pandas_metadata or {}
-        levels = about.get("index_columns", [])
+        metadata = schema.pandas_metadata or {}
+        levels = metadata.get("index_columns", [])
         if len(levels) == 1 and isinstance(levels[0], dict):
-            counted = range(levels[0]["start"], levels[0]["stop"], levels[0]["step"])
-            name = index_names([levels[0]["name"]], are_dated(counted[:5]), schema.names).get(0)
-            return SavedIndex({len(schema): name}, counted) if name else SavedIndex({})
-        stored = [column for level in levels for column in about["columns"] if column["field_name"] == level]
-        stored = [column for column in stored if column["field_name"] in schema.names]
-        if not stored:
-            return SavedIndex({})
-        positions = [schema.names.index(column["field_name"]) for column in stored]
-        others = [name for at, name in enumerate(schema.names) if at not in positions]
-        dated = bool(re.search("date|period", f"{stored[0]['pandas_type']} {stored[0]['numpy_type']}"))
-        names = index_names([column["name"] for column in stored], dated, others)
+            return _range_index(levels[0], schema)
+        described = [column for level in levels for column in metadata["columns"] if column["field_name"] == level]
+        return _stored_index(described, schema)
     except (ValueError, KeyError, TypeError, AttributeError):  # The record is not as pandas writes it.
         return SavedIndex({})
+
+
+def _range_index(record: Mapping[str, Any], schema: Any) -> SavedIndex:
+    """Return an index that pandas recorded as its start, stop and step."""
+    counted = range(record["start"], record["stop"], record["step"])
+    is_dated = are_dated(counted[:SAMPLE_LABELS])
+    name = index_names([record["name"]], is_dated, schema.names).get(0)
+    return SavedIndex({len(schema): name}, counted) if name else SavedIndex({})
+
+
+def _stored_index(described: Sequence[Mapping[str, Any]], schema: Any) -> SavedIndex:
+    """Return an index whose levels pandas stored as columns, given its description of each."""
+    levels = [level for level in described if level["field_name"] in schema.names]
+    if not levels:
+        return SavedIndex({})
+    positions = [schema.names.index(level["field_name"]) for level in levels]
+    other_columns = [name for position, name in enumerate(schema.names) if position not in positions]
+    first_types = f"{levels[0]['pandas_type']} {levels[0]['numpy_type']}"
+    is_dated = bool(re.search("date|period", first_types))
+    names = index_names([level["name"] for level in levels], is_dated, other_columns)
     return SavedIndex({positions[level]: name for level, name in names.items()})

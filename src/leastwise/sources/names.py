@@ -1,14 +1,24 @@
-"""Matching the names in a request to the columns of the data."""
+"""The matching of the names in a request to the columns of the data.
+
+Each matched column has a set of *roles*, which say what the model wants of it:
+
+    numbers, factors, keys, either   The field of the `Request` that names it.
+    rest                             It is among the columns that `y ~ .` stands for.
+    shown                            There is no request, and the data are only to be shown.
+    unnamed                          It is shown, and has no heading.
+    verbatim                         It is passed through as it was written.
+"""
 
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from leastwise.errors import LeastwiseError, listed, quoted, suggestion
 from leastwise.sources.table import Request
 
-Roles = dict[str, set[str]]  # for each key, the fields of the Request that name it
+Roles = dict[str, set[str]]  # for each key
 Index = Mapping[int, str]  # the names of the columns that are an index, by position, which may follow the last column
 
 # What R and pandas call the row names that they write out.
@@ -23,88 +33,129 @@ class MissingColumn(LeastwiseError):
         self.column = column
 
 
+class MatchedColumns(NamedTuple):
+    """Each key's position among the columns of the data, and its roles."""
+
+    positions: dict[str, int]
+    roles: Roles
+
+
 def folded(name: str) -> str:
+    """Return a name in lower case, with its accents composed and its spaces single."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def holds(columns: Iterable[str], names: Iterable[str]) -> bool:
+    """Say whether all the names are among the columns, in any letter case."""
     return set(map(folded, names)) <= set(map(folded, columns))
 
 
 def position(name: str, columns: Sequence[str], within: str = "the data") -> int:
-    """The column that `name` spells exactly, else the only one that it spells in any letter case."""
+    """Return the position of the column that `name` spells exactly, else of the only one it spells in any case."""
     if columns.count(name) == 1:
         return columns.index(name)
+    if name in columns:
+        numbers = listed(str(number) for number, column in enumerate(columns, 1) if column == name)
+        raise LeastwiseError(f"Columns {numbers} of {within} are each named {quoted(name)}. Rename all but one.")
     wanted = folded(name)
-    found = [i for i, column in enumerate(columns) if column == name]
-    found = found or [i for i, column in enumerate(columns) if folded(column) == wanted]
-    if len(found) == 1:
-        return found[0]
-    if not found:
+    matches = [place for place, column in enumerate(columns) if folded(column) == wanted]
+    if len(matches) == 1:
+        return matches[0]
+    if not matches:
         hint = suggestion(name, filter(None, columns))
         raise MissingColumn(f"There is no column {quoted(name)} in {within}. {hint}", name)
-    if name in columns:
-        numbers = listed(str(i + 1) for i in found)
-        raise LeastwiseError(f"Columns {numbers} of {within} are each named {quoted(name)}. Rename all but one.")
-    spellings = listed((quoted(columns[i]) for i in found), last="or")
+    spellings = listed((quoted(columns[place]) for place in matches), last="or")
     raise LeastwiseError(f"{quoted(name)} could be {spellings} in {within}. Spell it exactly.")
 
 
 def with_index(columns: Sequence[str], index: Index) -> list[str]:
-    """The names by which a model may ask for the columns."""
-    count = max(len(columns), max(index, default=0) + 1)
-    return [index.get(at, columns[at] if at < len(columns) else "") for at in range(count)] if index else list(columns)
+    """Return the names by which a model may ask for the columns, the levels of the index among them."""
+    names = list(columns)
+    for place, name in index.items():
+        while len(names) <= place:
+            names.append("")
+        names[place] = name
+    return names
 
 
-def select(
-    request: Request | None, columns: Sequence[str], index: Index, within: str = "the data"
-) -> tuple[dict[str, int], Roles]:
-    """Each key's column and roles. Keys with the role "rest" come first, in the data's order."""
+def select(request: Request | None, columns: Sequence[str], index: Index, within: str = "the data") -> MatchedColumns:
+    """Return each key's column and roles. Keys with the role "rest" come first, in the data's order."""
     if request is None:
         return select_all(columns)
     if request.verbatim:
-        positions = select_all(columns)[0]
-        return positions, {name: {"verbatim"} for name in positions}
+        positions = select_all(columns).positions
+        return MatchedColumns(positions, {name: {"verbatim"} for name in positions})
     columns = with_index(columns, index)
-    for name, inputs in request.computed.items():
-        if not holds(columns, [name]):
-            numbers, without = ([own for own in names if own != name] for names in (request.numbers, request.without))
-            request = replace(request, numbers=(*numbers, *inputs), without=tuple(without))
-    try:
-        positions = {name: position(name, columns, within) for name in request.names}
-    except MissingColumn as error:
-        if not index:
-            raise
-        offer = f"The index can be named as {listed(map(quoted, index.values()))}."
-        raise MissingColumn(f"{error} {offer}", error.column) from None
+    request = _with_inputs_of_computed(request, columns)
+    positions = _named_positions(request, columns, index, within)
     roles: Roles = {name: set() for name in positions}
     for role in ("numbers", "factors", "keys", "either"):
         for name in getattr(request, role):
             roles[name].add(role)
     if not request.rest:
-        return positions, roles
-    spelt = {at: name for name, at in reversed(positions.items())}
+        return MatchedColumns(positions, roles)
+    rest = _rest_positions(request, columns, index, positions, within)
+    for key in rest:
+        roles.setdefault(key, set()).add("rest")
+    return MatchedColumns(rest | positions, roles)
+
+
+def _with_inputs_of_computed(request: Request, columns: Sequence[str]) -> Request:
+    """Return the request with each computed column that the data lack replaced by the columns that it is made of."""
+    for name, inputs in request.computed.items():
+        if holds(columns, [name]):
+            continue
+        numbers = [other for other in request.numbers if other != name]
+        without = [other for other in request.without if other != name]
+        request = replace(request, numbers=(*numbers, *inputs), without=tuple(without))
+    return request
+
+
+def _named_positions(request: Request, columns: Sequence[str], index: Index, within: str) -> dict[str, int]:
+    """Return the position of each column that the request names."""
+    try:
+        return {name: position(name, columns, within) for name in request.names}
+    except MissingColumn as error:
+        if not index:
+            raise
+        offer = f"The index can be named as {listed(map(quoted, index.values()))}."
+        raise MissingColumn(f"{error} {offer}", error.column) from None
+
+
+def _rest_positions(
+    request: Request, columns: Sequence[str], index: Index, named: Mapping[str, int], within: str
+) -> dict[str, int]:
+    """Return the columns that `y ~ .` stands for. One that is also named keeps its first spelling as its key."""
+    key_at = {place: name for name, place in reversed(list(named.items()))}
     left_out = {position(name, columns, within) for name in request.without} | index.keys()
-    usable = [at for at, column in enumerate(columns) if at not in left_out and column not in ROW_NAMES]
-    if request.most_columns is not None and (count := len(set(usable) - set(spelt))) > request.most_columns:
+    usable = [place for place, column in enumerate(columns) if place not in left_out and column not in ROW_NAMES]
+    count = len(set(usable) - set(key_at))
+    if request.most_columns is not None and count > request.most_columns:
         raise LeastwiseError(
             f"The design would pass the limit of {request.most_columns:,} columns: the dot stands for {count:,}. "
             "Name the regressors."
         )
-    rest, counts = {}, Counter(columns)
-    for at in usable:
-        key = spelt.get(at, columns[at])
-        rest[key] = at if at in spelt or counts[key] == 1 else position(key, columns, within)
-        roles.setdefault(key, set()).add("rest")
-    return rest | positions, roles
+    occurrences = Counter(columns)
+    rest = {}
+    for place in usable:
+        key = key_at.get(place, columns[place])
+        if place in key_at or occurrences[key] == 1:
+            rest[key] = place
+        else:
+            rest[key] = position(key, columns, within)  # which refuses a name that two columns bear
+    return rest
 
 
-def select_all(columns: Sequence[str]) -> tuple[dict[str, int], Roles]:
-    """Every column under a name of its own, for showing the data rather than fitting it."""
+def select_all(columns: Sequence[str]) -> MatchedColumns:
+    """Return every column under a name of its own, for showing the data rather than fitting it."""
     positions: dict[str, int] = {}
-    for index, column in enumerate(columns):
-        key = column or (f"column_{index + 1}" if index else "")
+    roles: Roles = {}
+    for place, column in enumerate(columns):
+        key = column
+        if not column and place > 0:  # A first column of row names may stay without one.
+            key = f"column_{place + 1}"
         while key in positions or (key != column and key in columns):
-            key += f"_{index + 1}"
-        positions[key] = index
-    return positions, {key: {"shown"} if columns[i] else {"shown", "unnamed"} for key, i in positions.items()}
+            key += f"_{place + 1}"
+        positions[key] = place
+        roles[key] = {"shown"} if column else {"shown", "unnamed"}
+    return MatchedColumns(positions, roles)

@@ -16,7 +16,10 @@ from leastwise.notes import Note
 DOUBLE_ROUNDING = 5e-15
 SINGLE_ROUNDING = 2.0**-24
 NO_ROWS: Integers = np.empty(0, np.int64)
-Result = pl.DataFrame | Mapping[str, Floats]
+Result = pl.DataFrame | Mapping[str, Floats]  # columns of output, such as predictions
+
+_FEW_LABELS = 300  # A query of Polars costs as much as naming so many.
+_WRITTEN_IN_FULL = 1e16  # Python writes floats from here on with an exponent.
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Request:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The columns that are asked for by name, each once."""
         return tuple(dict.fromkeys((*self.numbers, *self.either, *self.factors, *self.keys)))
 
 
@@ -49,13 +53,15 @@ class Partition:
     memo: dict[Hashable, Any] | None = None  # if it stays in memory: what one pass leaves for the next
 
     def copied(self) -> "Partition":
-        """The same, with readers that give no view of other memory."""
-        numbers, codes = ({n: partial(_owned, read) for n, read in kind.items()} for kind in (self.numbers, self.codes))
+        """Return the same rows, with readers that give no view of other memory."""
+        numbers = {name: partial(_read_copy, read) for name, read in self.numbers.items()}
+        codes = {name: partial(_read_copy, read) for name, read in self.codes.items()}
         return Partition(self.size, numbers, codes, self.memo)
 
 
-def _owned(read: Callable[[int, int], Any], start: int, stop: int) -> Any:
-    return values if (values := read(start, stop)).base is None else values.copy()
+def _read_copy(read: Callable[[int, int], Any], start: int, stop: int) -> Any:
+    values = read(start, stop)
+    return values if values.base is None else values.copy()
 
 
 @dataclass(frozen=True)
@@ -79,67 +85,91 @@ class Table(ABC):
     by_hand = False  # whether it is a text file or a sheet, whose cells have no declared type
     borrowed: bool = False  # whether the owner can still change the values under us
     descriptions: Mapping[str, str] = {}  # the variable labels of a Stata, SPSS or SAS file
-    value_labels: Mapping[str, Mapping[float, str]] = {}
+    value_labels: Mapping[str, Mapping[float, str]] = {}  # what such a file calls the values of each column
     ordered: frozenset[str] = frozenset()  # the categorical columns whose order is declared to mean less and more
     periods: Mapping[str, str] = {}  # for numbers that count Stata's periods since 1960, the unit: h, q, m or w
 
     @abstractmethod
     def partitions(self) -> Iterator[Partition]:
-        """The rows in order, cut the same way on every pass."""
+        """Yield the rows in order, cut the same way on every pass."""
 
     @abstractmethod
     def frames(self) -> Iterator[pl.DataFrame]:
-        """The same rows in their own types, for showing beside row-level output."""
+        """Yield the same rows in their own types, for showing beside row-level output."""
 
     def locate(self, row: int) -> str:
-        """The row at this position, as its user knows it: "line 7", "row 'CA'"."""
-        return self._place(int(self._in_data(np.array([row]))[0]))
+        """Return the row at this position as its user knows it: "line 7", "row 'CA'"."""
+        (position,) = self._in_data(np.array([row]))
+        return self._place(int(position))
 
     def _in_data(self, rows: Integers) -> Integers:
-        """Where the table's rows stand in the data, totals included."""
-        if not len(self.skipped) or len(rows) > (self.size or len(rows)):  # The latter include them already.
+        """Return where these rows of the table stand in the data, totals included."""
+        if not len(self.skipped):
             return rows
-        return rows + np.searchsorted(self.skipped - np.arange(len(self.skipped)), rows, side="right")
+        if self.size and len(rows) > self.size:  # These include the totals already.
+            return rows
+        return rows + np.searchsorted(self._rows_before_skipped(), rows, side="right")
 
     def with_skipped(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """A result for each of the table's rows, with an empty row for each total."""
-        rows = pl.Series(np.insert(np.arange(frame.height), self.skipped - np.arange(len(self.skipped)), 0))
-        return frame[rows.scatter(self.skipped, None)] if len(self.skipped) else frame
+        """Return a result for each of the table's rows, with an empty row put in for each total."""
+        if not len(self.skipped):
+            return frame
+        rows = pl.Series(np.insert(np.arange(frame.height), self._rows_before_skipped(), 0))
+        return frame[rows.scatter(self.skipped, None)]
+
+    def _rows_before_skipped(self) -> Integers:
+        """Return how many of the table's rows come before each total."""
+        return self.skipped - np.arange(len(self.skipped))
 
     def _place(self, row: int) -> str:
+        """Return the user's name for the row at this position in the data, totals included."""
         return f"row {row}"
 
     def export(self, frame: Result, rows: Integers | None = None) -> Any:
-        """A result in the library that the data came in. `rows` are the positions that its rows stand for."""
+        """Return a result in the library that the data came in. `rows` are the positions that its rows stand for."""
         return as_polars(frame)
 
 
 def as_polars(result: Result) -> pl.DataFrame:
+    """Return a result as a Polars frame."""
     return result if isinstance(result, pl.DataFrame) else pl.DataFrame(result)
 
 
 def level_names(labels: pl.Series, codes: list[int] | Integers | None = None) -> list[str]:
-    """Labels as they are printed and saved: 1990, not 1990.0, and dates without a time of 00:00:00."""
+    """Return labels as they are printed and saved: 1990, not 1990.0, and dates without a time of 00:00:00.
+
+    Given `codes`, it returns the names of the labels at those positions.
+    """
     if codes is not None:
-        if len(labels) < 300:  # A query of Polars costs as much as naming a few hundred.
+        if len(labels) < _FEW_LABELS:
             return list(map(level_names(labels).__getitem__, codes))
         labels = labels.gather(codes)
     if labels.dtype == pl.String and not labels.has_nulls():
         return labels.to_list()
     if zone := getattr(labels.dtype, "time_zone", None):
-        # A time is named as its own clock shows it. Only the hour that recurs in autumn needs its offset.
-        wall_clock = labels.dt.replace_time_zone(None)
-        recurs = wall_clock.dt.replace_time_zone(zone, ambiguous="null").is_null()
-        names = zip(level_names(wall_clock), labels.dt.to_string("%:z"), recurs, strict=True)
-        return [name + offset if is_twice else name for name, offset, is_twice in names]
+        return _zoned_names(labels, zone)
     if labels.dtype in (pl.Date, pl.Datetime):
         # Python's own dates end with the year 9999.
-        return labels.cast(pl.String).str.replace(r"\.0+\b", "").str.strip_suffix(" 00:00:00").to_list()
-    values = labels.to_list()
-    return [str(int(v)) if isinstance(v, float) and v.is_integer() and abs(v) < 1e16 else str(v) for v in values]
+        text = labels.cast(pl.String).str.replace(r"\.0+\b", "")
+        return text.str.strip_suffix(" 00:00:00").to_list()
+    return [
+        str(int(value) if isinstance(value, float) and value.is_integer() and abs(value) < _WRITTEN_IN_FULL else value)
+        for value in labels.to_list()
+    ]
+
+
+def _zoned_names(times: pl.Series, zone: str) -> list[str]:
+    """Return times as their own clock shows them. Only the hour that recurs in autumn needs its offset."""
+    wall_clock = times.dt.replace_time_zone(None)
+    recurs = wall_clock.dt.replace_time_zone(zone, ambiguous="null").is_null()
+    offsets = times.dt.to_string("%:z")
+    return [
+        name + offset if is_twice else name
+        for name, offset, is_twice in zip(level_names(wall_clock), offsets, recurs, strict=True)
+    ]
 
 
 def level_codes(labels: pl.Series, levels: Sequence[str]) -> list[int]:
-    """For each label its position among `levels`, or -1."""
-    position = {level: index for index, level in enumerate(levels)}
-    return [position.get(name, -1) for name in level_names(labels)]
+    """Return each label's position among `levels`, or -1."""
+    code_of = {level: code for code, level in enumerate(levels)}
+    return [code_of.get(name, -1) for name in level_names(labels)]

@@ -20,11 +20,11 @@ _ZONES = {
     "-09:30": "Pacific/Marquesas",
 }
 PERIOD = "pandas.period"  # the name of the extension type
-_PART_HOUR = re.compile(r"[+-]\d\d:?(?!00)\d\d")
+_PART_HOUR = re.compile(r"[+-]\d\d:?(?!00)\d\d")  # an offset from UTC that is not in whole hours
 
 
 def is_native(kind: Any) -> bool:
-    """Whether Polars reads an Arrow type as it is. One that it does not can fail a whole file, used or not."""
+    """Say whether Polars reads an Arrow type as it is. One that it does not can fail a whole file, used or not."""
     import pyarrow as pa
 
     if isinstance(kind, pa.BaseExtensionType):
@@ -36,22 +36,22 @@ def is_native(kind: Any) -> bool:
     if pa.types.is_timestamp(kind):
         return not _PART_HOUR.fullmatch(kind.tz or "")
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_struct(kind):
-        return all(is_native(kind.field(i).type) for i in range(kind.num_fields))
+        return all(is_native(kind.field(child).type) for child in range(kind.num_fields))
     return not (kind.num_fields or pa.types.is_interval(kind))
 
 
 def opaque(size: int) -> pl.Series:
-    """A stand-in for a column that is not numbers, text or dates, and so is refused if a model uses it."""
+    """Return a stand-in for a column that is not numbers, text or dates, and so is refused if a model uses it."""
     return pl.Series([b""]).new_from_index(0, size)
 
 
 def periods_of(counts: Any, about: str | bytes) -> pl.Series:
-    """The periods that pandas saved as these counts, with this description of their type."""
+    """Return the periods that pandas saved as these counts, with this description of their type."""
     return period_starts(pl.Series(counts), json.loads(about)["freq"])
 
 
 def to_series(array: Any) -> pl.Series:
-    """An array's values. A dictionary becomes an Enum in its order."""
+    """Return the values of an Arrow array. A dictionary becomes an Enum in its order."""
     import pyarrow as pa
     import pyarrow.compute
 
@@ -73,6 +73,8 @@ def to_series(array: Any) -> pl.Series:
         return in_zone(to_series(array.cast(pa.timestamp(kind.unit))), _ZONES[kind.tz])
     if getattr(kind, "extension_name", None) == PERIOD:
         return periods_of(array.storage, kind.__arrow_ext_serialize__())
-    if pa.types.is_decimal(kind):  # Whole ones may be identifiers, and text gives the others their nearest double.
-        return pl.Series(array.cast(pa.decimal128(38)) if kind.scale <= 0 else array.cast(pa.string()).cast("double"))
+    if pa.types.is_decimal(kind):
+        if kind.scale <= 0:  # Whole ones may be identifiers, so they keep every digit that 128 bits hold.
+            return pl.Series(array.cast(pa.decimal128(38)))
+        return pl.Series(array.cast(pa.string()).cast("double"))  # Text gives each its nearest double.
     return opaque(len(array))

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, counted, quoted
-from leastwise.sources.cells.levels import dictionary, is_declared
+from leastwise.sources.cells.levels import dictionary_encode, is_declared
 from leastwise.sources.frames.series import (
     Cells,
     from_any,
@@ -66,7 +66,7 @@ def _for_pandas(series: pl.Series) -> Any:
     """By way of NumPy, since Polars' own conversion needs pyarrow."""
     pandas, dtype = sys.modules["pandas"], series.dtype
     if is_declared(dtype):
-        codes, values = dictionary([series], len(series))
+        codes, values = dictionary_encode([series], len(series))
         return pandas.Categorical.from_codes(codes, values.cast(pl.String).to_list())
     if zone := getattr(dtype, "time_zone", None):
         return pandas.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone)
@@ -203,7 +203,7 @@ def _is_scalar(value: Any) -> bool:
     return isinstance(value, str | bytes) or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
 
 
-def in_memory(data: Any) -> Frame | None:
+def as_memory_frame(data: Any) -> Frame | None:
     """The data as a Frame, if they are of a kind that lies in memory."""
     if isinstance(data, pl.DataFrame):
         return PolarsFrame(data)

@@ -10,7 +10,7 @@ from leastwise.writing import protect, protect_unlisted
 DATA_ENDINGS = (*FAMILIES, ".txt", ".json", ".jsonl", ".ndjson")
 
 
-def protect_behind(frame: Any, files: Callable[[Any], Iterator[str | None]]) -> None:
+def protect_files_behind(frame: Any, files: Callable[[Any], Iterator[str | None]]) -> None:
     """`files` gives None for a step that may read files and does not say which."""
     try:
         found = list(files(frame))

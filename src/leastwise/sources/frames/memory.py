@@ -11,9 +11,10 @@ from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.notes import Note
 from leastwise.sources import names
-from leastwise.sources.cells.columns import Column, schema, sliced
+from leastwise.sources.cells.coding import LevelCoding
+from leastwise.sources.cells.columns import Column, build_schema, slice_reader
 from leastwise.sources.cells.decisions import Origin, decide
-from leastwise.sources.cells.levels import RUN, Levels, decoded, dictionary, is_declared
+from leastwise.sources.cells.levels import RUN, decoded, dictionary_encode, is_declared
 from leastwise.sources.cells.profile import Profile
 from leastwise.sources.forking import require_polars
 from leastwise.sources.frames.libraries import Frame
@@ -49,7 +50,7 @@ class MemoryTable(Table):
         if profiles := {n: self._profile(Profile(n, roles[n], reading)) for n in positions if n not in decided}:
             decided |= decide(profiles, Origin(self._runs, self.locate, remarks=remarks))
         self._columns = {name: decided[name] for name in positions if name in decided}
-        self.schema = schema(self._columns, [n for n in positions if "rest" in roles[n]], "the data", remarks)
+        self.schema = build_schema(self._columns, [n for n in positions if "rest" in roles[n]], "the data", remarks)
         self._partition = Partition(
             size,
             {n: _number_reader(self._cells[n], c) for n, c in self._columns.items() if c.rounding is not None},
@@ -80,9 +81,9 @@ class MemoryTable(Table):
         dtype = cells.dictionary[1].dtype if cells.dictionary else cells.take(0, 0).dtype
         if cells.dictionary is None and (dtype == pl.String or is_declared(dtype)):
             # Text is hashed once, here. From then on its rows are small integers.
-            cells = self._cells[profile.name] = Cells.coded(*dictionary(self._runs(profile.name), self._size))
+            cells = self._cells[profile.name] = Cells.coded(*dictionary_encode(self._runs(profile.name), self._size))
         if cells.dictionary is not None:
-            profile.add(cells.dictionary[1], distinct=True)
+            profile.add(cells.dictionary[1], are_distinct=True)
         elif not profile.needs_values(dtype):
             profile.add_type(dtype, self._size)
         else:
@@ -140,7 +141,7 @@ def _number_reader(cells: Cells, column: Column) -> Callable[[int, int], Floats]
     array = cells.array
     if array is not None and not column.missing:
         if array.dtype == np.float64:
-            return sliced(array)
+            return slice_reader(array)
         return lambda start, stop: array[start:stop].astype(np.float64)
     if cells.dictionary is not None:
         positions, values = cells.dictionary
@@ -149,17 +150,17 @@ def _number_reader(cells: Cells, column: Column) -> Callable[[int, int], Floats]
     return lambda start, stop: column.numbers(cells.take(start, stop))
 
 
-def _code_reader(cells: Cells, levels: Levels) -> Callable[[int, int], Integers]:
+def _code_reader(cells: Cells, levels: LevelCoding) -> Callable[[int, int], Integers]:
     if cells.dictionary is not None:
         positions, recoding = cells.dictionary[0], levels.recoding(cells.dictionary[1])
         if recoding.dtype == positions.dtype and np.array_equal(recoding[:-1], np.arange(len(recoding) - 1)):
-            return sliced(positions)
+            return slice_reader(positions)
 
     def encode(start: int, stop: int) -> Integers:
         if cells.dictionary is not None:
             return recoding.take(positions[start:stop])
         whole = cells.array is not None and cells.array.dtype.kind == "i"
-        codes = levels.encode_whole(cells.array[start:stop]) if whole else None
+        codes = levels.encode_integers(cells.array[start:stop]) if whole else None
         return levels.encode(cells.take(start, stop)) if codes is None else codes
 
     # Keeping the codes saves later passes the work, and keeps later edits out.

@@ -15,7 +15,7 @@ import polars as pl
 from leastwise.arrays import Integers
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.sources.cells.arrow_types import PERIOD, is_native, periods_of, to_series
-from leastwise.sources.cells.levels import code_type, declared, decoded, dictionary
+from leastwise.sources.cells.levels import code_type, declared, decoded, dictionary_encode
 from leastwise.sources.cells.pandas_periods import period_starts
 from leastwise.sources.cells.spellings import written
 from leastwise.sources.cells.zones import in_zone, is_known
@@ -151,7 +151,7 @@ def from_arrow(array: Any) -> Cells:
     # Each chunk may have a dictionary of its own.
     order = pl.Enum(pl.concat(run.dtype.categories for run in runs).unique(maintain_order=True))  # type: ignore[attr-defined]
     runs = [run if run.dtype == order else run.cast(pl.String).cast(order) for run in runs]
-    return Cells.coded(*dictionary(runs, len(array)), ordered=kind.ordered)
+    return Cells.coded(*dictionary_encode(runs, len(array)), ordered=kind.ordered)
 
 
 def labels_of(index: Any) -> list[Any]:
