@@ -39,31 +39,47 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from leastwise.api.comparing import compare, omitted, plot_coefficients, table
-    from leastwise.api.data import correlations, describe, descriptives, histogram, read, scatter
-    from leastwise.api.fit.fit import Fit
-    from leastwise.api.fitting import eiv, event_study, fgls, iv, load, many, ols, truncated
+    from leastwise.api import (
+        Fit,
+        compare,
+        correlations,
+        describe,
+        descriptives,
+        eiv,
+        event_study,
+        fgls,
+        histogram,
+        iv,
+        load,
+        many,
+        ols,
+        omitted,
+        plot_coefficients,
+        read,
+        scatter,
+        table,
+        truncated,
+    )
     from leastwise.output.markup import Latex
     from leastwise.output.text.codebooks import codebook
     from leastwise.simulation import simulate
     from leastwise.sources import example
 else:
+    # The module of each name that is not in leastwise.api.
     _HOMES = {
-        "api.comparing": "compare omitted plot_coefficients table",
-        "api.fitting": "Fit eiv event_study fgls iv load many ols truncated",
-        "api.data": "correlations describe descriptives histogram read scatter",
-        "output.text.codebooks": "codebook",
-        "output.markup": "Latex",
-        "simulation": "simulate",
-        "sources": "example",
+        "Latex": "output.markup",
+        "codebook": "output.text.codebooks",
+        "example": "sources",
+        "simulate": "simulation",
     }
 
     # Loading on first use lets the command prepare for a quick start before NumPy and SciPy are imported.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
-        home = next(module for module, names in _HOMES.items() if name in names.split())
-        globals()[name] = value = getattr(import_module(f"leastwise.{home}"), name)
+        home = import_module(f"leastwise.{_HOMES.get(name, 'api')}")
+        value = getattr(home, name)
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

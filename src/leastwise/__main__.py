@@ -6,16 +6,12 @@ import os
 import re
 import sys
 
-
-def _defer_numpy_extras() -> None:
-    """SciPy copies every name in NumPy, which would import a Fortran compiler driver and a test framework."""
-    import numpy
-
-    for name in {"f2py", "testing"} - vars(numpy).keys():
-        setattr(numpy, name, _Deferred(f"numpy.{name}"))
+_INTERRUPTED = 130  # the exit status that a shell gives after Ctrl-C
 
 
-class _Deferred:
+class _DeferredModule:
+    """A stand-in for a module, which imports it when one of its names is first wanted."""
+
     def __init__(self, module: str) -> None:
         self._module = module
 
@@ -23,16 +19,31 @@ class _Deferred:
         return getattr(importlib.import_module(self._module), name)
 
 
-def main() -> None:
+def _defer_numpy_extras() -> None:
+    """Keep SciPy, which copies every name in NumPy, from importing a Fortran compiler driver and a test framework."""
+    import numpy
+
+    for name in {"f2py", "testing"} - vars(numpy).keys():
+        setattr(numpy, name, _DeferredModule(f"numpy.{name}"))
+
+
+def _limit_library_threads() -> None:
+    """Set the counts of threads that OpenBLAS and Polars read once, as they are imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We run threads of our own, and its idle ones spin.
-    if limit := re.search(r"--threads[ =]([1-9][0-9]{0,2})\b", " ".join(sys.argv)):
-        os.environ["POLARS_MAX_THREADS"] = limit[1]  # Polars reads it once, as it is imported.
+    limit = re.search(r"--threads[ =]([1-9][0-9]{0,2})\b", " ".join(sys.argv))
+    if limit:
+        os.environ["POLARS_MAX_THREADS"] = limit[1]
+
+
+def main() -> None:
+    """Import the command with the garbage collector off, and run it."""
+    _limit_library_threads()
     gc.disable()
     try:
         _defer_numpy_extras()
         from leastwise.cli import run
     except KeyboardInterrupt:
-        raise SystemExit(130) from None
+        raise SystemExit(_INTERRUPTED) from None
     gc.freeze()
     gc.enable()
     try:

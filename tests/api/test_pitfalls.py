@@ -11,7 +11,8 @@ from naive import close
 from typer.testing import CliRunner
 
 import leastwise as lw
-from leastwise.cli import _as_flags, app
+from leastwise.cli import app
+from leastwise.cli.running import spell_as_flags
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseNote")
 WAGES = lw.example("cps1985")
@@ -166,7 +167,7 @@ def test_predictions_keep_their_identifiers(tmp_path):
 
 def test_the_shell_is_advised_in_flags():
     assert (
-        _as_flags("Column 'time=3' is odd. Use where= or vcov='HAC'.")
+        spell_as_flags("Column 'time=3' is odd. Use where= or vcov='HAC'.")
         == "Column 'time=3' is odd. Use --where or --vcov HAC."
     )
 

@@ -19,8 +19,8 @@ from typer.testing import CliRunner
 import leastwise as lw
 from leastwise.absorb import sorting
 from leastwise.cli import app
-from leastwise.cli.presenting import cells
 from leastwise.inference import call_text as replication
+from leastwise.options.parsing import split_cells
 from leastwise.sources import store
 
 ROOT = Path(__file__).parents[2]
@@ -89,8 +89,8 @@ def test_other_words_are_quoted_for_the_system(word, for_cmd, monkeypatch):
 
 
 def test_a_value_with_a_comma_takes_either_quotes():
-    assert cells("'Paris, TX', 'Rome'") == cells('"Paris, TX",Rome') == ["Paris, TX", "Rome"]
-    assert cells("'s-Hertogenbosch,O'Hara") == ["'s-Hertogenbosch", "O'Hara"]
+    assert split_cells("'Paris, TX', 'Rome'") == split_cells('"Paris, TX",Rome') == ["Paris, TX", "Rome"]
+    assert split_cells("'s-Hertogenbosch,O'Hara") == ["'s-Hertogenbosch", "O'Hara"]
 
 
 def test_patterns_are_not_expanded_on_the_way_in(tmp_path):

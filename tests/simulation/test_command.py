@@ -9,13 +9,13 @@ import pytest
 from typer.testing import CliRunner
 
 from leastwise import LeastwiseError
-from leastwise.cli import simulating
+from leastwise.cli import app
 from leastwise.simulation import simulate
 from leastwise.simulation.laboratory import SCENARIOS
 
 
 def run(words):
-    return CliRunner().invoke(simulating.app, ["simulate", *words.split()], catch_exceptions=False)
+    return CliRunner().invoke(app, ["simulate", *words.split()], catch_exceptions=False)
 
 
 def test_json_is_the_python_result_whatever_the_order_of_the_words():

@@ -1,1 +1,93 @@
-"""The library's verbs. Their signatures spell out every option, and a test holds them to the table of options."""
+"""The public interface: all that the command, or any other front end, may use.
+
+- `fitting`, `comparing` and `data` have the verbs, which the package itself exports too.
+- `fit` and `many_fits` are the fitted models as users hold them, and `predictions` is a prediction with its notes.
+- `inputs` says what the verbs take as data, and keeps a file open across fits.
+- `files` writes models, reports and tables of rows, and `prediction_files` writes predictions beside their data.
+- `front_end` has the rest of what a front end needs: results apart from their notes, and checks before long work.
+- `live_model` decides when a model's rows must be proved unchanged.
+
+`ESTIMATORS` maps each estimator's name to its record, which has its `purpose` and its own `options`.
+"""
+
+from leastwise.api.comparing import compare, omitted, plot_coefficients, table
+from leastwise.api.data import correlations, describe, descriptives, histogram, read, scatter
+from leastwise.api.files import save, table_ending, write_report, write_table
+from leastwise.api.fit.fit import Fit
+from leastwise.api.fitting import (
+    ESTIMATOR_OPTIONS,
+    eiv,
+    event_study,
+    fgls,
+    fit_by_formula,
+    fit_with,
+    iv,
+    load,
+    many,
+    ols,
+    truncated,
+)
+from leastwise.api.front_end import (
+    check_report_name,
+    compare_variances,
+    format_notes,
+    kernel_in_use,
+    picture_format,
+    plot_kind,
+    printout,
+    scenarios,
+)
+from leastwise.api.inputs import OpenData, open_data
+from leastwise.api.many_fits import Many
+from leastwise.api.prediction_files import write_predictions
+from leastwise.api.predictions import Predictions
+from leastwise.estimators.registry import ESTIMATORS
+from leastwise.execution.progress import reporting_progress
+from leastwise.model.results import Contrast, JointTest, Record
+
+__all__ = [
+    "ESTIMATORS",
+    "ESTIMATOR_OPTIONS",
+    "Contrast",
+    "Fit",
+    "JointTest",
+    "Many",
+    "OpenData",
+    "Predictions",
+    "Record",
+    "check_report_name",
+    "compare",
+    "compare_variances",
+    "correlations",
+    "describe",
+    "descriptives",
+    "eiv",
+    "event_study",
+    "fgls",
+    "fit_by_formula",
+    "fit_with",
+    "format_notes",
+    "histogram",
+    "iv",
+    "kernel_in_use",
+    "load",
+    "many",
+    "ols",
+    "omitted",
+    "open_data",
+    "picture_format",
+    "plot_coefficients",
+    "plot_kind",
+    "printout",
+    "read",
+    "reporting_progress",
+    "save",
+    "scatter",
+    "scenarios",
+    "table",
+    "table_ending",
+    "truncated",
+    "write_predictions",
+    "write_report",
+    "write_table",
+]

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from leastwise.api.fit.answers import Data
-from leastwise.api.fit.fit import Fit, keywords
+from leastwise.api.fit.fit import Fit
 from leastwise.api.fitting import many, ols
+from leastwise.api.inputs import Data, passed_on
 from leastwise.errors import LeastwiseError
 from leastwise.execution.threads import serial_blas
 from leastwise.model.model import Model
 from leastwise.model.results import ModelComparison
-from leastwise.options import (
-    FITTING,
-    Names,
-    checked,
-    given,
-)
+from leastwise.options import FITTING, FitOptions, Names, checked, checked_with, given
 from leastwise.writing import PathLike
 
 if TYPE_CHECKING:
@@ -33,45 +28,36 @@ Fits = Fit | Sequence[Fit] | Mapping[str, Fit]
 _NO_OPTIONS = "Options belong with two formulas and their data. Fits have theirs already."
 
 
-def _models(fits: Any, verb: str) -> list[Model] | dict[str, Model]:
-    """The models behind one fit, a list of them, or a mapping from headings to them."""
-    many = fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, list | tuple) else [fits]
-    if not many or not all(isinstance(fit, Fit) for fit in many):
+def _require_fits(candidates: Collection[object], verb: str) -> list[Fit]:
+    """Return the candidates as a list, if there are some and each is a fit."""
+    fits = [candidate for candidate in candidates if isinstance(candidate, Fit)]
+    if not fits or len(fits) < len(candidates):
         raise LeastwiseError(f"{verb} takes fitted models, such as those from ols or load.")
-    models = [fit.model for fit in many]
-    return dict(zip(fits, models, strict=True)) if isinstance(fits, Mapping) else models
+    return fits
 
 
-@checked
+def _models_of(fits: object, verb: str) -> list[Model] | dict[str, Model]:
+    """Return the models behind one fit, a list of them, or a mapping from headings to them."""
+    if isinstance(fits, Mapping):
+        _require_fits(fits.values(), verb)
+        return {heading: fit.model for heading, fit in fits.items()}
+    candidates = fits if isinstance(fits, list | tuple) else [fits]
+    return [fit.model for fit in _require_fits(candidates, verb)]
+
+
+def _fit_on_the_same_rows(formulas: Sequence[Any], data: Data, options: Mapping[str, Any]) -> list[Fit]:
+    """Return the fits of two formulas on the rows that both can use."""
+    fits = many(formulas, data, same_sample=True, **options)
+    if fits.failed:
+        raise LeastwiseError(next(iter(fits.failed.values())))
+    if len(fits) < len(formulas):
+        raise LeastwiseError("The two formulas are the same.")
+    return list(fits.values())
+
+
+@checked_with(FitOptions)
 def compare(
-    short: Fit | str,
-    long: Fit | str,
-    data: Data | None = None,
-    *,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float | None = None,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
+    short: Fit | str, long: Fit | str, data: Data | None = None, **options: Unpack[FitOptions]
 ) -> ModelComparison:
     """Set two `ols` fits side by side, with AIC and BIC, and test what the longer adds under its own variance.
 
@@ -85,57 +71,25 @@ def compare(
     Examples
     --------
     >>> import leastwise as lw
-    >>> found = lw.compare("testscr ~ str", "testscr ~ str + elpct + expnstu", lw.example("caschool"))
-    >>> found.test.df_num, found.long.aic < found.short.aic
+    >>> both = lw.compare("testscr ~ str", "testscr ~ str + elpct + expnstu", lw.example("caschool"))
+    >>> both.test.df_num, both.long.aic < both.short.aic
     (2, True)
     """
-    options = given(locals(), FITTING)
     from leastwise.inference.compare_models import compare
 
-    pair: list[Any] = [short, long]
+    fit_options = given(options, FITTING)
     if data is not None:
-        both = many(pair, data, same_sample=True, **options)
-        if both.failed or len(both) < 2:
-            raise LeastwiseError(next(iter(both.failed.values()), "The two formulas are the same."))
-        pair = list(both.values())
-    elif options:
+        short_fit, long_fit = _fit_on_the_same_rows([short, long], data, fit_options)
+    elif fit_options:
         raise LeastwiseError(_NO_OPTIONS)
-    _models(pair, "Without data, compare")
+    else:
+        short_fit, long_fit = _require_fits([short, long], "Without data, compare")
     with serial_blas():
-        return compare(*(fit.model.verified() for fit in pair))
+        return compare(short_fit.model.verified(), long_fit.model.verified())
 
 
-@checked
-def omitted(
-    short: Fit | str,
-    long: Fit | str,
-    data: Data | None = None,
-    *,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float | None = None,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
-) -> Omitted:
+@checked_with(FitOptions)
+def omitted(short: Fit | str, long: Fit | str, data: Data | None = None, **options: Unpack[FitOptions]) -> Omitted:
     """Split the change in each coefficient among the regressors that a longer model adds.
 
     Parameters
@@ -148,19 +102,21 @@ def omitted(
     Examples
     --------
     >>> import leastwise as lw
-    >>> found = lw.omitted("testscr ~ str", "testscr ~ str + elpct", lw.example("caschool"))
-    >>> round(found.terms["str"].change, 2)
+    >>> split = lw.omitted("testscr ~ str", "testscr ~ str + elpct", lw.example("caschool"))
+    >>> round(split.terms["str"].change, 2)
     -1.18
     """
-    options = given(locals(), FITTING)
     from leastwise.diagnostics.statistics.omitted import omitted
 
-    if data is None and options:
+    fit_options = given(options, FITTING)
+    if data is not None:
+        formulas: list[Any] = [short, long]
+        short_fit, long_fit = (ols(formula, data, **fit_options) for formula in formulas)
+    elif fit_options:
         raise LeastwiseError(_NO_OPTIONS)
-    pair: list[Any] = [short, long]
-    fits = pair if data is None else [ols(formula, data, **options) for formula in pair]
-    _models(fits, "Without data, omitted")
-    return omitted(*(fit.model.estimates for fit in fits))
+    else:
+        short_fit, long_fit = _require_fits([short, long], "Without data, omitted")
+    return omitted(short_fit.model.estimates, long_fit.model.estimates)
 
 
 @checked
@@ -217,10 +173,10 @@ def table(
     >>> fits = [lw.ols(formula, lw.example("caschool")) for formula in ("testscr ~ str", "testscr ~ str + elpct")]
     >>> lw.table(fits, stars=True).save("table.tex")
     """
-    options = keywords(locals(), "fits")
+    options = passed_on(locals(), "fits")
     from leastwise.output.tables.regression_table import table
 
-    return table(_models(fits, "table"), **options)
+    return table(_models_of(fits, "table"), **options)
 
 
 @checked
@@ -246,7 +202,7 @@ def plot_coefficients(
     >>> fit = lw.ols("testscr ~ str + elpct", lw.example("caschool"))
     >>> figure = lw.plot_coefficients({"robust": fit, "classical": fit.with_vcov("classical")}, path="terms.png")
     """
-    options = keywords(locals(), "fits")
+    options = passed_on(locals(), "fits")
     from leastwise.output.plots.plotting import plot_coefficients
 
-    return plot_coefficients(_models(fits, "plot_coefficients"), **options)
+    return plot_coefficients(_models_of(fits, "plot_coefficients"), **options)

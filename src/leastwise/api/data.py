@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
 from leastwise import sources
-from leastwise.api.fit.answers import Data
-from leastwise.api.fitting import settled
+from leastwise.api.fitting import fit_settings
+from leastwise.api.inputs import Data, resolve_input
 from leastwise.errors import whole_number
-from leastwise.estimators.registry import ESTIMATORS
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import serial_blas
 from leastwise.model.results import captions
 from leastwise.options import (
     READING,
+    FitOptions,
     Names,
+    ReadOptions,
     checked,
+    checked_with,
     column_name,
     column_names,
     given,
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from leastwise.output.tables.descriptive_table import DescriptiveTable
     from leastwise.output.text.correlations import Correlations
     from leastwise.output.text.data_summary import DataSummary
+
+_MOST_BINS = 1000  # more would be narrower than a pixel
 
 
 @checked
@@ -82,25 +86,12 @@ def read(
     >>> lw.read("example:anscombe").height
     11
     """
-    return sources.read(data, **given(locals(), READING))
+    source = resolve_input(data, locals())
+    return sources.read(source.data, **given(source.options, READING))
 
 
-@checked
-def describe(
-    data: Data,
-    *,
-    by: str | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
-) -> DataSummary:
+@checked_with(ReadOptions)
+def describe(data: Data, *, by: str | None = None, **options: Unpack[ReadOptions]) -> DataSummary:
     """Show how each column is read, with its missing count, mean, spread and quartiles, or levels.
 
     Parameters
@@ -114,15 +105,16 @@ def describe(
     >>> "testscr" in str(lw.describe(lw.example("caschool")))
     True
     """
-    options = given(locals(), READING)
     from leastwise.descriptive.description import describe
     from leastwise.output.text.data_summary import DataSummary
 
+    source = resolve_input(data, options)
     with progress("Reading") as report:
-        return DataSummary.of(describe(data, by=by, progress=report, **options))
+        description = describe(source.data, by=by, progress=report, **given(source.options, READING))
+        return DataSummary.of(description)
 
 
-@checked
+@checked_with(FitOptions)
 def descriptives(
     data: Data,
     columns: Names = None,
@@ -134,30 +126,7 @@ def descriptives(
     below: str = "std_error",
     title: str | None = None,
     notes: Names = None,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
+    **options: Unpack[FitOptions],
 ) -> DescriptiveTable:
     """Make a table of means and spreads, or by group a balance table, in the formats of `table`.
 
@@ -176,34 +145,23 @@ def descriptives(
     >>> import leastwise as lw
     >>> lw.descriptives(lw.example("cps1985"), ["wage", "education", "sector"], by="union").save("balance.tex")
     """
-    sampling, chosen, share, origin = settled(ESTIMATORS["ols"], data, locals())
     from leastwise.descriptive.descriptives import describe_groups
     from leastwise.output.side_by_side import texts
     from leastwise.output.tables.descriptive_table import descriptive_table
     from leastwise.output.tables.figures import Style
 
-    style, groups = Style.of(digits, stars, below), None if by is None else column_name("by", by)
+    source = resolve_input(data, options)
+    sampling, vcov, level, origin = fit_settings("ols", source)
+    style = Style.of(digits, stars, below)
+    group_column = None if by is None else column_name("by", by)
     with serial_blas():
-        found = describe_groups(data, texts("columns", columns), groups, sampling, chosen, share, origin)
-    return descriptive_table(found, style, labels, title, notes)
+        groups = describe_groups(source.data, texts("columns", columns), group_column, sampling, vcov, level, origin)
+    return descriptive_table(groups, style, labels, title, notes)
 
 
-@checked
+@checked_with(ReadOptions)
 def correlations(
-    data: Data,
-    columns: Names = None,
-    *,
-    where: str | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
+    data: Data, columns: Names = None, *, where: str | None = None, **options: Unpack[ReadOptions]
 ) -> Correlations:
     """Find the correlation of each pair of columns, from the rows that have both.
 
@@ -218,17 +176,17 @@ def correlations(
     >>> lw.correlations(lw.example("caschool"), ["testscr", "str", "elpct"]).values.shape
     (3, 3)
     """
-    reading = reading_of(locals())
     from leastwise.descriptive.exploration import correlations
     from leastwise.output.text.correlations import Correlations
 
+    source = resolve_input(data, options)
+    reading = reading_of(source.options)
+    names = () if columns is None else column_names("columns", columns)
     with serial_blas():
-        return Correlations(
-            *correlations(data, () if columns is None else column_names("columns", columns), where, reading)
-        )
+        return Correlations(*correlations(source.data, names, where, reading))
 
 
-@checked
+@checked_with(ReadOptions)
 def scatter(
     data: Data,
     x: str,
@@ -241,16 +199,7 @@ def scatter(
     ylabel: str | None = None,
     ax: Axes | None = None,
     path: PathLike | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
+    **options: Unpack[ReadOptions],
 ) -> Figure:
     """Draw one column against another, with no model. Past 5,000 rows it shows their density.
 
@@ -266,15 +215,18 @@ def scatter(
     >>> import leastwise as lw
     >>> figure = lw.scatter(lw.example("cps1985"), "education", "log(wage)", by="gender", path="wages.png")
     """
-    reading = reading_of(locals())
     from leastwise.descriptive.exploration import Look
     from leastwise.output.plots.data_plots import plot_scatter
 
-    look = Look.of(data, [column_name("x", x), column_name("y", y)], by and column_name("by", by), where, reading)
+    source = resolve_input(data, options)
+    reading = reading_of(source.options)
+    names = [column_name("x", x), column_name("y", y)]
+    group_column = column_name("by", by) if by else None
+    look = Look.of(source.data, names, group_column, where, reading)
     return plot_scatter(look, captions(title, xlabel, ylabel), ax, path)
 
 
-@checked
+@checked_with(ReadOptions)
 def histogram(
     data: Data,
     column: str,
@@ -287,16 +239,7 @@ def histogram(
     ylabel: str | None = None,
     ax: Axes | None = None,
     path: PathLike | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
+    **options: Unpack[ReadOptions],
 ) -> Figure:
     """Draw how a column's values are spread, or how many rows each of its levels has.
 
@@ -310,9 +253,13 @@ def histogram(
     >>> import leastwise as lw
     >>> figure = lw.histogram(lw.example("cps1985"), "wage", by="gender", path="wages.png")
     """
-    reading, count = reading_of(locals()), None if bins is None else whole_number("bins", bins, 1, 1000)
     from leastwise.descriptive.exploration import Look
     from leastwise.output.plots.data_plots import plot_histogram
 
-    look = Look.of(data, [column_name("column", column)], by and column_name("by", by), where, reading)
-    return plot_histogram(look, count, captions(title, xlabel, ylabel), ax, path)
+    source = resolve_input(data, options)
+    reading = reading_of(source.options)
+    bin_count = None if bins is None else whole_number("bins", bins, 1, _MOST_BINS)
+    names = [column_name("column", column)]
+    group_column = column_name("by", by) if by else None
+    look = Look.of(source.data, names, group_column, where, reading)
+    return plot_histogram(look, bin_count, captions(title, xlabel, ylabel), ax, path)

@@ -2,55 +2,120 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Unpack
 
-from leastwise.api.fit.answers import Data
 from leastwise.api.fit.fit import Fit
+from leastwise.api.inputs import Data, VerbInput, resolve_input
+from leastwise.api.many_fits import Many
 from leastwise.design.problem import Sampling, prepare, study_of
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimates import Estimator
+from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.estimators.registry import ESTIMATORS, estimate
 from leastwise.execution.threads import serial_blas
+from leastwise.formula.expansion import parse_formula
 from leastwise.inference.infer import infer
 from leastwise.model.model import Origin
 from leastwise.options import (
+    FITTING,
     LEVEL,
     READING,
     SAMPLING,
     THREADS,
     VARIANCE,
+    FitOptions,
+    FitOptionsButPanel,
     Names,
+    Option,
+    Options,
     checked,
-    column_names,
+    checked_with,
+    distinct_column_names,
     given,
     reading_of,
+    refuse_unknown,
 )
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.registry import choose
 from leastwise.writing import PathLike
 
-if TYPE_CHECKING:
-    from leastwise.api.fits import Many
+# What `fit_by_formula` takes beside the options of `ols`: an estimator's name, and the options of every estimator.
+ESTIMATOR_OPTIONS: Options = {
+    "estimator": Option(
+        str,
+        "NAME",
+        f"{listed(ESTIMATORS, last='or')}. As a rule the formula and options settle it.",
+        choices=tuple(ESTIMATORS),
+    ),
+    **{name: option for estimator in ESTIMATORS.values() for name, option in estimator.options.items()},
+}
 
 
-def settled(estimator: Estimator, data: Data, values: Mapping[str, Any]) -> tuple[Sampling, Vcov, float, Origin]:
-    sampling, level = Sampling(**given(values, SAMPLING)), given(values, LEVEL).get("level", 0.95)
-    vcov = choose(sampling, estimator.variances, **given(values, VARIANCE))
-    path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    return sampling, vcov, level, Origin(path, given(values, {**READING, **THREADS}))
+class FitSettings(NamedTuple):
+    """The options that all estimators share, checked and sorted by where they go."""
+
+    sampling: Sampling
+    vcov: Vcov
+    level: float
+    origin: Origin
 
 
-def fit_with(estimator: Estimator, formula: str, data: Data, values: Mapping[str, Any]) -> Fit:
-    """The one way from options, by name, to a fit."""
-    sampling, vcov, level, origin = settled(estimator, data, values)
-    parameters = given(values, estimator.options)
+def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
+    """Return a call's settings. The variance is the named estimator's default unless the options choose one."""
+    options = source.options
+    sampling = Sampling(**given(options, SAMPLING))
+    level = given(options, LEVEL).get("level", LEVEL["level"].default)
+    vcov = choose(sampling, ESTIMATORS[estimator].variances, **given(options, VARIANCE))
+    origin = Origin(source.path, given(options, {**READING, **THREADS}))
+    return FitSettings(sampling, vcov, level, origin)
+
+
+def fit_with(estimator: str, formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
+    """Fit with the estimator of that name in `ESTIMATORS`. Every single fit is made here.
+
+    Of `options` it takes those of `ols` and the estimator's own, and passes over any others.
+    """
+    source = resolve_input(data, options)
+    settings = fit_settings(estimator, source)
+    parameters = given(options, ESTIMATORS[estimator].options)
     with serial_blas():
-        problem = prepare(
-            formula, data, sampling, reading_of(origin.options), values.get("threads"), study_of(sampling, parameters)
+        reading = reading_of(settings.origin.options)
+        study = study_of(settings.sampling, parameters)
+        problem = prepare(formula, source.data, settings.sampling, reading, options.get("threads"), study)
+        estimation = estimate(ESTIMATORS[estimator], problem, parameters)
+        return Fit(infer(estimation, settings.vcov, settings.level, settings.origin))
+
+
+def fit_by_formula(formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
+    """Fit with the estimator that `options` name, or else with the one that the formula and the options imply.
+
+    Instruments imply `iv`, and an estimator's own option implies that estimator. With neither it is `ols`.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.fit_by_formula("testscr ~ str", "example:caschool", {"reliability": {"str": 0.8}}).summary().estimator
+    'eiv'
+    """
+    other_options = dict(options)
+    implied = _implied_estimator(formula, options)
+    named = other_options.pop("estimator", implied)
+    estimator = choice("estimator", named.replace("-", "_"), tuple(ESTIMATORS))
+    refuse_unknown(other_options, [*ESTIMATORS[estimator].options, *FITTING])
+    return fit_with(estimator, formula, data, other_options)
+
+
+def _implied_estimator(formula: str, options: Mapping[str, Any]) -> str:
+    has_instruments = parse_formula(formula).instrumented
+    implied = [
+        name
+        for name, estimator in ESTIMATORS.items()
+        if estimator.options.keys() & options or (estimator.instrumented and has_instruments)
+    ]
+    if len(implied) > 1:
+        raise LeastwiseError(
+            f"The formula and options ask for {listed(implied)}, which cannot be combined. Choose one."
         )
-        return Fit(infer(estimate(estimator, problem, parameters), vcov, level, origin))
+    return implied[0] if implied else "ols"
 
 
 @checked
@@ -129,10 +194,86 @@ def ols(
     >>> round(fit.coef["str"], 2), round(fit.se["str"], 2)
     (-2.28, 0.52)
     """
-    return fit_with(ESTIMATORS["ols"], formula, data, locals())
+    return fit_with("ols", formula, data, locals())
 
 
-@checked
+@checked_with(FitOptions)
+def fgls(formula: str, data: Data, **options: Unpack[FitOptions]) -> Fit:
+    """Fit by least squares, with weights from a model of the variance. The parameters are those of `ols`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.fgls("wage ~ education", lw.example("cps1985")).coef["education"], 2)
+    0.55
+    """
+    return fit_with("fgls", formula, data, options)
+
+
+@checked_with(FitOptions)
+def iv(formula: str, data: Data, **options: Unpack[FitOptions]) -> Fit:
+    """Fit by two-stage least squares. The other parameters are those of `ols`.
+
+    Parameters
+    ----------
+    formula
+        With the endogenous regressors and their instruments in brackets: ``"y ~ w + [x ~ z1 + z2]"``.
+    method
+        An endogenous term's interval and p-value hold under weak instruments, unless this is "wald". With
+        "hotelling", joint tests are as in `ols`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> fit = lw.iv("log(packs) ~ [log(rprice) ~ salestax]", lw.example("cigarettes"))
+    >>> round(fit.coef["log(rprice)"], 2)
+    -1.08
+    """
+    return fit_with("iv", formula, data, options)
+
+
+@checked_with(FitOptions)
+def truncated(
+    formula: str, data: Data, *, lower: float | None = None, upper: float | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit a sample that was cut on its outcome, by maximum likelihood. The other parameters are those of `ols`.
+
+    Parameters
+    ----------
+    lower, upper
+        The bounds beyond which no row could be in the sample. Give one or both.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> fit = lw.truncated("testscr ~ str", lw.example("caschool"), where="testscr < 670", upper=670)
+    >>> round(fit.coef["str"], 1)
+    -0.9
+    """
+    return fit_with("truncated", formula, data, {**options, "lower": lower, "upper": upper})
+
+
+@checked_with(FitOptions)
+def eiv(
+    formula: str, data: Data, *, reliability: Mapping[str, float] | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit with a correction for noise in the regressors. The other parameters are those of `ols`.
+
+    Parameters
+    ----------
+    reliability
+        For each noisy regressor, the share of its variance that is signal.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.eiv("testscr ~ str", lw.example("caschool"), reliability={"str": 0.8}).coef["str"], 2)
+    -2.85
+    """
+    return fit_with("eiv", formula, data, {**options, "reliability": reliability})
+
+
+@checked_with(FitOptionsButPanel)
 def event_study(
     formula: str,
     data: Data,
@@ -142,28 +283,7 @@ def event_study(
     first_treated: str,
     never: float | str | None = None,
     window: tuple[int, int] | None = None,
-    step: str | float | None = None,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
+    **options: Unpack[FitOptionsButPanel],
 ) -> Fit:
     """Compare each cohort with the untreated, before and after its treatment starts (Sun and Abraham 2021).
 
@@ -189,40 +309,18 @@ def event_study(
     >>> round(fit.average.estimate, 3)
     0.031
     """
-    return fit_with(ESTIMATORS["event_study"], formula, data, locals())
+    study = {"panel": panel, "time": time, "first_treated": first_treated, "never": never, "window": window}
+    return fit_with("event_study", formula, data, {**options, **study})
 
 
-@checked
+@checked_with(FitOptions)
 def many(
     formulas: str | Sequence[str],
     data: Data,
     *,
     by: Names = None,
     same_sample: bool = False,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
+    **options: Unpack[FitOptions],
 ) -> Many:
     """Fit several formulas, or one in each group, from one reading of the data. The options are those of `ols`.
 
@@ -241,206 +339,22 @@ def many(
     >>> list(lw.many(["wage ~ education", "log(wage) ~ education"], lw.example("cps1985"), by="gender"))
     ['(1) female', '(1) male', '(2) female', '(2) male']
     """
-    values = locals()
-    from leastwise.api.fits import Many
     from leastwise.inference.many import fit_all
 
+    texts = _distinct_formulas(formulas)
+    groups = distinct_column_names("by", by)
+    source = resolve_input(data, options)
+    sampling, vcov, level, origin = fit_settings("ols", source)
+    with serial_blas():
+        attempts, notes = fit_all(texts, source.data, groups, bool(same_sample), sampling, vcov, level, origin)
+        return Many(attempts, notes)
+
+
+def _distinct_formulas(formulas: object) -> list[str]:
     texts = [formulas] if isinstance(formulas, str) else formulas
     if not isinstance(texts, list | tuple) or not texts or not all(isinstance(text, str) for text in texts):
         raise LeastwiseError("many takes a formula or a list of formulas, and then the data.")
-    groups = () if by is None else tuple(dict.fromkeys(column_names("by", by)))
-    sampling, chosen, share, origin = settled(ESTIMATORS["ols"], data, values)
-    with serial_blas():
-        return Many(
-            *fit_all(list(dict.fromkeys(texts)), data, groups, bool(same_sample), sampling, chosen, share, origin)
-        )
-
-
-@checked
-def fgls(
-    formula: str,
-    data: Data,
-    *,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
-) -> Fit:
-    """Fit by least squares, with weights from a model of the variance. The parameters are those of `ols`.
-
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> round(lw.fgls("wage ~ education", lw.example("cps1985")).coef["education"], 2)
-    0.55
-    """
-    return fit_with(ESTIMATORS["fgls"], formula, data, locals())
-
-
-@checked
-def iv(
-    formula: str,
-    data: Data,
-    *,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
-) -> Fit:
-    """Fit by two-stage least squares. The other parameters are those of `ols`.
-
-    Parameters
-    ----------
-    formula
-        With the endogenous regressors and their instruments in brackets: ``"y ~ w + [x ~ z1 + z2]"``.
-    method
-        An endogenous term's interval and p-value hold under weak instruments, unless this is "wald". With
-        "hotelling", joint tests are as in `ols`.
-
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> fit = lw.iv("log(packs) ~ [log(rprice) ~ salestax]", lw.example("cigarettes"))
-    >>> round(fit.coef["log(rprice)"], 2)
-    -1.08
-    """
-    return fit_with(ESTIMATORS["iv"], formula, data, locals())
-
-
-@checked
-def truncated(
-    formula: str,
-    data: Data,
-    *,
-    lower: float | None = None,
-    upper: float | None = None,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
-) -> Fit:
-    """Fit a sample that was cut on its outcome, by maximum likelihood. The other parameters are those of `ols`.
-
-    Parameters
-    ----------
-    lower, upper
-        The bounds beyond which no row could be in the sample. Give one or both.
-
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> fit = lw.truncated("testscr ~ str", lw.example("caschool"), where="testscr < 670", upper=670)
-    >>> round(fit.coef["str"], 1)
-    -0.9
-    """
-    return fit_with(ESTIMATORS["truncated"], formula, data, locals())
-
-
-@checked
-def eiv(
-    formula: str,
-    data: Data,
-    *,
-    reliability: Mapping[str, float] | None = None,
-    vcov: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    panel: str | None = None,
-    time: str | None = None,
-    step: str | float | None = None,
-    lags: int | None = None,
-    df: str | None = None,
-    method: str | None = None,
-    weights: str | None = None,
-    sampling_weights: str | None = None,
-    freq_weights: str | None = None,
-    where: str | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    skip: int | None = None,
-    na: str | float | Sequence[str | float] | None = None,
-    date_format: str | None = None,
-    level_case: str | None = None,
-    totals: str | None = None,
-    scheduler: object = None,
-) -> Fit:
-    """Fit with a correction for noise in the regressors. The other parameters are those of `ols`.
-
-    Parameters
-    ----------
-    reliability
-        For each noisy regressor, the share of its variance that is signal.
-
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> round(lw.eiv("testscr ~ str", lw.example("caschool"), reliability={"str": 0.8}).coef["str"], 2)
-    -2.85
-    """
-    return fit_with(ESTIMATORS["eiv"], formula, data, locals())
+    return list(dict.fromkeys(texts))
 
 
 @checked

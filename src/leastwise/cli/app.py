@@ -1,136 +1,124 @@
-"""What the commands share: the application, their common options, and how a result is printed."""
+"""The Typer application, with a command for each line of the table of verbs."""
 
-import inspect
-import json
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
+from inspect import Parameter, Signature
 from typing import Annotated, Any
 
-import polars as pl
 import typer
 from typer.core import TyperCommand
 
-from leastwise import __version__, kernels
-from leastwise.errors import choice
-from leastwise.model.results import Record
+from leastwise import __version__, api
+from leastwise.cli.verbs import VERBS, Verb, VerbArgument
 from leastwise.options import LEVEL, READING, SAMPLING, THREADS, VARIANCE, Option, Options, flag
-from leastwise.output.page import note_lines
-from leastwise.output.spreadsheet import inert_frame
-from leastwise.output.text.pages import page_of
-from leastwise.writing import replacing
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ x + log(z) + C(g)".')]
-Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A file, glob or folder, example:NAME, or - for standard input.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-
-
-_SECTIONS = {
+# The flags that are not just their option's name.
+_SPELLINGS = {
+    "output": ("--output", "-o"),
+    "n": ("--n", "-n"),
+    "as_json": ("--json",),
+    "wants_help": ("--help",),
+}
+_HELP_SECTIONS = {
     "Rows and weights": SAMPLING,
     "Variance": {**VARIANCE, **LEVEL},
     "Reading and running": {**READING, **THREADS},
 }
 
 
-class _Sectioned(TyperCommand):
-    """Its help has its own options first, and then those that it shares, under headings."""
+class _SectionedCommand(TyperCommand):
+    """A command whose help has its own options first, and then those that it shares, under headings."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[Any]] = {heading: [] for heading in ("Arguments", "Options", *_SECTIONS)}
+        """Write the arguments and the options, each in its section."""
+        sections: dict[str, list[Any]] = {heading: [] for heading in ("Arguments", "Options", *_HELP_SECTIONS)}
         for parameter in self.get_params(ctx):
-            own = "Arguments" if parameter.param_type_name == "argument" else "Options"
-            heading = next((heading for heading, group in _SECTIONS.items() if parameter.name in group), own)
-            sections[heading] += filter(None, [parameter.get_help_record(ctx)])
+            record = parameter.get_help_record(ctx)
+            if record:
+                sections[_section_of(parameter)].append(record)
         for heading, records in sections.items():
             if records:
                 with formatter.section(heading):
                     formatter.write_dl(records)
 
 
+def _section_of(parameter: Any) -> str:
+    for heading, group in _HELP_SECTIONS.items():
+        if parameter.name in group:
+            return heading
+    return "Arguments" if parameter.param_type_name == "argument" else "Options"
+
+
+def _argument_parameter(argument: VerbArgument) -> Parameter:
+    """Return the parameter from which Typer makes a positional argument."""
+    declaration = typer.Argument(metavar=argument.placeholder, help=argument.help)
+    if argument.is_required:
+        return _parameter(argument.name, argument.kind, declaration, Parameter.empty)
+    return _parameter(argument.name, argument.kind | None, declaration, None)
+
+
 @cache
-def _keyword(key: str, option: Option) -> inspect.Parameter:
-    parts: Any = option.kind | None, typer.Option(flag(key), metavar=option.placeholder, help=option.help)
-    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[parts])
+def _option_parameter(name: str, option: Option) -> Parameter:
+    """Return the parameter from which Typer makes a flag."""
+    spellings = _SPELLINGS.get(name, (flag(name),))
+    declaration = typer.Option(*spellings, metavar=option.placeholder or None, help=option.help)
+    if option.kind is bool:
+        return _parameter(name, bool, declaration, False)
+    # The library applies its own defaults. Only the name of a file to write is the command's to supply.
+    default = option.default if name == "output" else None
+    return _parameter(name, option.kind | None, declaration, default)
 
 
-def command(name: str, *groups: Options) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Register a command. Those of the groups' options that the user gives reach its ** parameter."""
-    shared = {key: option for group in groups for key, option in group.items()}
-
-    def register(function: Callable[..., None]) -> Callable[..., None]:
-        own = [p for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
-        added = [_keyword(key, option) for key, option in shared.items()]
-
-        def run(**given: Any) -> None:
-            for key, option in shared.items():
-                if given[key] in (None, []):
-                    del given[key]
-                elif option.parse:
-                    given[key] = option.parse(given[key])
-            function(**given)
-
-        run.__doc__ = function.__doc__
-        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-        app.command(name, cls=_Sectioned, short_help=(run.__doc__ or "").partition("\n")[0])(run)
-        return function
-
-    return register
+def _parameter(name: str, kind: Any, declaration: Any, default: Any) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, declaration])
 
 
-def tell(notes: Sequence[str]) -> None:
-    if notes:
-        sys.stdout.flush()
-        print("\n".join(note_lines(notes).lines()), file=sys.stderr)
+def _as_keywords(values: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """Return the arguments, and those options that the user gave, each as Python has it."""
+    keywords = {}
+    for name, value in values.items():
+        option = options.get(name)
+        if option is None:
+            keywords[name] = value
+        elif value is not None and value is not False and value != []:
+            keywords[name] = option.parse(value) if option.parse else value
+    return keywords
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+def _register(verb: Verb) -> None:
+    """Add a verb to the application. Typer reads a function's signature, so one is made from the table."""
+    options = {name: option for group in verb.groups for name, option in group.items()}
+    parameters = [_argument_parameter(argument) for argument in verb.arguments]
+    parameters += [_option_parameter(name, option) for name, option in options.items()]
+    purpose = verb.purpose or verb.function.__doc__ or ""
 
-
-def show(record: Record, as_json: bool) -> None:
-    """The result on standard output, and its notes on standard error."""
-    page = page_of(record)
-    if as_json:
-        print_json(record.to_dict())
+    if verb.takes_other_flags:
+        parameters.append(Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context))
+        add = app.command(verb.name, context_settings={"ignore_unknown_options": True}, add_help_option=False)
     else:
-        print(page.text(notes=False))
-    tell(page.notes)
+        add = app.command(verb.name, cls=_SectionedCommand, short_help=purpose.partition("\n")[0])
+
+    def command(**values: Any) -> None:
+        verb.function(**_as_keywords(values, options))
+
+    command.__doc__ = purpose
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    add(command)
 
 
-def is_formula(text: str) -> bool:
-    """And so no saved model, whose path may begin with a tilde too."""
-    return "~" in text.lstrip("~")
-
-
-def table_ending(path: str) -> str:
-    return choice("The table's ending", Path(path).suffix, (".csv", ".tsv", ".parquet"))
-
-
-def write_table(frame: pl.DataFrame, path: str) -> None:
-    ending, frame = table_ending(path), frame.fill_nan(None)
-    with replacing(path) as scratch:
-        if ending == ".parquet":
-            frame.write_parquet(scratch)
-        else:
-            inert_frame(frame).write_csv(scratch, separator="\t" if ending == ".tsv" else ",")
-
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        print(f"leastwise {__version__}, {kernels.in_use()}")
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"leastwise {__version__}, {api.kernel_in_use()}")
         raise typer.Exit
 
 
 @app.callback()
 def _leastwise(
     version: Annotated[
-        bool, typer.Option("--version", callback=_version, help="Show the version and the kernel.")
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and the kernel.")
     ] = False,
 ) -> None:
     """Least-squares regression with honest inference. Try:
@@ -138,3 +126,7 @@ def _leastwise(
     \b
       leastwise ols "testscr ~ str" example:caschool
     """
+
+
+for _verb in VERBS:
+    _register(_verb)

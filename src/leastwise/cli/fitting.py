@@ -1,111 +1,116 @@
-"""The commands that fit a model."""
+"""The commands that fit models or predict from a saved one, and the "formula or saved model" that others take."""
 
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import IO, Any
 
 import polars as pl
-import typer
 
-from leastwise.api import fitting
-from leastwise.api.fit.fit import Fit
-from leastwise.cli.app import Data, Formula, Json, command, print_json, show, tell, write_table
-from leastwise.errors import LeastwiseError, choice, listed
-from leastwise.estimators.estimates import Estimator
-from leastwise.estimators.registry import ESTIMATORS
-from leastwise.formula.expansion import parse_formula
-from leastwise.inference.change_variance import compare
-from leastwise.model.results import plain
-from leastwise.options import FITTING, Option, Options, flag, refuse_unknown
-from leastwise.output.text.summary import comparison_page
+from leastwise import api
+from leastwise.cli.printing import print_json, print_notes, print_result, print_written
+from leastwise.errors import LeastwiseError
+from leastwise.options import flag
 
-ASKING: Options = {
-    "test": Option(list[str], "HYPOTHESIS", 'Such as "x = 1" or "a = 0, b = 0". May be repeated.'),
-    "alternative": Option(str, "SIDE", "For --test: two-sided, less or greater."),
-    "reps": Option(int, "N", "Draws of the wild bootstrap: 9999 unless given."),
-    "seed": Option(int, "N", "Of the wild bootstrap."),
-    "wild_weights": Option(str, "rademacher|webb", "Of the wild bootstrap."),
-    "estimate": Option(
-        list[str], "EXPRESSION", "A function of the coefficients, by the delta method. May be repeated."
-    ),
-    "plot_test": Option(str, "FILE", "Draw the first --test in a .png, .svg or .pdf file."),
-    "residuals": Option(
-        str, "FILE", "Write each row's fitted value, residual and influence to a .csv or .parquet file."
-    ),
-    "save": Option(str, "FILE", "Save the model as JSON."),
-}
-ESTIMATOR: Options = {
-    "estimator": Option(str, "NAME", f"{listed(ESTIMATORS, last='or')}. As a rule the formula and options settle it."),
-    **{name: option for estimator in ESTIMATORS.values() for name, option in estimator.options.items()},
-}
-_Compare = Annotated[
-    bool, typer.Option("--compare-vcov", help="Also show each term under every variance that applies.")
-]
+_MOST_NOTES = 50  # of many fits, each of which may have its own
 
 
-def fit_by_formula(formula: str, data: str, options: dict[str, Any]) -> Fit:
-    """Fit with the estimator that is named, or else with the one that the formula and the options imply."""
-    options, instrumented = dict(options), parse_formula(formula).instrumented
-    implied = [
-        name for name, e in ESTIMATORS.items() if e.options.keys() & options or (e.instrumented and instrumented)
-    ]
-    if len(implied) > 1:
-        raise LeastwiseError(
-            f"The formula and options ask for {listed(implied)}, which cannot be combined. Choose one."
-        )
-    estimator = ESTIMATORS[
-        choice("estimator", options.pop("estimator", (*implied, "ols")[0]).replace("-", "_"), tuple(ESTIMATORS))
-    ]
-    refuse_unknown(options, [*estimator.options, *FITTING])
-    return fitting.fit_with(estimator, formula, data, options)
+def is_formula(text: str) -> bool:
+    """Return whether the text is a formula, and not the path of a saved model, which may begin with a tilde."""
+    return "~" in text.lstrip("~")
 
 
-_SaveEffects = Annotated[
-    bool, typer.Option("--save-effects", help="With --save: also the absorbed effects' levels and values.")
-]
+def fit_or_load(formula_or_path: str, data: str | None, options: dict[str, Any], refusal: str) -> api.Fit:
+    """Return the fit of a formula, or with no data a saved model. Refuse a saved model that comes with options."""
+    if data is not None:
+        return api.fit_by_formula(formula_or_path, data, options)
+    if options or is_formula(formula_or_path):
+        raise LeastwiseError(refusal)
+    return api.load(formula_or_path)
 
 
-def _register(estimator: Estimator) -> None:
-    def run(
-        formula: Formula,
-        data: Data,
-        as_json: Json = False,
-        compare_vcov: _Compare = False,
-        save_effects: _SaveEffects = False,
-        **options: Any,
-    ) -> None:
-        asked = {key: options.pop(key) for key in ASKING if key in options}
-        if options.get("method", "").casefold() == "wild":
-            asked["method"] = options.pop("method")
-        hypotheses, functions, path = asked.pop("test", []), asked.pop("estimate", []), asked.pop("save", None)
-        rows_path = asked.pop("residuals", None)
-        if asked and not hypotheses:
-            raise LeastwiseError(f"{flag(next(iter(asked)))} applies to a hypothesis. Give one with --test.")
-        if save_effects and path is None:
-            raise LeastwiseError("--save-effects applies to a saved model. Name its file with --save.")
-        fit = fitting.fit_with(estimator, formula, data, options)
-        picture = asked.pop("plot_test", None)
-        how = {key.removeprefix("wild_"): value for key, value in asked.items()}
-        tests = (*(fit.test(text, **how) for text in hypotheses), *map(fit.estimate, functions))
-        result, comparison = replace(fit.summary(), tests=tests), compare(fit.model) if compare_vcov else None
-        if picture is not None:
-            tests[0].plot(path=picture)
-        if rows_path is not None:
-            write_table(pl.DataFrame(fit.augment(dropped=True)), rows_path)
-        if path is not None:
-            from leastwise.model.saved.storage import save
-
-            result = replace(result, notes=(*result.notes, *save(fit.model, path, save_effects)))
-        if comparison and as_json:
-            print_json(result.to_dict() | {"compare_vcov": plain(comparison.rows)})
-            tell(result.notes)
-        else:
-            show(result, as_json)
-            if comparison:
-                print("\n" + comparison_page(comparison).text())
-
-    run.__doc__ = estimator.purpose
-    command(estimator.name.replace("_", "-"), ASKING, estimator.options, FITTING)(run)
+def take_options(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Remove those of the named options that were given from `options`, and return them."""
+    return {name: options.pop(name) for name in names if name in options}
 
 
-for _estimator in ESTIMATORS.values():
-    _register(_estimator)
+def fit(
+    estimator_name: str,
+    formula: str,
+    data: str,
+    as_json: bool = False,
+    compare_vcov: bool = False,
+    save_effects: bool = False,
+    test: Sequence[str] = (),
+    estimate: Sequence[str] = (),
+    residuals: str | None = None,
+    save: str | None = None,
+    **options: Any,
+) -> None:
+    """Fit with one estimator, print the summary with any tests, and write the files that are asked for."""
+    test_options = take_options(options, ("alternative", "reps", "seed", "wild_weights", "plot_test"))
+    if options.get("method", "").casefold() == "wild":  # Any other method is the fit's.
+        test_options["method"] = options.pop("method")
+    if test_options and not test:
+        misplaced = next(iter(test_options))
+        raise LeastwiseError(f"{flag(misplaced)} applies to a hypothesis. Give one with --test.", option=misplaced)
+    if save_effects and save is None:
+        message = "--save-effects applies to a saved model. Name its file with --save."
+        raise LeastwiseError(message, option="save_effects")
+    test_picture = test_options.pop("plot_test", None)
+    bootstrap_weights = test_options.pop("wild_weights", None)
+
+    fitted = api.fit_with(estimator_name, formula, data, options)
+    tests = [fitted.test(hypothesis, weights=bootstrap_weights, **test_options) for hypothesis in test]
+    tests += [fitted.estimate(expression) for expression in estimate]
+    summary = replace(fitted.summary(), tests=tuple(tests))
+    comparison = api.compare_variances(fitted) if compare_vcov else None
+
+    if test_picture is not None:
+        tests[0].plot(path=test_picture)
+    if residuals is not None:
+        api.write_table(pl.DataFrame(fitted.augment(dropped=True)), residuals)
+    if save is not None:
+        file_notes = api.save(fitted, save, effects=save_effects)
+        summary = replace(summary, notes=(*summary.notes, *file_notes))
+
+    if comparison is None:
+        print_result(summary, as_json)
+    elif as_json:
+        print_json(summary.to_dict() | {"compare_vcov": comparison.to_dict()["rows"]})
+        print_notes(summary.notes)
+    else:
+        print_result(summary, as_json=False)
+        print("\n" + comparison.text())
+
+
+def many(data: str, formulas: list[str], output: str | None = None, as_json: bool = False, **options: Any) -> None:
+    """Fit several formulas, or one in each group."""
+    if is_formula(data) and not is_formula(formulas[-1]):
+        raise LeastwiseError("many takes the data first, and then the formulas.")
+    fits = api.many(formulas, data, **options)
+    if output is not None:
+        api.table(fits).save(output)
+
+    if as_json:
+        print_json(fits.to_dict())
+    elif output is not None:
+        print_written(output)
+    else:
+        print(fits.text(notes=False))
+    notes_on_each = [f"{heading}: {note}" for heading, fitted in fits.items() for note in fitted.notes]
+    print_notes([*fits.notes, *notes_on_each][:_MOST_NOTES])
+
+
+def predict(model: str, data: str, output: str | None = None, as_json: bool = False, **options: Any) -> None:
+    """Predict new rows from a saved model."""
+    destination: str | IO[bytes] | None
+    if output:
+        api.table_ending(output)  # A slip in it is refused before anything is read.
+        destination = output
+    else:
+        destination = None if as_json else sys.stdout.buffer
+    written = api.write_predictions(api.load(model), data, destination, with_json=as_json, **options)
+    if as_json:
+        print(written.json)
+    print_notes(written.notes)

@@ -15,21 +15,29 @@ from leastwise.model.results import Contrast, Instruments, JointTest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Attributes:
+class FitAttributes:
+    """The part of `Fit` that is read, and not called."""
+
     model: Model
 
-    def _by_term(self, key: str) -> Mapping[str, float]:
-        return {term: getattr(row, key) for term, row in self.model.table.items()}
+    def _by_term(self, column: str) -> Mapping[str, float]:
+        """Return one column of the table of coefficients."""
+        return {term: getattr(row, column) for term, row in self.model.table.items()}
 
     def _named(self, values: Floats) -> Mapping[str, float]:
+        """Return an array with a value for each term as a mapping by term."""
         return dict(zip(self.model.estimates.terms, values.tolist(), strict=True))
 
-    def _observed(self, key: str) -> Floats:
-        fitted, estimator = self.model.verified().rows(key), self.model.estimates.estimator
-        if key == "leverage" and not estimator.least_squares:
+    def _by_row(self, column: str) -> Floats:
+        """Return the n values of "fitted", "residual" or "leverage", from a pass over the rows."""
+        estimation = self.model.verified().rows(column)
+        estimator = self.model.estimates.estimator
+        wants_leverage = column == "leverage"
+        if wants_leverage and not estimator.least_squares:
             raise LeastwiseError(f"Leverage belongs to least squares, and {estimator.name} has none.")
-        observe = Observer.of(fitted, key == "leverage")
-        return np.concatenate(list(fitted.sample.each(lambda block: observe(block, influence=False)[key])))
+        observe = Observer.of(estimation, wants_leverage)
+        pieces = estimation.sample.each(lambda block: observe(block, influence=False)[column])
+        return np.concatenate(list(pieces))
 
     @property
     def coef(self) -> Mapping[str, float]:
@@ -41,7 +49,8 @@ class Attributes:
         -2.28
         """
         coefficients = self.model.estimates.coefficients
-        return self._named(coefficients.determined(coefficients.each()[0]))
+        estimates, _ = coefficients.each()
+        return self._named(coefficients.determined(estimates))
 
     @property
     def se(self) -> Mapping[str, float]:
@@ -232,8 +241,9 @@ class Attributes:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, as R has it: σ counts as a parameter. NaN but for `ols` and `truncated`, and
-        under sampling weights.
+        """Akaike's criterion, as R has it: σ counts as a parameter.
+
+        Only `ols` and `truncated` have one, and not under sampling weights. Otherwise it is NaN.
 
         Examples
         --------
@@ -244,7 +254,7 @@ class Attributes:
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, likewise.
+        """Schwarz's criterion, which is counted as `aic` is, and is NaN where that is.
 
         Examples
         --------
@@ -255,7 +265,9 @@ class Attributes:
 
     @property
     def durbin_watson(self) -> float:
-        """Of the residuals in the order of `time`, or else of the rows: about 2 if neighbours are unrelated.
+        """The Durbin–Watson statistic, which is about 2 if neighbouring residuals are unrelated.
+
+        The residuals are taken in the order of `time`, or else of the rows.
 
         Examples
         --------
@@ -363,7 +375,7 @@ class Attributes:
         >>> fit.fitted.shape
         (420,)
         """
-        return self._observed("fitted")
+        return self._by_row("fitted")
 
     @property
     def residuals(self) -> Floats:
@@ -374,7 +386,7 @@ class Attributes:
         >>> fit.residuals[:2].round(1).tolist()
         [32.7, 11.3]
         """
-        return self._observed("residual")
+        return self._by_row("residual")
 
     @property
     def leverage(self) -> Floats:
@@ -385,4 +397,4 @@ class Attributes:
         >>> round(float(fit.leverage.sum()), 6)
         2.0
         """
-        return self._observed("leverage")
+        return self._by_row("leverage")

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.api.fit.answers import Answers, Data, Frame, warn
+from leastwise.api.fit.answers import FitAnswers, warn_of
+from leastwise.api.inputs import Data, passed_on, without_open_file
+from leastwise.api.live_model import Frame, verified_for_prediction, verified_for_saving
 from leastwise.execution.threads import serial_blas
 from leastwise.inference.change_variance import compare, with_variance
+from leastwise.model.display import Printable, Result
 from leastwise.options import FITTING, Names, checked, given
 from leastwise.output.text.summary import summary_page
 from leastwise.writing import PathLike
@@ -27,19 +30,15 @@ if TYPE_CHECKING:
     from leastwise.simulation import DesignSimulation
 
 
-def keywords(values: Mapping[str, Any], *others: str) -> dict[str, Any]:
-    """A public function's `locals()`, less those that it does not pass on."""
-    return {name: value for name, value in values.items() if name not in ("self", *others)}
-
-
 def _received(plain: Any) -> Fit:
+    """Return the fit that was pickled in its saved form. Pickles hold this function's name."""
     from leastwise.model.saved.storage import from_plain
 
     return Fit(from_plain(plain))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Answers):
+class Fit(FitAnswers, Result):
     """A fitted regression. Print it for the summary.
 
     What cannot be estimated is NaN, and `notes` says why.
@@ -53,22 +52,30 @@ class Fit(Answers):
     >>> fit = lw.ols("testscr ~ str", schools)
     """
 
-    def __repr__(self) -> str:
-        return summary_page(self.model.summary).text()
+    def _page(self) -> Printable:
+        return summary_page(self.model.summary)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Between processes a fit travels in its saved form, with no rows."""
+        """Return the saved form, which has no rows, for a fit to travel between processes in."""
         from leastwise.model.saved.storage import to_plain
 
-        return _received, (to_plain(self._saving()),)
+        return _received, (to_plain(verified_for_saving(self.model)),)
 
     def __deepcopy__(self, memo: object = None) -> Fit:
+        """Return the fit itself, since it is frozen."""
         return self
 
     __copy__ = __deepcopy__
 
-    def _repr_html_(self) -> str:
-        return summary_page(self.model.summary).html()
+    def to_dict(self) -> dict[str, Any]:
+        """Return the summary as the command prints it under --json.
+
+        Examples
+        --------
+        >>> fit.to_dict()["n"]
+        420
+        """
+        return self.model.summary.to_dict()
 
     @checked
     def with_vcov(
@@ -81,7 +88,7 @@ class Fit(Answers):
         df: str | None = None,
         data: Data | None = None,
     ) -> Fit:
-        """The same estimates on the same rows, under another variance. The options are those of `leastwise.ols`.
+        """Return the same estimates and rows under another variance. The options are those of `leastwise.ols`.
 
         Parameters
         ----------
@@ -98,24 +105,23 @@ class Fit(Answers):
         """
         options = given(locals(), FITTING)
         with serial_blas():
-            return Fit(with_variance(self.model.verified(), options, data))
+            return Fit(with_variance(self.model.verified(), options, without_open_file(data)))
 
     @checked
     def compare_vcov(self) -> Frame:
-        """A table of each term's standard error, degrees of freedom and p-value under each variance that applies.
+        """Return a table of each term's error, degrees of freedom and p-value under each variance that applies.
 
         Examples
         --------
         >>> fit.compare_vcov()["vcov"][:3].to_list()
         ['classical', 'HC0', 'HC1']
         """
-        rows, keys = compare(self.model.verified()).rows, ("vcov", "estimate", "std_error", "df", "p_value")
-        numbers = {key: [getattr(row, key) for row in rows] for key in keys}
-        return self._export({"term": [row.name for row in rows], **numbers})
+        comparison = compare(self.model.verified())
+        return self._table_of_terms(comparison.rows, ("vcov", "estimate", "std_error", "df", "p_value"))
 
     @checked
     def check(self, *, shell: bool = False) -> Checks:
-        """Each assumption's evidence, verdict and next step. `shell` writes the next steps as commands.
+        """Return each assumption's evidence, verdict and next step. `shell` writes the next steps as commands.
 
         Examples
         --------
@@ -132,7 +138,7 @@ class Fit(Answers):
     def sensitivity(
         self, term: str | None = None, *, benchmark: Names = None, times: float | Sequence[float] = (1, 2, 3)
     ) -> Sensitivity:
-        """How strong an omitted variable would have to be to undo a coefficient.
+        """Return how strong an omitted variable would have to be to undo a coefficient.
 
         Parameters
         ----------
@@ -210,7 +216,7 @@ class Fit(Answers):
         --------
         >>> figure = fit.plot("residuals", path="residuals.png")
         """
-        options = keywords(locals())
+        options = passed_on(locals())
         from leastwise.output.plots.plotting import plot
 
         return plot(self.model.verified(), **options)
@@ -238,7 +244,7 @@ class Fit(Answers):
 
     @checked
     def explain(self) -> Explanation:
-        """What the estimates mean, in words.
+        """Return what the estimates mean, in words.
 
         Examples
         --------
@@ -247,11 +253,11 @@ class Fit(Answers):
         """
         from leastwise.output.words.explanation import explain
 
-        return explain(self._predicting(with_df=True))
+        return explain(verified_for_prediction(self.model, with_df=True))
 
     @checked
     def equation(self, *, digits: int | None = None, labels: LabelOption = None, format: str = "text") -> Equation:
-        """The fitted line as a textbook writes it, as "text" or "latex", with standard errors beneath.
+        """Return the fitted line as a textbook writes it, as "text" or "latex", with standard errors beneath.
 
         Examples
         --------
@@ -296,7 +302,7 @@ class Fit(Answers):
         >>> fit.simulate(reps=200, seed=1).reps
         200
         """
-        options = keywords(locals())
+        options = passed_on(locals())
         from leastwise.simulation import simulate_design
 
         return simulate_design(self.model.verified(), **options)
@@ -304,6 +310,8 @@ class Fit(Answers):
     @checked
     def save(self, path: PathLike, *, effects: bool = False) -> None:
         """Write the model as JSON that holds no rows, for `leastwise.load`. It replaces only an earlier saved model.
+
+        Any note on what the file reveals is a `LeastwiseNote` warning. `leastwise.api.save` gives it as data.
 
         Parameters
         ----------
@@ -316,4 +324,4 @@ class Fit(Answers):
         """
         from leastwise.model.saved.storage import save
 
-        warn(save(self._saving(), path, effects))
+        warn_of(save(verified_for_saving(self.model), path, effects))

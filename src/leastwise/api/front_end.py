@@ -1,0 +1,94 @@
+"""What a front end needs beside the verbs: results apart from their notes, and checks to make before long work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from leastwise import kernels
+from leastwise.api.fit.fit import Fit
+from leastwise.inference.change_variance import compare
+from leastwise.model.results import Record
+from leastwise.output.page import note_lines
+from leastwise.output.text.pages import page_of
+from leastwise.writing import PathLike
+
+if TYPE_CHECKING:
+    from leastwise.simulation import Catalogue
+
+
+class Printout(NamedTuple):
+    """A result as it prints, in the two parts that the command sends to different streams."""
+
+    text: str
+    notes: Sequence[str]  # those of the result and of its parts, such as a summary's tests
+
+
+def printout(record: Record) -> Printout:
+    """Return a result's text without its notes, and all the notes that would follow it.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.printout(fit.test("str = -1")).text.splitlines()[0]
+    'Test of str = -1 (HC2)'
+    """
+    page = page_of(record)
+    return Printout(page.text(notes=False), page.notes)
+
+
+def format_notes(notes: Sequence[str]) -> str:
+    """Return the notes as they print: each once, after "Note:", and wrapped."""
+    return "\n".join(note_lines(notes).lines())
+
+
+def compare_variances(fit: Fit) -> Record:
+    """Return `Fit.compare_vcov` as a result that prints. Its "rows" have every field of a coefficient.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.compare_variances(fit).to_dict()["rows"][0]["vcov"]
+    'classical'
+    """
+    return compare(fit.model.verified())
+
+
+def scenarios(*names: str) -> Catalogue:
+    """Return the named scenarios of `leastwise.simulate` with their parameters, or all of them.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> list(api.scenarios("truncation").scenarios)
+    ['truncation']
+    """
+    from leastwise.simulation import catalogue
+
+    return catalogue(*names)
+
+
+def plot_kind(kind: str | None, options: Iterable[str]) -> str:
+    """Return the usual spelling of a kind of plot. Refuse any of these options that belongs only to other kinds."""
+    from leastwise.output.plots.plotting import kind_of
+
+    return kind_of(kind, options)
+
+
+def picture_format(path: PathLike) -> str:
+    """Return "png", "svg" or "pdf", and refuse a path with any other ending."""
+    from leastwise.output.plots.style import format_of
+
+    return format_of(path)
+
+
+def check_report_name(path: PathLike) -> None:
+    """Refuse a path that a report cannot have."""
+    from leastwise.output.report.document import refuse_bad_name
+
+    refuse_bad_name(path)
+
+
+def kernel_in_use() -> str:
+    """Return a few words on which kernel does the inner loops, as `leastwise --version` prints them."""
+    return kernels.in_use()

@@ -1,0 +1,98 @@
+"""What the verbs take as data, and a file that is read once for many fits."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, Unpack
+
+import polars as pl
+
+from leastwise import sources
+from leastwise.errors import LeastwiseError
+from leastwise.options import READING, ReadOptions, checked_with, given, reading_of
+from leastwise.writing import PathLike
+
+Data: TypeAlias = object  # a table of any library, a dict of columns, a path, glob or folder, or an `OpenData`
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OpenData:
+    """A file that has been read once. It can stand for the data in any verb.
+
+    Attributes
+    ----------
+    path, options
+        The file and the options that it was read with. The call that reproduces a fit names both.
+    table
+        Every row and column, as `leastwise.read` gives them.
+    notes
+        What the reader skipped or assumed. Fits on the table do not repeat these.
+    is_read_again
+        Whether each verb goes back to the file. It does where a table cannot hold all that the file declares:
+        labels of variables or of values, and Stata's periods.
+    """
+
+    path: str
+    options: Mapping[str, Any]
+    table: pl.DataFrame
+    notes: tuple[str, ...]
+    is_read_again: bool
+
+    def __repr__(self) -> str:
+        return f"<OpenData {self.path!r}: {self.table.height:,} × {self.table.width:,}>"
+
+
+@checked_with(ReadOptions)
+def open_data(path: PathLike, **options: Unpack[ReadOptions]) -> OpenData:
+    """Read a file into memory, so that many fits need not parse it again. The options are those of `leastwise.read`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> from leastwise import api
+    >>> schools = api.open_data("example:caschool")
+    >>> [lw.ols(formula, schools).n for formula in ("testscr ~ str", "testscr ~ str + elpct")]
+    [420, 420]
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise LeastwiseError("open_data takes a path. A table in memory can be given to each fit as it is.")
+    opened = sources.open_table(path, None, reading_of(options))
+    kept_options = given(options, READING)
+    declares_more = bool(opened.descriptions or opened.value_labels or opened.periods)
+    if not declares_more:
+        kept_options.pop("scheduler", None)  # Its workers have done the reading.
+    # Reading the rows once more, now from memory, makes dates of the columns that have no times of day.
+    table = sources.read(pl.concat(opened.frames()), totals="keep", level_case=options.get("level_case"))
+    return OpenData(os.fspath(path), kept_options, table, opened.schema.notes, is_read_again=declares_more)
+
+
+class VerbInput(NamedTuple):
+    """The data and the options of one call, in the form that the layers below take."""
+
+    data: Data  # never an `OpenData`
+    path: str | None  # of the file that the data come from, if any
+    options: Mapping[str, Any]
+
+
+def resolve_input(data: Data, options: Mapping[str, Any]) -> VerbInput:
+    """Return a call's input, with an open file's table and options of reading in place of the open file."""
+    if not isinstance(data, OpenData):
+        path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+        return VerbInput(data, path, options)
+    for name, value in given(options, READING).items():
+        if value != data.options.get(name):
+            raise LeastwiseError(f"The data have been read already. Give {name} to open_data.", option=name)
+    rows = data.path if data.is_read_again else data.table
+    return VerbInput(rows, data.path, {**options, **data.options})
+
+
+def without_open_file(data: Data) -> Data:
+    """Return the data for a verb that reads them with the fit's own options."""
+    return resolve_input(data, {}).data
+
+
+def passed_on(arguments: Mapping[str, Any], *kept_back: str) -> dict[str, Any]:
+    """Return a public function's `locals()`, less `self` and the others that it does not pass on."""
+    return {name: value for name, value in arguments.items() if name not in ("self", *kept_back)}

@@ -1,0 +1,94 @@
+"""Predictions for new rows, held in memory with their notes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from leastwise.api.inputs import VerbInput
+from leastwise.api.live_model import Frame, verified_for_prediction
+from leastwise.arrays import Floats
+from leastwise.execution.threads import serial_blas
+from leastwise.inference.prediction.predict import Prediction, Wanted, predict
+from leastwise.model.display import Printable, Result
+from leastwise.model.model import Model
+from leastwise.model.results import plain
+from leastwise.options import reading_of
+from leastwise.output.numbers import number
+from leastwise.output.page import Grid, Lines, Page
+from leastwise.sources.table import NO_ROWS
+
+PREDICTION_KEYS = ("fit", "std_error", "low", "high")  # of each row in JSON, with or without an interval
+_MOST_ROWS_SHOWN = 50
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictions(Result):
+    """Predictions with their notes, as `Fit.predictions` returns them.
+
+    Attributes
+    ----------
+    table
+        What `Fit.predict` returns: a row for each new row, in the library that those came in.
+    notes
+        Sentences on extrapolation, on the rows that have no prediction, and the like.
+    """
+
+    table: Frame
+    notes: tuple[str, ...]
+    _columns: Mapping[str, Floats] = field(kw_only=True)  # the table's numbers, whatever its library
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as the command prints it under --json.
+
+        Examples
+        --------
+        >>> list(fit.predictions({"str": [20]}).to_dict()["predictions"][0])
+        ['fit', 'std_error', 'low', 'high']
+        """
+        rows = []
+        for values in zip(*self._columns.values(), strict=True):
+            row = dict(zip(self._columns, values, strict=True))
+            rows.append(dict.fromkeys(PREDICTION_KEYS) | row)
+        return {"predictions": plain(rows), "notes": plain(self.notes)}
+
+    def _page(self) -> Printable:
+        count = len(self._columns["fit"])
+        rows = [
+            [str(row + 1), *(number(column[row]) for column in self._columns.values())]
+            for row in range(min(count, _MOST_ROWS_SHOWN))
+        ]
+        grid = Grid(["row", *self._columns], rows, "l" + "." * len(self._columns))
+        if count <= _MOST_ROWS_SHOWN:
+            return Page([grid], self.notes)
+        return Page([grid, Lines([f"These are the first {_MOST_ROWS_SHOWN} of {count:,} rows."])], self.notes)
+
+
+def start_prediction(
+    model: Model,
+    source: VerbInput,
+    interval: str | None,
+    *,
+    level: float | None,
+    back_transform: str | None,
+    noise: str | None,
+    threads: int | None,
+) -> Prediction:
+    """Check the options and open the new rows. Iterating over what is returned makes the one pass over them."""
+    reading = reading_of(source.options)
+    model = verified_for_prediction(model, with_df=interval is not None, with_noise=bool(interval or back_transform))
+    wanted = Wanted.of(model, interval, level, back_transform, noise)
+    return predict(model, source.data, wanted, reading, threads)
+
+
+def collect_predictions(prediction: Prediction) -> Predictions:
+    """Make the pass over the new rows, and return all their predictions."""
+    empty_piece = (NO_ROWS, dict.fromkeys(prediction.keys, np.empty(0)))  # so that no rows still give every column
+    with serial_blas():
+        positions, pieces = zip(empty_piece, *prediction, strict=True)
+    columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in prediction.keys}
+    table = prediction.table.export(columns, np.concatenate(positions))
+    return Predictions(table, tuple(prediction.notes), _columns=columns)

@@ -1,0 +1,99 @@
+"""The one table of options. The command's flags, the checks on keywords and the reproduced call all come from it.
+
+An `Option` has a type, a line of help, its choices and its default. A name in capitals is a group of them.
+
+- `option` defines that record, and picks out and checks the values that a caller gave.
+- `fitting`, `questions` and `presentation` hold the groups: of a fit, of what is asked of it, and of plots and tables.
+- `checks` brings a Python value to its usual form, and `parsing` makes such a value of a flag's text.
+- `keywords` gives the shared options their types and their place in signatures.
+
+An estimator declares its own options beside its code.
+"""
+
+from leastwise.options.checks import column_name, column_names, confidence_level, distinct_column_names
+from leastwise.options.fitting import FITTING, LEVEL, READING, SAMPLING, THREADS, VARIANCE, WHERE, reading_of
+from leastwise.options.keywords import FitOptions, FitOptionsButPanel, ReadOptions, checked, checked_with
+from leastwise.options.option import Names, Option, Options, flag, given, refuse_unknown, switch
+from leastwise.options.parsing import read_value
+from leastwise.options.presentation import (
+    BALANCE,
+    CAPTIONS,
+    DESCRIBE,
+    HISTOGRAM,
+    LABELS,
+    LEGEND,
+    PLOT,
+    PLOT_KIND,
+    REPORT,
+    ROW_NAMES,
+    SCATTER,
+    SEGMENTS,
+    TABLE_CONTENTS,
+    TABLE_MARKUP,
+    TABLE_STYLE,
+)
+from leastwise.options.questions import (
+    DESIGN_SIMULATION,
+    GROUPS,
+    MEANS,
+    MULTIPLE_TESTS,
+    PREDICTION,
+    SAME_SAMPLE,
+    SENSITIVITY,
+    SIMULATION,
+    SLOPES,
+    TESTING,
+)
+
+__all__ = [
+    "BALANCE",
+    "CAPTIONS",
+    "DESCRIBE",
+    "DESIGN_SIMULATION",
+    "FITTING",
+    "GROUPS",
+    "HISTOGRAM",
+    "LABELS",
+    "LEGEND",
+    "LEVEL",
+    "MEANS",
+    "MULTIPLE_TESTS",
+    "PLOT",
+    "PLOT_KIND",
+    "PREDICTION",
+    "READING",
+    "REPORT",
+    "ROW_NAMES",
+    "SAME_SAMPLE",
+    "SAMPLING",
+    "SCATTER",
+    "SEGMENTS",
+    "SENSITIVITY",
+    "SIMULATION",
+    "SLOPES",
+    "TABLE_CONTENTS",
+    "TABLE_MARKUP",
+    "TABLE_STYLE",
+    "TESTING",
+    "THREADS",
+    "VARIANCE",
+    "WHERE",
+    "FitOptions",
+    "FitOptionsButPanel",
+    "Names",
+    "Option",
+    "Options",
+    "ReadOptions",
+    "checked",
+    "checked_with",
+    "column_name",
+    "column_names",
+    "confidence_level",
+    "distinct_column_names",
+    "flag",
+    "given",
+    "read_value",
+    "reading_of",
+    "refuse_unknown",
+    "switch",
+]

@@ -1,0 +1,90 @@
+"""The step from the text of a flag, or of a field in a form, to the value that Python takes."""
+
+import csv
+import re
+from collections.abc import Iterable
+
+from leastwise.errors import LeastwiseError, quoted
+
+
+def split_pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
+    """Return the name and the value in each text of the form NAME=VALUE."""
+    pairs = {}
+    for text in texts:
+        name_length = _find_equals_sign(text)
+        if not name_length:
+            raise LeastwiseError(f"--{option} takes a name, then =, then its value, not {quoted(text)}.", option=option)
+        name = text[:name_length].strip().strip("`")
+        pairs[name] = text[name_length + 1 :].strip()
+    return pairs
+
+
+def _find_equals_sign(text: str) -> int | None:
+    """Return the position of the first = outside brackets and backticks. A term such as I(g == 'a') has its own."""
+    depth = 0
+    is_in_backticks = False
+    for position, character in enumerate(text):
+        if character == "`":
+            is_in_backticks = not is_in_backticks
+        elif character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
+        elif character == "=" and depth == 0 and not is_in_backticks:
+            return position
+    return None
+
+
+def split_cells(text: str) -> list[str]:
+    """Return the values between commas.
+
+    As in a line of CSV, a value with a comma goes in quotes. Single ones serve too, as Windows' cmd takes the double.
+    """
+    if '"' not in text:
+        text = re.sub(r"(^|,) *'([^']*)' *(?=,|$)", r'\1"\2"', text)
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [value.strip() for row in rows for value in row]
+
+
+def split_lists(option: str, texts: Iterable[str]) -> dict[str, list[str]]:
+    """Return the name and the values in each text of the form NAME=A,B,..."""
+    return {name: split_cells(text) for name, text in split_pairs(option, texts).items()}
+
+
+def split_numbers(option: str, text: str) -> list[float]:
+    """Return the numbers between commas."""
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        message = f"--{option.replace('_', '-')} takes numbers with commas between them, not {quoted(text)}."
+        raise LeastwiseError(message, option=option) from None
+
+
+def split_names(texts: Iterable[str]) -> list[str]:
+    """Return the names between the commas of all the texts."""
+    names = (name.strip() for text in texts for name in text.split(","))
+    return [name for name in names if name]
+
+
+def split_spans(texts: Iterable[str]) -> list[tuple[str, int | str]]:
+    """Return the heading and the count of columns in each TEXT=N. A bad count stays text, for the table to refuse."""
+    spans: list[tuple[str, int | str]] = []
+    for text in texts:
+        heading, _, count = text.rpartition("=")
+        spans.append((heading.strip(), int(count) if count.strip().isdecimal() else count))
+    return spans
+
+
+def read_value(text: str) -> int | float | str | None:
+    """Return the whole number, the number or the None that the text spells, or else the text."""
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return None if text.casefold() == "none" else text
+
+
+def split_values(text: str) -> list[int | float | str | None]:
+    """Return the values between commas, each as `read_value` gives it."""
+    return [read_value(part.strip()) for part in text.split(",")]
