@@ -12,7 +12,7 @@ from statsmodels.tsa.stattools import coint
 
 import leastwise as lw
 from leastwise.design import sample
-from leastwise.diagnostics.statistics.residuals import Residuals
+from leastwise.diagnostics.statistics.residuals import FitResiduals
 from leastwise.diagnostics.statistics.unit_roots import UnitRoot, unit_root_in_regressor, unit_root_in_residuals
 
 SPREAD = ("breusch_pagan", "white", "spread_by_group")
@@ -121,7 +121,7 @@ def test_engle_granger_agrees_with_statsmodels_in_any_row_order(seed, most_rows,
     y, a, b = lfilter([1], [1, -1.2, 0.25] if seed % 2 else [1, -1], random.normal(size=(3, 60)))
     order = random.permutation(60) if seed < 2 else np.arange(60)
     model = lw.ols("y ~ a + b", {"y": y[order], "a": a[order], "b": b[order], "t": order}, time="t").model
-    residuals = Residuals(model.live, model.vcov)
+    residuals = FitResiduals(model.live, model.vcov)
     tests = unit_root_in_residuals(residuals, "t", 2), unit_root_in_regressor(residuals, "t", 2, "a")
     for test, series in zip(tests, [(y, np.c_[a, b]), (a, b)], strict=True):
         expected = [coint(*series, maxlag=lags, autolag=None) for lags in (0, 1)]

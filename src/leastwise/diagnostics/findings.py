@@ -1,4 +1,4 @@
-"""What the diagnostics return."""
+"""The records that the diagnostics return. The names of their fields are the keys of their JSON."""
 
 import math
 from collections.abc import Mapping
@@ -15,6 +15,8 @@ NOTHING = "Nothing to do."
 
 @dataclass(frozen=True, repr=False)
 class Check(Record):
+    """One check of one assumption: its evidence, the verdict, what that means for this fit, and what to do."""
+
     name: str
     title: str
     assumption: str
@@ -39,18 +41,22 @@ class Inflation(NamedTuple):
 
 
 class InfluentialRow(NamedTuple):
+    """A row with one of the largest Cook's distances, and what it does to the coefficient that it moves most."""
+
     row: str
     position: int
     leverage: float
     studentised: float
     cooks_distance: float
-    term: str  # the one that it moves most
+    term: str  # the coefficient that it moves most
     dfbetas: float
     estimate: float
     estimate_without: float
 
 
 class GroupSpread(NamedTuple):
+    """The standard deviation of the residuals in a group of rows with similar fitted values."""
+
     group: str
     rows: int
     sd: float
@@ -58,6 +64,8 @@ class GroupSpread(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Checks(Record):
+    """All the checks of one fit, by name, with a headline verdict and the tables behind them."""
+
     formula: str
     n: int
     vcov: str
@@ -76,11 +84,11 @@ class Checks(Record):
 
 
 class Bound(NamedTuple):
-    """An omitted variable `times` as strong as the benchmark, acting in the worst direction."""
+    """The estimate if an omitted variable is `times` as strong as the benchmark, and acts in the worst direction."""
 
     times: float
-    r_squared_regressor: float
-    r_squared_outcome: float
+    r_squared_regressor: float  # the omitted variable's partial R² with the regressor
+    r_squared_outcome: float  # its partial R² with the outcome
     estimate: float
     std_error: float
     conf_low: float
@@ -89,6 +97,8 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Sensitivity(Record):
+    """How strong an omitted variable must be to explain one coefficient away (Cinelli and Hazlett 2020)."""
+
     term: str
     outcome: str
     estimate: float
@@ -96,14 +106,16 @@ class Sensitivity(Record):
     vcov: str
     level: float
     partial_r_squared: float
-    robustness_value: float
+    robustness_value: float  # the strength at which the estimate reaches 0
     robustness_value_interval: float  # the strength at which the interval reaches 0
     benchmark: str | None
     bounds: tuple[Bound, ...]
     notes: tuple[str, ...]
 
 
-class Change(NamedTuple):
+class CoefficientChange(NamedTuple):
+    """One coefficient in a short regression and in a long one, and the added terms' parts in the difference."""
+
     short: float
     long: float
     change: float  # short − long
@@ -112,8 +124,10 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Omitted(Record):
+    """What the terms that a long regression adds do to the coefficients of a short one (Gelbach 2016)."""
+
     short: str
     long: str
     n: int
-    terms: Mapping[str, Change]
+    terms: Mapping[str, CoefficientChange]
     notes: tuple[str, ...]

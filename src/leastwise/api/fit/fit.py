@@ -152,7 +152,7 @@ class Fit(FitAnswers, Result):
         >>> round(fit.sensitivity("str").robustness_value, 2)
         0.21
         """
-        from leastwise.diagnostics.statistics.omitted import sensitivity
+        from leastwise.diagnostics.statistics.sensitivity import sensitivity
 
         return sensitivity(self.model, term, benchmark, np.ravel(times).tolist())
 

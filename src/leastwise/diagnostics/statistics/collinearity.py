@@ -1,6 +1,7 @@
 """How much each regressor overlaps with the others."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,58 +14,82 @@ from leastwise.inference.margins.products import expand_stored_products
 from leastwise.model.model import Model
 from leastwise.model.wald import normalised
 
-HIGH_INFLATION = 10.0
+HIGH_INFLATION = 10.0  # the usual rule of thumb
 
 
-def _centred(fitted: Estimation) -> tuple[Floats, Floats]:
-    """Columns of length 1 with the regressors' correlations, and the regressors' lengths."""
-    first = int(fitted.estimates.design.formula.intercept)
+class Collinearity(NamedTuple):
+    """The overlap among a fit's regressors."""
+
+    factors: dict[str, float]  # each slope's variance inflation, 1 / (1 − R²) on the other regressors
+    condition_number: float  # of the columns at length 1, centred if they span a constant
+
+
+def _centred_columns(fitted: Estimation) -> tuple[Floats, Floats]:
+    """Return short columns of length 1 that have the regressors' correlations, and the regressors' lengths."""
+    first_slope = int(fitted.estimates.design.formula.intercept)
     constant = constant_direction(fitted.problem, fitted.solution)
-    return normalised(complement(constant, fitted.estimates.k).T @ fitted.solution.root[:-1, first:-1])
+    centring = complement(constant, fitted.estimates.k).T
+    return normalised(centring @ fitted.solution.root[:-1, first_slope:-1])
 
 
-def variance_inflation(fitted: Estimation) -> tuple[dict[str, float], float]:
-    """Each slope's factor, and the condition number of the scaled columns, centred if they span a constant."""
-    first = int(fitted.estimates.design.formula.intercept)
+def variance_inflation(fitted: Estimation) -> Collinearity:
+    """Return each slope's variance inflation factor, and the condition number."""
     if not fitted.estimates.overall.size:
-        return {}, 1.0
-    columns, sizes = _centred(fitted)
-    spreads = normalised(fitted.solution.coefficients.each()[1][:, first:])[1]
-    factors = np.maximum((sizes * spreads) ** 2, 1.0).tolist()
-    return dict(zip(fitted.estimates.terms[first:], factors, strict=True)), float(np.linalg.cond(columns))
+        return Collinearity({}, 1.0)
+    first_slope = int(fitted.estimates.design.formula.intercept)
+    columns, column_lengths = _centred_columns(fitted)
+    _, contrasts = fitted.solution.coefficients.each()
+    _, contrast_lengths = normalised(contrasts[:, first_slope:])
+    # The factor is Σ (x_j − x̄_j)² times the j-th diagonal element of (X′X)⁻¹.
+    factors = np.maximum((column_lengths * contrast_lengths) ** 2, 1.0)
+    by_name = dict(zip(fitted.estimates.terms[first_slope:], factors.tolist(), strict=True))
+    return Collinearity(by_name, float(np.linalg.cond(columns)))
 
 
-def _sources(design: Design, columns: list[int]) -> list[frozenset[str]]:
-    """The data columns that each is made of."""
-    return [
-        frozenset([*(name for v in column.numbers for name in v.value.numbers), *(name for name, _ in column.dummies)])
-        for column in (design.regressors[index] for index in columns)
-    ]
+def _data_columns(design: Design, index: int) -> frozenset[str]:
+    """Return the names of the data columns that one regressor is made of."""
+    column = design.regressors[index]
+    numbers = [name for variable in column.numbers for name in variable.value.numbers]
+    factors = [name for name, _ in column.dummies]
+    return frozenset(numbers + factors)
+
+
+def _among_unrelated(model: Model, fitted: Estimation, slopes: list[int], factors: Floats) -> Floats:
+    """Return the factors, with each high one found again among the regressors that share no data column with it."""
+    high = np.flatnonzero(factors > HIGH_INFLATION).tolist()
+    if not high:
+        return factors
+    columns, _ = _centred_columns(fitted)
+    design = expand_stored_products(model).estimates.design
+    sources = [_data_columns(design, index) for index in slopes]
+    among_unrelated = factors.copy()
+    for source in {sources[position] for position in high}:
+        alike = [position for position in high if sources[position] == source]
+        unrelated = columns[:, [source.isdisjoint(other) for other in sources]]
+        if unrelated.shape[1] < len(sources) - 1:
+            coefficients = np.linalg.lstsq(unrelated, columns[:, alike], rcond=None)[0]
+            unexplained = ((columns[:, alike] - unrelated @ coefficients) ** 2).sum(axis=0)
+            among_unrelated[alike] = 1 / np.maximum(unexplained, 1 / factors[alike])
+    return among_unrelated
 
 
 def inflation_by_term(model: Model, factors: Mapping[str, float]) -> dict[str, Inflation]:
-    """For each term, the largest factor among its columns; and where that is high, the same among unrelated terms.
+    """Return each term's largest factor among its columns; and where that is high, the same among unrelated terms.
 
     The columns of a polynomial, a spline, a factor or an interaction overlap by construction. That depends on where
     the origin or the base level lies, and costs no precision in the curve or the contrasts that they make up.
     """
-    fitted, estimates, whole = model.rows("check"), model.estimates, np.array(list(factors.values()))
+    fitted = model.rows("check")
     if not factors:
         return {}
-    indices = np.flatnonzero(estimates.coefficients.kept)[estimates.design.formula.intercept :].tolist()
-    high, apart, columns = np.flatnonzero(whole > HIGH_INFLATION).tolist(), whole.copy(), _centred(fitted)[0]
-    sources = _sources((expand_stored_products(model) if high else model).estimates.design, indices)
-    for source in {sources[at] for at in high}:
-        own = [at for at in high if sources[at] == source]
-        others = columns[:, [not source & other for other in sources]]
-        if others.shape[1] < len(sources) - 1:
-            left = columns[:, own] - others @ np.linalg.lstsq(others, columns[:, own], rcond=None)[0]
-            apart[own] = 1 / np.maximum((left**2).sum(axis=0), 1 / whole[own])
+    design = model.estimates.design
+    slopes = np.flatnonzero(model.estimates.coefficients.kept)[design.formula.intercept :].tolist()
+    among_unrelated = _among_unrelated(model, fitted, slopes, np.array(list(factors.values())))
     terms: dict[str, Inflation] = {}
-    for index, factor, unrelated in zip(indices, whole.tolist(), apart.tolist(), strict=True):
-        term = estimates.design.regressors[index].term
+    for index, factor, unrelated in zip(slopes, factors.values(), among_unrelated.tolist(), strict=True):
+        term = design.regressors[index].term
         assert term
         name = ":".join(variable.spline or variable.name for variable in term.variables)
-        before = terms.get(name, Inflation(1.0, 1.0))
-        terms[name] = Inflation(max(factor, before.factor), max(unrelated, before.among_unrelated))
+        so_far = terms.get(name, Inflation(1.0, 1.0))
+        terms[name] = Inflation(max(factor, so_far.factor), max(unrelated, so_far.among_unrelated))
     return terms

@@ -1,48 +1,124 @@
-"""A bend in the mean along one regressor, which RESET misses if the fit does not follow that regressor."""
+"""Tests of a curve in the mean: RESET, and a bend along one regressor.
+
+RESET misses such a bend if the fitted values do not follow that regressor.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from leastwise import kernels
+from leastwise.arrays import Floats
 from leastwise.design.block import Block
-from leastwise.diagnostics.statistics.residuals import Residuals, gram_of
+from leastwise.design.sample import Sample
+from leastwise.diagnostics.statistics.gram import gram_of, regress_on_gram
+from leastwise.diagnostics.statistics.residuals import FitResiduals
+from leastwise.inference.auxiliary import Addition, added_columns
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.covariance import Vcov
+
+# A column is in the model already if the regressors leave less than this share of its sum of squares.
+_LEAST_NEW_SHARE = 1e-9
+
+
+def _test_added_columns(residuals: FitResiduals, name: str, sample: Sample, vcov: Vcov, is_damped: bool) -> Addition:
+    """Test the added columns in a sample of [Q, added columns, e].
+
+    A damped test has the weights 1 / (1 + h / mean h). Any weights that follow x leave a test of the mean valid.
+    Without these, a far row with a large error of its own passes for a curve, even under a robust variance.
+    """
+    k = residuals.estimates.k
+    weight = residuals.standardiser.scale**2
+
+    def damp(block: Block) -> Block:
+        leverage = kernels.lengths(MappedRows.of(block.columns[:k]))
+        scale = 1 / np.sqrt(1 + weight / k * leverage)
+        return block.with_columns([column * scale for column in block.columns], weighted=True)
+
+    if residuals.effects:  # They were solved for under the fit's own weights, so there is no damping.
+        return added_columns(name, residuals.effects.within(sample), k, vcov)
+    if is_damped:
+        sample = sample.derive(damp)
+    return added_columns(name, sample, k, vcov)
+
+
+def reset_test(residuals: FitResiduals, vcov: Vcov, is_damped: bool = False) -> Addition:
+    """Test the square and the cube of the fitted values as further regressors (Ramsey 1969).
+
+    Centring the fitted values changes nothing where the regressors span a constant.
+    """
+    standard_rows = residuals.standard_rows
+
+    def with_powers(block: Block) -> Block:
+        rows = standard_rows(block)
+        squares = rows.fitted**2
+        cubes = squares * rows.fitted
+        return block.with_columns([*rows.q, squares, cubes, rows.unweighted_residual], weighted=True)
+
+    sample = residuals.sample.derive(with_powers, residuals.estimates.k + 3)
+    return _test_added_columns(residuals, "linearity", sample, vcov, is_damped)
 
 
 class Bend(NamedTuple):
+    """A change of slope at the mean of one regressor, or of the fitted values."""
+
     column: int | None  # among the regressors; None for the fitted values
     p_value: float  # Bonferroni's, for the bends that were tried
-    share: float  # of the residual variance
+    share: float  # of the residual variance, the part that it explains
 
 
-def sharpest_bend(residuals: Residuals, columns: Sequence[int], vcov: Vcov) -> Bend | None:
-    """Lets each slope change at its regressor's mean, and tests the change that explains most.
+def _with_kinks(residuals: FitResiduals, columns: Sequence[int]) -> Sample:
+    """Return the sample of Q, |x − x̄| for each of these columns, the same for the fitted values, and e."""
+    standard_rows = residuals.standard_rows
+    scales = residuals.regressor_scales
 
-    A kink gives far rows less leverage than a square and a cube do, so that a robust test keeps its power.
-    """
-    rows, values, effects, k = residuals.rows, residuals.values, residuals.effects, residuals.estimates.k
-    sizes = residuals.estimates.coefficients.sizes / rows.root_total_weights
-    sums, mass = residuals.sample.total(
-        lambda block: (np.array([block.total(block.observed[i]) for i in columns]), block.total_weights_or_ones.sum())
-    )
-    means, tried = sums / mass, [*columns, None]
+    def column_sums(block: Block) -> tuple[Floats, float]:
+        sums = np.array([block.total(block.observed[index]) for index in columns])
+        return sums, block.total_weights_or_ones.sum()
+
+    sums, weight = residuals.sample.total(column_sums)
+    means = sums / weight
 
     def kinked(block: Block) -> Block:
-        q, fitted, _, unweighted = values(block)
-        kinks = [np.abs(block.observed[i] - mean) / sizes[i] for i, mean in zip(columns, means, strict=True)]
-        return block.with_columns([*q, *kinks, np.abs(fitted), unweighted], weighted=True)
+        rows = standard_rows(block)
+        kinks = [
+            np.abs(block.observed[index] - mean) / scales[index] for index, mean in zip(columns, means, strict=True)
+        ]
+        return block.with_columns([*rows.q, *kinks, np.abs(rows.fitted), rows.unweighted_residual], weighted=True)
 
-    sample = residuals.sample.derive(residuals.sample.remembering(kinked), k + len(tried) + 1)
+    width = residuals.estimates.k + len(columns) + 2
+    return residuals.sample.derive(residuals.sample.remembering(kinked), width)
+
+
+def sharpest_bend(residuals: FitResiduals, columns: Sequence[int], vcov: Vcov) -> Bend | None:
+    """Let each slope change at its regressor's mean, and test the change that explains most.
+
+    A kink gives far rows less leverage than a square and a cube do, so that a robust test keeps its power. The result
+    is None if the model spans every kink already.
+    """
+    k = residuals.estimates.k
+    effects = residuals.effects
+    sample = _with_kinks(residuals, columns)
     gram = gram_of(effects.within(sample).sample if effects else sample)
-    left = gram[k:, k:] - gram[k:, :k] @ np.linalg.lstsq(gram[:k, :k], gram[:k, k:], rcond=None)[0]
-    new = left.diagonal()[:-1] > 1e-9 * gram.diagonal()[k:-1]
-    if not new.any():
+
+    # These are the cross-products of the kinks and, last, of e, all net of the regressors.
+    net = regress_on_gram(gram, k, slice(k, None)).unexplained
+    kink_squares = net.diagonal()[:-1]
+    is_new = kink_squares > _LEAST_NEW_SHARE * gram.diagonal()[k:-1]
+    if not is_new.any():
         return None
-    best = int((left[-1, :-1] ** 2 / np.where(new, left.diagonal()[:-1], np.inf)).argmax())
-    chosen = sample.derive(lambda block: block.pick([*range(k), k + best, -1]))
-    test = residuals.added("a bend", chosen, vcov, damps=True).test
-    share = float(left[-1, best] ** 2 / left[best, best] / left[-1, -1])
+    explained = net[-1, :-1] ** 2 / np.where(is_new, kink_squares, np.inf)
+    best = int(explained.argmax())
+    share = float(net[-1, best] ** 2 / net[best, best] / net[-1, -1])
+
+    with_best = sample.derive(lambda block: block.pick([*range(k), k + best, -1]))
+    test = _test_added_columns(residuals, "a bend", with_best, vcov, is_damped=True).test
     # With one regressor, its bend is that of the fit.
-    count = 1 if residuals.estimates.overall.shape[1] == 1 else int(new.sum())
-    return Bend(tried[best], float(np.minimum(test.p_value * count, 1.0)), share)
+    has_one_slope = residuals.estimates.overall.shape[1] == 1
+    tried = 1 if has_one_slope else int(is_new.sum())
+    return Bend(
+        column=columns[best] if best < len(columns) else None,
+        p_value=float(np.minimum(test.p_value * tried, 1.0)),
+        share=share,
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv, log_ndtr, ndtri, ndtri_exp
@@ -16,14 +17,23 @@ from leastwise.inference.scatter import MOST_POINTS, Marks, Points, Scatter, sca
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.model.model import Model
 
-_BINS, _REACH = 1 << 13, 12.0  # of asinh(residual), for the quantiles of many rows
+# For the quantiles of many rows, asinh(residual) is tallied in so many bins, which reach so far to each side of 0.
+_BINS = 1 << 13
+_REACH = 12.0
+_BAND_POINTS = 80  # at which the band of a Q-Q plot is worked out
+_CONTOUR_POINTS = 100
+_USUAL_DISTANCE = 0.5  # the Cook's distance that is commonly called large
+_MOST_NAMED = 30
+_MOST_LOCATED = 3  # rows of leverage 1
 
 
 @dataclass(frozen=True, eq=False)
 class ResidualScatter:
+    """The points of a residual plot or a scale-location plot, and a smooth curve through them."""
+
     scatter: Scatter
     trend: Points | None
-    against: str | None = None  # None for the fit
+    against: str | None = None  # the column on the horizontal axis, or None for the fit
     projected: bool = False  # whether that is the fit's projection on the instruments
     dates: bool = False  # whether it counts days since 1970
     lost: int = 0  # rows with no residual to show
@@ -31,15 +41,19 @@ class ResidualScatter:
 
 @dataclass(frozen=True, eq=False)
 class NormalQuantiles:
+    """The points of a Q-Q plot, and the 95% pointwise band in which normal residuals would lie."""
+
     points: Points
-    scores: Floats  # where the 95% pointwise band was worked out
+    scores: Floats  # where the band was worked out
     low: Floats
     high: Floats
-    lost: int
+    lost: int  # rows with no residual to show
 
 
 @dataclass(frozen=True, eq=False)
 class LeverageScatter:
+    """The points of an influence plot, which are standardised residuals against leverage."""
+
     scatter: Scatter
     contour: Points  # of Cook's distance, in two branches with NaN between them
     distance: str  # the contour's: 0.5 or 4/n
@@ -48,149 +62,220 @@ class LeverageScatter:
 
 
 def _noise_scale(block: Block) -> Floats | float:
-    """What makes the errors alike. Sampling weights have no part in that."""
+    """Return the factor that gives every row's error the same variance. Sampling weights have no part in that."""
     return 1.0 if block.weights is None else np.sqrt(block.precisions)
 
 
+def _quantile_residuals(z: Floats, low: Floats, high: Floats) -> Floats:
+    """Return the normal score of each row's place in its own truncated distribution (Dunn and Smyth 1996).
+
+    That is Φ⁻¹((Φ(z) − Φ(low)) / (Φ(high) − Φ(low))), where the residual z and its bounds are in units of σ.
+    """
+    # Work in the lower tail, where the logarithm of the distribution function keeps its digits.
+    is_mirrored = low > -high
+    log_far = log_ndtr(np.where(is_mirrored, -high, low))
+    log_at = log_ndtr(np.where(is_mirrored, -z, z))
+    log_near = log_ndtr(np.where(is_mirrored, -low, high))
+    with np.errstate(all="ignore"):
+        log_below = log_at + np.log(-np.expm1(log_far - log_at))
+        log_share = log_below - log_near - np.log(-np.expm1(log_far - log_near))
+    return np.where(is_mirrored, -1, 1) * ndtri_exp(log_share)
+
+
+class _PlottedRows(NamedTuple):
+    """One block's values, as the plots show them."""
+
+    fitted: Floats
+    residual: Floats
+    leverage: Floats  # only for the standardised residuals of least squares
+
+
 @dataclass(frozen=True, eq=False)
-class _Residuals:
-    """Puts each estimator's residuals on a scale where, if the model holds, they are alike. It holds no data."""
+class _ResidualScaler:
+    """The function that puts an estimator's residuals on a scale where they are alike if the model holds.
+
+    It holds no data, so workers can be sent a copy.
+    """
 
     basis: Basis
     sigma: float
     leverage: Callable[[Block, Floats], Floats] | None
-    bounds: tuple[float, float] | None
+    bounds: tuple[float, float] | None  # of a truncated outcome
 
     @staticmethod
-    def of(fitted: Estimation) -> "_Residuals":
-        estimates, basis = fitted.estimates, fitted.estimates.coefficients.basis
-        sigma = float(np.sqrt(estimates.sigma**2 + estimates.input_noise))  # Residuals hold the regressors' noise too.
-        return _Residuals(basis, sigma, fitted.scores.leverage if estimates.least_squares else None, estimates.bounds)
+    def of(fitted: Estimation) -> "_ResidualScaler":
+        """Return the scaler that suits a fit's estimator."""
+        estimates = fitted.estimates
+        return _ResidualScaler(
+            basis=estimates.coefficients.basis,
+            sigma=float(np.sqrt(estimates.sigma**2 + estimates.input_noise)),  # They hold the regressors' noise too.
+            leverage=fitted.scores.leverage if estimates.least_squares else None,
+            bounds=estimates.bounds,
+        )
 
-    def __call__(self, block: Block, standardise: bool) -> tuple[Floats, Floats, Floats]:
-        """Fitted values, residuals and leverages, the last only for standardised least squares."""
-        z, scale = self.basis.unweighted(block), _noise_scale(block)
-        fitted, residual, leverage = block.observed[-1] - z[-1], z[-1] * scale * bool(self.sigma), np.zeros(1)
+    def __call__(self, block: Block, standardise: bool) -> _PlottedRows:
+        z = self.basis.unweighted(block)
+        scale = _noise_scale(block)
+        fitted = block.observed[-1] - z[-1]
+        residual = z[-1] * scale
+        if not self.sigma:  # What a perfect fit leaves is rounding error.
+            residual *= 0.0
+        leverage = np.zeros(1)
         if self.bounds:
             low, high = ((bound - fitted) * scale / self.sigma for bound in self.bounds)
-            return fitted, _quantile_residuals(residual / self.sigma, low, high), leverage
-        if standardise and self.leverage:
-            leverage = self.leverage(block, z[:-1] if block.scale is None else z[:-1] * block.scale)
+            return _PlottedRows(fitted, _quantile_residuals(residual / self.sigma, low, high), leverage)
+        if not standardise:
+            return _PlottedRows(fitted, residual, leverage)
+        if self.leverage:
+            q = z[:-1] if block.scale is None else z[:-1] * block.scale
+            leverage = self.leverage(block, q)
             residual /= np.sqrt(np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan))
-        return fitted, residual / self.sigma if standardise else residual, leverage
-
-
-def _quantile_residuals(z: Floats, low: Floats, high: Floats) -> Floats:
-    """The normal score of each row's place in its own truncated distribution (Dunn and Smyth 1996)."""
-    # Work in the lower tail, where the logarithm of the distribution function keeps its digits.
-    flip = low > -high
-    far, at, near = (log_ndtr(np.where(flip, -b, a)) for a, b in ((low, high), (z, z), (high, low)))
-    with np.errstate(all="ignore"):
-        log_share = at + np.log(-np.expm1(far - at)) - near - np.log(-np.expm1(far - near))
-    scores: Floats = np.where(flip, -1, 1) * ndtri_exp(log_share)
-    return scores
+        return _PlottedRows(fitted, residual / self.sigma, leverage)
 
 
 def _rows_with_spread(model: Model, purpose: str) -> Estimation:
+    """Return the model's live fit, and refuse one whose residuals cannot be standardised."""
     fitted = model.rows(purpose)
     if not model.estimates.sigma:
         raise LeastwiseError(f"The fit is perfect, and {purpose} needs residuals that are not all 0. Plot the fit.")
     return fitted
 
 
+def _height(residual: Floats, spread: bool) -> Floats:
+    return np.sqrt(np.abs(residual)) if spread else residual
+
+
+def _scatter_against_projection(model: Model, fitted: Estimation, spread: bool) -> ResidualScatter:
+    """Return the residuals of 2SLS against the fit's projection on the instruments.
+
+    They are unrelated to that, and not to the fit itself.
+    """
+    stages = fitted.stages
+    assert stages
+    coefficients = model.estimates.coefficients
+    unit = model.estimates.sigma if spread else 1.0
+    values, _ = coefficients.each()
+    weights = stages.projection @ stages.coordinates @ values
+    offset = coefficients.basis.shift[:-1][coefficients.kept] @ values
+
+    def marks(block: Block) -> Marks:
+        projection = offset + weights @ np.array(block.columns[: len(weights)])
+        residual = block.columns[-1] * _noise_scale(block) / unit
+        return Marks(projection, _height(residual, spread))
+
+    points = scatter(stages.sample, marks)
+    return ResidualScatter(points, points.trend(), projected=True)
+
+
 def residual_scatter(model: Model, x: str | None, spread: bool) -> ResidualScatter:
-    """Residuals, or with `spread` the roots of their standardised sizes, against the fit or `x`."""
+    """Return the residuals, or with `spread` the roots of their standardised sizes, against the fit or `x`."""
     fitted = _rows_with_spread(model, "a scale-location plot") if spread else model.rows("a residual plot")
+    if x is None and fitted.stages:
+        return _scatter_against_projection(model, fitted, spread)
 
-    def height(residual: Floats) -> Floats:
-        return np.sqrt(np.abs(residual)) if spread else residual
-
-    if x is None and (stages := fitted.stages):
-        # 2SLS leaves its residuals unrelated to the fit's projection on the instruments, and not to the fit itself.
-        coefficients, unit = model.estimates.coefficients, model.estimates.sigma if spread else 1.0
-        b = coefficients.each()[0]
-        weights, offset = (
-            stages.projection @ stages.coordinates @ b,
-            coefficients.basis.shift[:-1][coefficients.kept] @ b,
-        )
-
-        def projected(block: Block) -> Marks:
-            residual = block.columns[-1] * _noise_scale(block) / unit
-            return Marks(offset + weights @ np.array(block.columns[: len(weights)]), height(residual))
-
-        found = scatter(stages.sample, projected)
-        return ResidualScatter(found, found.trend(), projected=True)
-
-    residuals, regressors = _Residuals.of(fitted), Regressors.of(fitted)
+    scaler = _ResidualScaler.of(fitted)
+    regressors = Regressors.of(fitted)
+    schema = fitted.sample.table.schema
+    # x may be a design column, a variable that the terms are made of, or the time.
+    columns = [column.name for column in model.estimates.design.regressors]
     axes = {name: axis for name, axis in regressors.axes().items() if axis.node}
-    columns, time = [column.name for column in model.estimates.design.regressors], model.estimates.sampling.time
-    times = [time] if time and time in fitted.sample.table.schema.rounding else []
+    time = model.estimates.sampling.time
+    times = [time] if time and time in schema.rounding else []
     name = None if x is None else pick("x", x, list(dict.fromkeys((*columns, *axes, *times))))
 
     def marks(block: Block) -> Marks:
-        across, residual, _ = residuals(block, spread)
-        if name in columns:
+        rows = scaler(block, standardise=spread)
+        if name is None:
+            across = rows.fitted
+        elif name in columns:
             across = block.observed[columns.index(name)]
-        elif name is not None:
-            across = regressors.position(axes[name], Inputs.of(block)) if name in axes else block.rows.numbers[name]
-        return Marks(across, height(residual))
+        elif name in axes:
+            across = regressors.position(axes[name], Inputs.of(block))
+        else:
+            across = block.rows.numbers[name]
+        return Marks(across, _height(rows.residual, spread))
 
-    found, dates = scatter(fitted.sample, marks), name in fitted.sample.table.schema.dates
-    return ResidualScatter(found, found.trend(), name, dates=dates, lost=round(model.estimates.n - found.rows))
+    points = scatter(fitted.sample, marks)
+    lost = round(model.estimates.n - points.rows)
+    return ResidualScatter(points, points.trend(), name, dates=name in schema.dates, lost=lost)
+
+
+def _ordered_residuals(fitted: Estimation) -> tuple[Floats, Floats]:
+    """Return the standardised residuals in ascending order, and how many rows each stands for.
+
+    Many rows go into narrow bins, each of which gives its mean. Far in the tails a bin holds one row.
+    """
+    scaler = _ResidualScaler.of(fitted)
+
+    def with_frequencies(block: Block) -> Floats:
+        residual = scaler(block, standardise=True).residual
+        return np.array([residual, block.frequencies])[:, np.isfinite(residual)]
+
+    def sums_by_bin(block: Block) -> Floats:
+        residual, frequencies = with_frequencies(block)
+        bins = np.clip((np.arcsinh(residual) / _REACH + 1) * (_BINS / 2), 0, _BINS - 1).astype(int)
+        return np.array([np.bincount(bins, frequencies * residual, _BINS), np.bincount(bins, frequencies, _BINS)])
+
+    if fitted.sample.row_counts.rows <= MOST_POINTS:
+        values, counts = np.hstack(fitted.sample.total(lambda block: [with_frequencies(block)]))
+        order = values.argsort()
+        return values[order], counts[order]
+    sums, counts = fitted.sample.total(sums_by_bin)
+    is_occupied = counts > 0
+    return sums[is_occupied] / counts[is_occupied], counts[is_occupied]
 
 
 def normal_quantiles(model: Model) -> NormalQuantiles:
-    """Many rows go into narrow bins, each drawn at its middle rank. Far in the tails a bin holds one row."""
-    fitted = _rows_with_spread(model, "a Q-Q plot")
-    residuals = _Residuals.of(fitted)
-
-    def rows(block: Block) -> list[Floats]:
-        residual = residuals(block, True)[1]
-        return [np.array([residual, block.frequencies])[:, np.isfinite(residual)]]
-
-    def bins(block: Block) -> Floats:
-        residual, times = rows(block)[0]
-        index = np.clip((np.arcsinh(residual) / _REACH + 1) * (_BINS / 2), 0, _BINS - 1).astype(int)
-        return np.array([np.bincount(index, value, _BINS) for value in (times * residual, times)])
-
-    if fitted.sample.row_counts.rows <= MOST_POINTS:
-        values, counts = np.hstack(fitted.sample.total(rows))
-        values, counts = values[values.argsort()], counts[values.argsort()]
-    else:
-        sums, counts = fitted.sample.total(bins)
-        values, counts = sums[counts > 0] / counts[counts > 0], counts[counts > 0]
-    n, rank = counts.sum(), counts.cumsum() - (counts - 1) / 2
-    scores = ndtri((rank - 0.5) / n)
+    """Return the standardised residuals against the normal scores of their ranks."""
+    values, counts = _ordered_residuals(_rows_with_spread(model, "a Q-Q plot"))
+    n = counts.sum()
+    middle_ranks = counts.cumsum() - (counts - 1) / 2
+    scores = ndtri((middle_ranks - 0.5) / n)
+    in_band = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], _BAND_POINTS)))
+    ranks = middle_ranks[in_band]
     # The i-th smallest of n uniform draws has a beta distribution.
-    some = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], 80)))
-    low, high = (ndtri(betaincinv(rank[some], n + 1 - rank[some], tail)) for tail in (0.025, 0.975))
-    return NormalQuantiles(Points(scores, values), scores[some], low, high, round(model.estimates.n - n))
+    low, high = (ndtri(betaincinv(ranks, n + 1 - ranks, tail)) for tail in (0.025, 0.975))
+    return NormalQuantiles(Points(scores, values), scores[in_band], low, high, round(model.estimates.n - n))
+
+
+def _cook_contour(points: Scatter, n: int, k: int) -> tuple[Points, str]:
+    """Return a contour of Cook's distance, and its label: 0.5 if a row comes near that, else the screening value."""
+    largest = max((row.y**2 * row.x / (k * (1 - row.x)) for row in points.named), default=0.0)
+    is_near = largest > _USUAL_DISTANCE / 2
+    distance = _USUAL_DISTANCE if is_near else 4 / n
+    # The contour runs a little past the points, but it is infinite at leverage 0 and closes at 1.
+    start = points.span[0] / 2 or 1e-3 * points.span[1]
+    stop = min(1.2 * points.span[1], 0.999)
+    leverage = np.geomspace(start, stop, _CONTOUR_POINTS)
+    height = np.sqrt(distance * k * (1 - leverage) / leverage)
+    contour = Points(np.concatenate([leverage, [np.nan], leverage]), np.concatenate([height, [np.nan], -height]))
+    return contour, "0.5" if is_near else "4/n"
 
 
 def leverage_scatter(model: Model, names: int) -> LeverageScatter:
-    """Standardised residuals against leverage, with the `names` rows of largest Cook's distance named."""
-    fitted, estimates = _rows_with_spread(model, "an influence plot"), model.estimates
+    """Return standardised residuals against leverage, with the `names` rows of largest Cook's distance named."""
+    fitted = _rows_with_spread(model, "an influence plot")
+    estimates = model.estimates
     if not estimates.least_squares:
         raise LeastwiseError(
             f"Leverage belongs to least squares, and {estimates.estimator.name} has none. Plot an ols fit."
         )
-    residuals, k = _Residuals.of(fitted), estimates.n - estimates.df_residual
+    scaler = _ResidualScaler.of(fitted)
+    k = estimates.n - estimates.df_residual  # with any absorbed effects
 
     def marks(block: Block) -> Marks:
-        _, residual, leverage = residuals(block, True)
-        residual = residual if block.sampling is None else residual * np.sqrt(block.sampling)  # as Cook's distance is
-        return Marks(leverage, residual, residual**2 * leverage / (k * (1 - leverage)))
+        _, residual, leverage = scaler(block, standardise=True)
+        if block.sampling is not None:  # Cook's distance is weighted so too.
+            residual = residual * np.sqrt(block.sampling)
+        cooks_distance = residual**2 * leverage / (k * (1 - leverage))
+        return Marks(leverage, residual, cooks_distance)
 
-    def exact(block: Block) -> list[int]:
-        return [int(row) for row in block.rows.positions[np.isnan(residuals(block, True)[1])][:3]]
+    def rows_of_leverage_one(block: Block) -> list[int]:
+        is_lost = np.isnan(scaler(block, standardise=True).residual)
+        return [int(row) for row in block.rows.positions[is_lost][:_MOST_LOCATED]]
 
-    found = scatter(fitted.sample, marks, whole_number("names", names, 0, 30))
-    lost = round(estimates.n - found.rows)
-    first_lost = fitted.sample.locate(fitted.sample.total(exact)[:3]) if lost else ""
-    # One contour of Cook's distance: the usual 0.5 if a row comes near it, else the screening value 4/n.
-    largest = max((row.y**2 * row.x / (k * (1 - row.x)) for row in found.named), default=0.0)
-    distance, label = (0.5, "0.5") if largest > 0.25 else (4 / estimates.n, "4/n")
-    leverage = np.geomspace(found.span[0] / 2 or 1e-3 * found.span[1], min(1.2 * found.span[1], 0.999), 100)
-    height = np.sqrt(distance * k * (1 - leverage) / leverage)
-    contour = Points(np.concatenate([leverage, [np.nan], leverage]), np.concatenate([height, [np.nan], -height]))
-    return LeverageScatter(found, contour, label, lost, first_lost)
+    points = scatter(fitted.sample, marks, whole_number("names", names, 0, _MOST_NAMED))
+    lost = round(estimates.n - points.rows)
+    first_lost = fitted.sample.locate(fitted.sample.total(rows_of_leverage_one)[:_MOST_LOCATED]) if lost else ""
+    contour, label = _cook_contour(points, estimates.n, k)
+    return LeverageScatter(points, contour, label, lost, first_lost)

@@ -7,7 +7,7 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, ones
-from leastwise.diagnostics.statistics.residuals import Residuals
+from leastwise.diagnostics.statistics.residuals import FitResiduals
 from leastwise.model.wald import normalised
 from leastwise.variance.series.time_order import Series, Windows
 
@@ -43,68 +43,80 @@ _SURFACES = {
         (-6.11279, -36.2681, -32.505, 314.802),
     ),
 }
+# A constant or a trend has no noise to test: the regression leaves less than this share of its changes.
+_LEAST_NOISE = 1e-9
 
 
 class UnitRoot(NamedTuple):
-    """A test of a unit root, at the level of 0.01 or 0.05."""
+    """A test of a unit root, which can be read at the level of 0.01 or 0.05."""
 
-    statistic: float
+    statistic: float  # Dickey and Fuller's t
     series: int  # in the regression, the outcome included
     periods: int
 
     def critical_value(self, level: float) -> float:
-        """MacKinnon's value. Past the end of his table it takes the last row, and so rejects more readily."""
+        """Return MacKinnon's value. Past the end of his table it takes the last row, and so rejects more readily."""
         surfaces = _SURFACES[level]
-        return float(np.polynomial.polynomial.polyval(1 / self.periods, surfaces[min(self.series, len(surfaces)) - 1]))
+        coefficients = surfaces[min(self.series, len(surfaces)) - 1]
+        return float(np.polynomial.polynomial.polyval(1 / self.periods, coefficients))
 
     def rejects(self, level: float) -> bool:
+        """Say whether a unit root is rejected at this level."""
         return self.statistic < self.critical_value(level)
 
 
-def _dickey_fuller(residuals: Residuals, time: str | None, combination: Floats, lags: int) -> float:
-    """The t of the lagged level, in a regression of a series' change on that level and on earlier changes.
+def _dickey_fuller(residuals: FitResiduals, time: str | None, combination: Floats, lags: int) -> float:
+    """Return the t of the lagged level, in a regression of a series' change on that level and on earlier changes.
 
-    The series is a combination of the fit's [Q e].
+    The series is [Q e] times the combination, which has k + 1 elements.
     """
-    basis = residuals.rows.basis
+    basis = residuals.standardiser.basis
 
     def columns(block: Block) -> Floats:
         rows = basis.rows(block)
-        values = kernels.transform(rows._replace(matrix=rows.matrix @ combination[:, None]))
-        return np.vstack([values, ones(block.rows.size)])
+        series = kernels.transform(rows._replace(matrix=rows.matrix @ combination[:, None]))
+        return np.vstack([series, ones(block.rows.size)])
 
     def cross_products(window: Floats) -> Floats:
-        values, present = window
-        size = max(len(values) - lags - 1, 0)
-        changes = [np.diff(values)[start : start + size] for start in range(lags + 1)]
+        series, is_present = window
+        size = max(len(series) - lags - 1, 0)
+        lagged_level = series[lags : lags + size]
+        changes = [np.diff(series)[start : start + size] for start in range(lags + 1)]  # The last is the outcome.
         # The windows that reach back before the first row count for nothing, and the corner counts the others.
-        stacked: Floats = np.vstack([np.ones(size), values[lags : lags + size], *changes]) * present[:size]
+        stacked = np.vstack([np.ones(size), lagged_level, *changes]) * is_present[:size]
         return stacked @ stacked.T
 
     sums = Windows(lags + 1, cross_products, pad_end=False).over(Series.of(residuals.sample, time), columns)
-    periods, gram = sums[0, 0], sums[1:, 1:]
-    inverse = np.linalg.pinv(gram[:-1, :-1], hermitian=True)
+    periods = sums[0, 0]
+    gram = sums[1:, 1:]
+    inverse = np.linalg.pinv(gram[:-1, :-1], hermitian=True)  # The standard error needs it, as well as the slopes.
     slopes = inverse @ gram[:-1, -1]
     unexplained = gram[-1, -1] - slopes @ gram[:-1, -1]
-    if periods <= len(slopes) or unexplained <= 1e-9 * gram[-1, -1]:  # A constant or a trend has no noise to test.
+    df = periods - len(slopes)
+    if df <= 0 or unexplained <= _LEAST_NOISE * gram[-1, -1]:
         return np.nan
-    return float(slopes[0] / np.sqrt(inverse[0, 0] * unexplained / (periods - len(slopes))))
+    return float(slopes[0] / np.sqrt(inverse[0, 0] * unexplained / df))
 
 
-def _test(residuals: Residuals, time: str | None, combination: Floats, series: int) -> UnitRoot:
-    """A unit root is what would raise the alarm, so it must survive the test both with a lagged change and without."""
+def _test_unit_root(residuals: FitResiduals, time: str | None, combination: Floats, series: int) -> UnitRoot:
+    """Return the test with the lower t, of those with one lagged change and with none.
+
+    A unit root is what would raise the alarm, so it must survive both.
+    """
     statistics = [_dickey_fuller(residuals, time, combination, lags) for lags in (0, 1)]
     return UnitRoot(float(np.fmin.reduce(statistics)), series, residuals.estimates.n - 1)
 
 
-def unit_root_in_residuals(residuals: Residuals, time: str | None, regressors: int) -> UnitRoot:
-    """The test of the residuals. `regressors` counts those that could wander, which dummies cannot."""
+def unit_root_in_residuals(residuals: FitResiduals, time: str | None, regressors: int) -> UnitRoot:
+    """Test the residuals. `regressors` counts those that could wander, which dummies cannot."""
     combination = np.append(np.zeros(residuals.estimates.k), 1 / residuals.estimates.sigma)
-    return _test(residuals, time, combination, regressors + 1)
+    return _test_unit_root(residuals, time, combination, regressors + 1)
 
 
-def unit_root_in_regressor(residuals: Residuals, time: str | None, regressors: int, term: str) -> UnitRoot:
-    """The test of what the other regressors leave of one."""
+def unit_root_in_regressor(residuals: FitResiduals, time: str | None, regressors: int, term: str) -> UnitRoot:
+    """Test what the other regressors leave of one."""
     estimates = residuals.estimates
-    directions = normalised(estimates.coefficients.each()[1])[0]
-    return _test(residuals, time, np.append(directions[:, estimates.terms.index(term)], 0.0), max(regressors, 1))
+    _, contrasts = estimates.coefficients.each()
+    directions, _ = normalised(contrasts)
+    combination = np.append(directions[:, estimates.terms.index(term)], 0.0)
+    return _test_unit_root(residuals, time, combination, max(regressors, 1))

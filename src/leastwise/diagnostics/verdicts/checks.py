@@ -3,98 +3,139 @@
 With many rows every test rejects, so a departure is a problem only if it makes a printed estimate or interval mislead.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from leastwise.diagnostics.findings import NOTHING, Check, Checks, GroupSpread
-from leastwise.diagnostics.statistics.examination import Examination, outcome
+from leastwise.diagnostics.statistics.heteroskedasticity import FittedRange
 from leastwise.diagnostics.statistics.influence import estimates_without
-from leastwise.diagnostics.statistics.residuals import Bin
-from leastwise.diagnostics.verdicts import dependence, exogeneity, mean_and_errors, rows_and_columns
+from leastwise.diagnostics.verdicts import error_distribution
+from leastwise.diagnostics.verdicts.dependence import check_independence
+from leastwise.diagnostics.verdicts.examination import Examination, new_check, untestable
+from leastwise.diagnostics.verdicts.exogeneity import check_exogeneity, check_instruments
+from leastwise.diagnostics.verdicts.influential_rows import check_influence
+from leastwise.diagnostics.verdicts.linearity import check_linearity
+from leastwise.diagnostics.verdicts.overlap import check_overlap
 from leastwise.errors import LeastwiseError
 from leastwise.inference.call_text import Replication
 from leastwise.model.model import Model
 
-_VERDICTS = {
-    "reset": mean_and_errors.reset,
-    "breusch_pagan": mean_and_errors.breusch_pagan,
-    "white": mean_and_errors.white,
-    "spread_by_group": mean_and_errors.spread_by_group,
-    "jarque_bera": mean_and_errors.jarque_bera,
-    "influence": rows_and_columns.influential_rows,
-    "heavy_tails": rows_and_columns.heavy_tails,
-    "breusch_godfrey": dependence.independence,
-    "variance_inflation": rows_and_columns.inflation,
+_CHECKS = {
+    "reset": check_linearity,
+    "breusch_pagan": error_distribution.check_breusch_pagan,
+    "white": error_distribution.check_white,
+    "spread_by_group": error_distribution.check_spread_by_group,
+    "jarque_bera": error_distribution.check_normality,
+    "influence": check_influence,
+    "heavy_tails": error_distribution.check_tails,
+    "breusch_godfrey": check_independence,
+    "variance_inflation": check_overlap,
 }
+# These hold after any estimator whose residuals show the errors.
+_OF_THE_ERRORS_ALONE = ("jarque_bera", "heavy_tails")
+# A cut, an outlier or a wandering series can make the mean look curved, so the headline names those first.
+_ROOT_CAUSES = ("exogeneity", "influence", "breusch_godfrey")
+_PERFECT_FIT = "The fit is perfect, so there are no residuals to examine."
 
 
-def _run(exam: Examination, name: str) -> Check:
+def _reason_to_skip(exam: Examination, name: str) -> str | None:
+    """Return why a check does not apply to this fit, or None if it does."""
     estimator = exam.estimates.estimator
-    if name != "variance_inflation":
-        if not exam.estimates.sigma:
-            return outcome(name, "untested", "The fit is perfect, so there are no residuals to examine.")
-        if not estimator.least_squares and not (estimator.shows_errors and name in ("jarque_bera", "heavy_tails")):
-            return outcome(
-                name, "untested", f"This check is for least squares, and does not hold after {estimator.name}."
-            )
+    if name == "variance_inflation":  # It needs only the regressors.
+        return None
+    if not exam.estimates.sigma:
+        return _PERFECT_FIT
+    if estimator.least_squares or (estimator.shows_errors and name in _OF_THE_ERRORS_ALONE):
+        return None
+    return f"This check is for least squares, and does not hold after {estimator.name}."
+
+
+def _run_check(exam: Examination, name: str) -> Check:
+    if reason := _reason_to_skip(exam, name):
+        return new_check(name, "untested", reason)
     try:
-        return _VERDICTS[name](exam)
+        return _CHECKS[name](exam)
     except LeastwiseError as error:  # One check that these data are too few for leaves the others standing.
-        return outcome(name, "untested", "Cannot be tested here.", str(error))
+        return untestable(name, str(error))
 
 
-def _caveat(model: Model, problems: bool) -> list[str]:
-    """What the headline must add, so that silence is not taken for an all-clear."""
+def _completed(check: Check) -> Check:
+    """Return the check with some advice, and marked as needing action if it is a problem."""
+    needs_action = check.needs_action or check.status == "problem"
+    return replace(check, advice=check.advice or NOTHING, needs_action=needs_action)
+
+
+def _caveats(model: Model, has_problems: bool) -> list[str]:
+    """Return what the headline must add, so that silence is not taken for an all-clear."""
     estimator = model.estimates.estimator
     if estimator.caveats.checks:
         return [estimator.caveats.checks]
     if not model.estimates.least_squares:
         return [f"Most checks do not hold after {estimator.name}, and were not run. Run them on the ols fit."]
     if not model.estimates.sigma:
-        return ["The fit is perfect, so there are no residuals to examine."]
-    return [] if problems else ["The checks find nothing that harms this fit. They cannot test exogeneity."]
+        return [_PERFECT_FIT]
+    if has_problems:
+        return []
+    return ["The checks find nothing that harms this fit. They cannot test exogeneity."]
 
 
-def check(calls: Replication) -> Checks:
-    """The advice repeats the fit's call, with changes."""
-    fitted = calls.model.rows("check")
-    with fitted.sample.kept() as sample:
-        return _checks(Examination(calls, fitted.on(sample)))
+def _headline(model: Model, checks: Iterable[Check]) -> str:
+    """Return the verdicts of the problems or, if there are none, of whatever else needs action."""
+    ordered = sorted(checks, key=lambda check: check.name not in _ROOT_CAUSES)
+    pressing = [check for check in ordered if check.status == "problem"]
+    if not pressing:
+        pressing = [check for check in ordered if check.needs_action]
+    verdicts = dict.fromkeys(check.verdict for check in pressing)
+    return " ".join([*verdicts, *_caveats(model, has_problems=bool(verdicts))])
 
 
-def _checks(examination: Examination) -> Checks:
-    model, calls, estimates = examination.model, examination.calls, examination.estimates
-    checks = {name: _run(examination, name) for name in _VERDICTS} | exogeneity.checks(model, calls)
-    checks = {
-        name: replace(
-            found, advice=found.advice or NOTHING, needs_action=found.needs_action or found.status == "problem"
-        )
-        for name, found in checks.items()
-    }
-    # A cut, a stray row or a wandering series can make the mean look curved, so those are named first.
-    causes = ("exogeneity", "influence", "breusch_godfrey")
-    ordered = sorted(checks.values(), key=lambda found: found.name not in causes)
-    pressing = [found for found in ordered if found.status == "problem"] or [f for f in ordered if f.needs_action]
-    problems = list(dict.fromkeys(found.verdict for found in pressing))
-    examined = estimates.least_squares and bool(estimates.sigma)
-    without = estimates_without(estimates, examination.named).tolist() if examination.named else []
+def _range_label(group: FittedRange) -> str:
+    label = f"fit {group.low:.5g}"
+    return label if group.high == group.low else f"{label} to {group.high:.5g}"
+
+
+def _labelled_spreads(model: Model, ranges: list[FittedRange]) -> tuple[GroupSpread, ...]:
+    """Name each range of fitted values by its ends or, if the model compares groups, by its group."""
+    groups = model.estimates.groups
+    if len(groups) == len(ranges):
+        labels = [group.label for group in sorted(groups, key=lambda group: group.mean)]
+    else:
+        labels = [_range_label(group) for group in ranges]
+    return tuple(GroupSpread(label, group.rows, group.sd) for label, group in zip(labels, ranges, strict=True))
+
+
+def _run_all(exam: Examination) -> Checks:
+    model = exam.model
+    estimates = exam.estimates
+    results = [_run_check(exam, name) for name in _CHECKS]
+    results.append(check_exogeneity(model, exam.calls))
+    if model.instruments:
+        results += check_instruments(model.instruments, exam.calls)
+    checks = {result.name: _completed(result) for result in results}
+
+    without_named_rows = {}
+    if exam.named_rows:
+        values = estimates_without(estimates, exam.named_rows).tolist()
+        without_named_rows = dict(zip(estimates.terms, values, strict=False))
+    has_residual_checks = estimates.least_squares and bool(estimates.sigma)
     return Checks(
         formula=estimates.design.formula.text,
         n=estimates.n,
         vcov=model.covariance.name,
-        verdict=" ".join([*problems, *_caveat(model, bool(problems))]),
+        verdict=_headline(model, checks.values()),
         checks=checks,
-        influential_rows=tuple(examination.rows.rows) if examined else (),
-        estimates_without=dict(zip(estimates.terms, without, strict=False)),
-        spread_by_group=tuple(_groups(model, examination.spread[0])) if examined else (),
-        variance_inflation=examination.inflation[0],
-        inflation_by_term=examination.inflation_by_term,
-        condition_number=examination.inflation[1],
-        notes=(*model.summary.notes, *examination.notes),
+        influential_rows=tuple(exam.influence.rows) if has_residual_checks else (),
+        estimates_without=without_named_rows,
+        spread_by_group=_labelled_spreads(model, exam.spread.groups) if has_residual_checks else (),
+        variance_inflation=exam.collinearity.factors,
+        inflation_by_term=exam.inflation_by_term,
+        condition_number=exam.collinearity.condition_number,
+        notes=(*model.summary.notes, *exam.notes),
     )
 
 
-def _groups(model: Model, bins: list[Bin]) -> list[GroupSpread]:
-    names = [f"fit {b.low:.5g}" + f" to {b.high:.5g}" * (b.high != b.low) for b in bins]
-    if len(model.estimates.groups) == len(bins):
-        names = [group.label for group in sorted(model.estimates.groups, key=lambda group: group.mean)]
-    return [GroupSpread(name, group.rows, group.sd) for name, group in zip(names, bins, strict=True)]
+def check(calls: Replication) -> Checks:
+    """Run every check on the model of `calls`, which also writes the changed calls that the advice shows."""
+    fitted = calls.model.rows("check")
+    with fitted.sample.kept() as sample:
+        return _run_all(Examination(calls, fitted.on(sample)))

@@ -2,135 +2,217 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
 
 from leastwise.design.outcome_cuts import CUT
 from leastwise.diagnostics.findings import Check
-from leastwise.diagnostics.verdicts.wording import SIGNIFICANT, chi_square, f_evidence, next_step, written
+from leastwise.diagnostics.verdicts.examination import with_test
+from leastwise.diagnostics.verdicts.wording import (
+    CANNOT_BE_TESTED,
+    SIGNIFICANT,
+    as_in_formula,
+    chi_square_evidence,
+    f_evidence,
+    next_step,
+)
 from leastwise.errors import quoted
+from leastwise.estimators.estimates import Estimates
 from leastwise.estimators.ols import OLS
+from leastwise.formula.terms import Formula
 from leastwise.inference.call_text import Replication
 from leastwise.inference.instruments.assessment import WEAK
 from leastwise.model.model import Model
 from leastwise.model.results import Instruments
 
-EXOGENEITY, INSTRUMENTS = "Errors unrelated to the regressors", "Useful instruments"
+EXOGENEITY = "Errors unrelated to the regressors"
+INSTRUMENTS = "Useful instruments"
+_EXAMPLE_RELIABILITY = 0.8
 
 
-def _untestable(model: Model, calls: Replication) -> Check:
+class _RemedyCalls(NamedTuple):
+    """For each way in which exogeneity fails, the call that would deal with it, if one can be written."""
+
+    truncation: str | None = None
+    measurement_error: str | None = None
+    simultaneity: str | None = None
+    omitted_variable: str | None = None
+
+
+def _standalone_columns(estimates: Estimates) -> list[str]:
+    """Return the regressors that are columns of the data as they stand, and are in no other term."""
+    terms = estimates.design.formula.terms
+    uses = Counter(name for term in terms for variable in term.variables for name in variable.value.numbers)
+    alone = [term.variables[0] for term in terms if len(term.variables) == 1 and term.name in estimates.terms]
+    return [variable.name for variable in alone if variable.column and uses[variable.name] == 1]
+
+
+def _instrumented_formula(formula: Formula, x: str) -> str | None:
+    """Return the formula with a placeholder as the instrument for x, if x is written as a term by itself."""
+    outcome, regressors = formula.text[: formula.bar].split("~", 1)
+    terms = [term.strip() for term in regressors.split("+")]
+    if x not in terms:
+        return None
+    others = [term for term in terms if term != x]
+    right = " + ".join([f"[{x} ~ INSTRUMENT]", *others])
+    return f"{outcome}~ {right} {formula.text[formula.bar :]}"
+
+
+def _remedy_calls(model: Model, calls: Replication) -> _RemedyCalls:
+    """Return the calls for an ols fit, each shown for its first regressor that stands in no other term."""
     estimates = model.estimates
     formula = estimates.design.formula
-    plain = [term.variables[0] for term in formula.terms if len(term.variables) == 1 and term.name in estimates.terms]
-    # A remedy is shown for a regressor that stands in no other term.
-    uses = Counter(name for term in formula.terms for variable in term.variables for name in variable.value.numbers)
-    columns = [variable.name for variable in plain if variable.column and uses[variable.name] == 1]
     slopes = estimates.terms[formula.intercept :]
-    x = written(columns[0]) if columns else "X"
-    remedies: list[str | None] = [None] * 4
-    if estimates.estimator is OLS and slopes:
-        other = {"vcov": None} if model.vcov.variance.small_sample else {}
-        outcome, regressors = formula.text[: formula.bar].split("~", 1)
-        parts = [part.strip() for part in regressors.split("+")]
-        rest = [part for part in parts if part != x]
-        apart = x in parts
-        remedies = [
-            calls.fit("truncated", upper="LIMIT", **other).replace('"LIMIT"', "LIMIT")
-            if not formula.absorbed
-            else None,
-            calls.fit("eiv", reliability={columns[0]: 0.8}, **other) if columns and formula.intercept else None,
-            calls.fit("iv", f"{outcome}~ {' + '.join([f'[{x} ~ INSTRUMENT]', *rest])} {formula.text[formula.bar :]}")
-            if apart
-            else None,
-            calls.method("sensitivity", "term", (columns or slopes)[0]),
-        ]
-    ways = (
+    if estimates.estimator is not OLS or not slopes:
+        return _RemedyCalls()
+    columns = _standalone_columns(estimates)
+    variance = {"vcov": None} if model.vcov.variance.small_sample else {}
+
+    truncated = None
+    if not formula.absorbed:
+        truncated = calls.fit("truncated", upper="LIMIT", **variance).replace('"LIMIT"', "LIMIT")
+    eiv = None
+    if columns and formula.intercept:
+        eiv = calls.fit("eiv", reliability={columns[0]: _EXAMPLE_RELIABILITY}, **variance)
+    instrumented = _instrumented_formula(formula, as_in_formula(columns[0]) if columns else "X")
+    return _RemedyCalls(
+        truncation=truncated,
+        measurement_error=eiv,
+        simultaneity=calls.fit("iv", instrumented) if instrumented else None,
+        omitted_variable=calls.method("sensitivity", "term", (columns or slopes)[0]),
+    )
+
+
+def check_exogeneity(model: Model, calls: Replication) -> Check:
+    """Return the reminder that exogeneity cannot be tested, or a problem if `where=` cuts on the outcome."""
+    remedies = _remedy_calls(model, calls)
+    if any(note.kind == CUT for note in model.estimates.notes):
+        return Check(
+            name="exogeneity",
+            title="Exogeneity",
+            assumption=EXOGENEITY,
+            status="problem",
+            verdict="The sample was cut on the outcome, which biases the slopes.",
+            meaning="Near the bound, only rows with errors of one sign are left, so the errors go with the regressors.",
+            advice=next_step("Select on regressors only, or give the bound as lower or upper", remedies.truncation),
+            gist="where= cuts on the outcome",
+        )
+    failures = (  # in the order of the remedies
         "If the sample was cut on the outcome, slopes shrink",
         "If a regressor is measured with error, its slope shrinks (see eiv)",
         "If a regressor is set jointly with the outcome, its slope mixes both directions (see iv)",
         "If an omitted variable moves with a regressor, that slope takes its credit",
     )
-    if any(found.kind == CUT for found in estimates.notes):
-        return Check(
-            "exogeneity",
-            "Exogeneity",
-            EXOGENEITY,
-            "problem",
-            "The sample was cut on the outcome, which biases the slopes.",
-            meaning="Near the bound, only rows with errors of one sign are left, so the errors go with the regressors.",
-            advice=next_step("Select on regressors only, or give the bound as lower or upper", remedies[0]),
-            gist="where= cuts on the outcome",
-        )
     return Check(
-        "exogeneity",
-        "Exogeneity",
-        EXOGENEITY,
-        "untested",
-        "Cannot be tested.",
-        "A fit makes its residuals unrelated to the regressors or instruments, whatever is true of the errors.",
-        "Without it, the coefficients describe association only. Only knowing how the data arose can support it.",
-        "\n".join(map(next_step, ways, remedies)),
+        name="exogeneity",
+        title="Exogeneity",
+        assumption=EXOGENEITY,
+        status="untested",
+        verdict="Cannot be tested.",
+        evidence="A fit makes its residuals unrelated to the regressors or instruments, whatever is true of the "
+        "errors.",
+        meaning="Without it, the coefficients describe association only. Only knowing how the data arose can support "
+        "it.",
+        advice="\n".join(map(next_step, failures, remedies)),
         gist="the data cannot show it",
     )
 
 
-def _instrument_checks(found: Instruments, calls: Replication) -> list[Check]:
-    name, first = min(
-        found.first_stage.items(), key=lambda item: (not math.isnan(item[1].statistic), item[1].statistic)
+def _check_wu_hausman(instruments: Instruments) -> Check:
+    """Judge whether OLS and 2SLS differ."""
+    test = instruments.wu_hausman
+    check = Check(
+        name="wu_hausman",
+        title="Wu–Hausman",
+        assumption=EXOGENEITY,
+        status="fine",
+        verdict="OLS and 2SLS do not clearly differ.",
+        evidence=f"{f_evidence(test)}.",
+        meaning="That does not show OLS to be unbiased.",
     )
-    hausman, over = found.wu_hausman, found.overidentification
-    weak, differ, disagree = first.statistic < WEAK, hausman.p_value < SIGNIFICANT, over.p_value < SIGNIFICANT
-    harm, remedy = "2SLS leans towards OLS, but its interval allows for that.", ["Find stronger instruments"]
-    if not calls.model.reduced_form:
-        harm = "2SLS leans towards OLS, and its intervals may not cover."
-        remedy = ["Use the default interval, or find stronger instruments", calls.fit(vcov=None, method=None)]
-    results = [
-        Check(
-            "wu_hausman",
-            "Wu–Hausman",
-            EXOGENEITY,
-            "minor" if differ else "fine",
-            "OLS and 2SLS differ by more than chance." if differ else "OLS and 2SLS do not clearly differ.",
-            f"{f_evidence(hausman)}.",
-            "If the instruments are valid, OLS is biased here." if differ else "That does not show OLS to be unbiased.",
-            statistic=hausman.statistic,
-            df=(hausman.df_num, hausman.df_den),
-            p_value=hausman.p_value,
-        ),
-        Check(
-            "first_stage",
-            "First stage",
-            INSTRUMENTS,
-            "problem" if weak else "fine",
-            f"The instruments are {'weak' if weak else 'not weak by the usual rule'} for {quoted(name)}.",
-            f"{f_evidence(first)}. The rule asks for {WEAK}.",
-            harm if weak else "",
-            next_step(*remedy) if weak else "",
-            first.statistic,
-            (first.df_num, first.df_den),
-            first.p_value,
-            first.statistic,
-            gist=f"{'weak' if weak else 'not weak'} (F = {first.statistic:.3g})",
-        ),
-        Check(
-            "overidentification",
-            over.name,
-            INSTRUMENTS,
-            "problem" if disagree else "fine",
-            "The instruments disagree." if disagree else "The instruments do not clearly disagree.",
-            f"{chi_square(over.statistic, over.df)}.",
-            "One is invalid, or they pick out different slopes." if disagree else "They could still all be invalid.",
-            "Fit with each instrument alone, and compare." if disagree else "",
-            over.statistic,
-            (over.df,),
-            over.p_value,
-            gist="they disagree" if disagree else "they agree",
-        ),
-    ]
-    return [
-        Check(c.name, c.title, c.assumption, "untested", "Cannot be tested here.") if math.isnan(c.statistic) else c
-        for c in results
-    ]
+    if test.p_value < SIGNIFICANT:
+        check = replace(
+            check,
+            status="minor",
+            verdict="OLS and 2SLS differ by more than chance.",
+            meaning="If the instruments are valid, OLS is biased here.",
+        )
+    return with_test(check, test)
 
 
-def checks(model: Model, calls: Replication) -> dict[str, Check]:
-    found = [_untestable(model, calls), *(_instrument_checks(model.instruments, calls) if model.instruments else ())]
-    return {check.name: check for check in found}
+def _check_first_stage(instruments: Instruments, calls: Replication) -> Check:
+    """Judge the strength of the instruments by the weakest first stage. One with no F counts as the weakest."""
+    name, test = min(
+        instruments.first_stage.items(), key=lambda item: (not math.isnan(item[1].statistic), item[1].statistic)
+    )
+    check = Check(
+        name="first_stage",
+        title="First stage",
+        assumption=INSTRUMENTS,
+        status="fine",
+        verdict=f"The instruments are not weak by the usual rule for {quoted(name)}.",
+        evidence=f"{f_evidence(test)}. The rule asks for {WEAK}.",
+        size=test.statistic,
+        gist=f"not weak (F = {test.statistic:.3g})",
+    )
+    check = with_test(check, test)
+    if not test.statistic < WEAK:
+        return check
+    if calls.model.reduced_form:
+        meaning = "2SLS leans towards OLS, but its interval allows for that."
+        advice = next_step("Find stronger instruments")
+    else:
+        meaning = "2SLS leans towards OLS, and its intervals may not cover."
+        advice = next_step("Use the default interval, or find stronger instruments", calls.fit(vcov=None, method=None))
+    return replace(
+        check,
+        status="problem",
+        verdict=f"The instruments are weak for {quoted(name)}.",
+        meaning=meaning,
+        advice=advice,
+        gist=f"weak (F = {test.statistic:.3g})",
+    )
+
+
+def _check_overidentification(instruments: Instruments) -> Check:
+    """Judge whether the instruments agree with each other."""
+    test = instruments.overidentification
+    check = Check(
+        name="overidentification",
+        title=test.name,
+        assumption=INSTRUMENTS,
+        status="fine",
+        verdict="The instruments do not clearly disagree.",
+        evidence=f"{chi_square_evidence(test.statistic, test.df)}.",
+        meaning="They could still all be invalid.",
+        statistic=test.statistic,
+        df=(test.df,),
+        p_value=test.p_value,
+        gist="they agree",
+    )
+    if not test.p_value < SIGNIFICANT:
+        return check
+    return replace(
+        check,
+        status="problem",
+        verdict="The instruments disagree.",
+        meaning="One is invalid, or they pick out different slopes.",
+        advice="Fit with each instrument alone, and compare.",
+        gist="they disagree",
+    )
+
+
+def _untested_if_undefined(check: Check) -> Check:
+    if math.isnan(check.statistic):
+        return Check(check.name, check.title, check.assumption, "untested", CANNOT_BE_TESTED)
+    return check
+
+
+def check_instruments(instruments: Instruments, calls: Replication) -> list[Check]:
+    """Return the three checks of an iv fit's instruments."""
+    checks = [
+        _check_wu_hausman(instruments),
+        _check_first_stage(instruments, calls),
+        _check_overidentification(instruments),
+    ]
+    return [_untested_if_undefined(check) for check in checks]

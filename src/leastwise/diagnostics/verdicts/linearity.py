@@ -1,0 +1,161 @@
+"""The verdict on the shape of the mean, from RESET and from the sharpest bend."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.diagnostics.findings import Check
+from leastwise.diagnostics.statistics.curves import reset_test, sharpest_bend
+from leastwise.diagnostics.verdicts.examination import Examination, new_check, untestable, with_test
+from leastwise.diagnostics.verdicts.wording import (
+    CLEAR,
+    SIGNIFICANT,
+    as_in_formula,
+    f_evidence,
+    next_step,
+    p_text,
+    reasons_for_no_test,
+)
+from leastwise.errors import quoted
+
+# A curve matters if its spread is this much of the residuals', or of the fitted values'.
+OF_THE_NOISE = 0.25
+OF_THE_FIT = 0.5
+# Cubes give a few rows so much leverage that a robust test of them still rejects too often.
+_CLEAR_FOR_CUBES = CLEAR / 5
+# By chance alone, two more regressors explain about 2 / (n − k) of the residuals. This is six times that.
+_BEYOND_CHANCE = 12
+_MOST_SQUARES = 3  # that the advice adds to the formula
+
+
+class _CurveEvidence(NamedTuple):
+    """What one test says of a curve."""
+
+    p_value: float
+    share: float  # of the residual variance, the part that the curve explains
+    clear_below: float  # the p-value under which it can be a problem
+    description: str
+
+
+def _curve_matters(exam: Examination, share: float) -> bool:
+    """Say whether a curve that explains this share of the residual variance is large enough to mislead.
+
+    Beside the noise, it moves predictions. Beside the fit, it makes a slope a poor summary.
+    """
+    estimates = exam.estimates
+    explained = float(estimates.overall_values @ estimates.overall_values)
+    if share * estimates.ss_residual > OF_THE_FIT**2 * explained:
+        return True
+    # A probability must level off near 0 and 1, and its line is read as an average slope.
+    return share > OF_THE_NOISE**2 * (1 - share) and not exam.outcome_shape.is_binary
+
+
+def _call_with_squares(exam: Examination, bent_column: int | None) -> str | None:
+    """Return the fit's call with the square of the regressor that bends, or else of the first continuous ones."""
+    design = exam.estimates.design
+    columns = list(exam.moments.regressors) if bent_column is None else [bent_column]
+    names = []
+    for index in columns:
+        variables = design.regressors[index].numbers
+        name = variables[0].column if len(variables) == 1 else None
+        if name and f"{name}^2" not in exam.estimates.terms:
+            names.append(name)
+    if not names:
+        return None
+    squares = " + ".join(f"{as_in_formula(name)}^2" for name in names[:_MOST_SQUARES])
+    return exam.calls.fit(None, design.formula.adding(squares))
+
+
+def _advice_on_curve(exam: Examination, bent_column: int | None) -> str:
+    with_squares = _call_with_squares(exam, bent_column)
+    in_logs = exam.call_in_logs()
+    sentence = "Try powers, logs or interactions" if in_logs else "Try powers or interactions"
+    if not with_squares and not in_logs:
+        sentence += ", after a look at the residuals"
+    return next_step(sentence, with_squares, in_logs, exam.call_to_plot("residuals"))
+
+
+def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence], bent_column: int | None) -> Check:
+    """Return the verdict. The check holds RESET under the fit's own variance, and RESET's is the first curve."""
+    detected = [curve for curve in curves if curve.p_value < SIGNIFICANT]
+    mattering = [curve for curve in detected if _curve_matters(exam, curve.share)]
+    if any(curve.p_value < curve.clear_below for curve in mattering):
+        return replace(
+            check,
+            status="problem",
+            verdict="The mean is curved, and the model misses it.",
+            gist="the model misses a curve",
+            meaning="Each slope is an average over the range, and predictions are too high in places and too low in "
+            "others.",
+            advice=_advice_on_curve(exam, bent_column),
+        )
+    look = next_step("Look for yourself", exam.call_to_plot("residuals"))
+    if mattering:
+        clearest = min(mattering, key=lambda curve: curve.p_value)
+        return replace(
+            check,
+            status="minor",
+            verdict=f"There may be {clearest.description} ({p_text(clearest.p_value)}).",
+            gist=f"there may be {clearest.description}",
+            advice=look,
+            needs_action=True,
+        )
+    if detected:
+        return replace(
+            check,
+            status="minor",
+            verdict="A curve can be detected, but it is slight.",
+            gist="a curve, but a slight one",
+            meaning="The line is a close summary.",
+        )
+    if check.p_value < SIGNIFICANT:
+        return replace(
+            check,
+            status="minor",
+            verdict="RESET finds a curve, but a test that is more robust to far rows does not confirm it.",
+            gist="a curve is not confirmed",
+            advice=look,
+        )
+    share = curves[0].share
+    if share > _BEYOND_CHANCE / exam.estimates.df_residual and _curve_matters(exam, share):
+        return replace(
+            check,
+            status="minor",
+            verdict=f"A curve would fit these rows better, but that may be chance ({p_text(check.p_value)}).",
+            gist=f"no clear curve ({p_text(check.p_value)})",
+            advice=look,
+        )
+    return replace(check, gist=f"no curve ({p_text(check.p_value)})")
+
+
+def check_linearity(exam: Examination) -> Check:
+    """Judge whether the model misses a curve in the mean."""
+    reset = reset_test(exam.residuals, exam.model.vcov)
+    test = reset.test
+    bend = sharpest_bend(exam.residuals, list(exam.moments.regressors), exam.default_vcov) if test.df_num else None
+    has_clear_bend = bend is not None and bend.p_value < CLEAR
+    if np.isnan(test.p_value) and not has_clear_bend:
+        reason = reasons_for_no_test(test) if test.df_num else "The fitted values are too few to bend."
+        return untestable("reset", reason)
+
+    evidence = f"A curve in the fit would explain {reset.share:.1%} of the residual variance."
+    if not np.isnan(test.p_value):
+        evidence = f"{f_evidence(test)}. {evidence}"
+    p_value = test.p_value
+    if p_value < SIGNIFICANT:
+        p_value = reset_test(exam.residuals, exam.default_vcov, is_damped=True).test.p_value
+        if not np.isnan(p_value):
+            evidence += f" A test that is more robust to far rows has {p_text(p_value)}."
+    curves = [_CurveEvidence(p_value, reset.share, _CLEAR_FOR_CUBES, "a curve")]
+
+    bent_column = None
+    if bend and bend.p_value < SIGNIFICANT:
+        bent_column = bend.column
+        along = "the fit" if bent_column is None else quoted(exam.estimates.design.regressors[bent_column].name)
+        evidence += f" A bend at the mean of {along} would explain {bend.share:.1%} ({p_text(bend.p_value)})."
+        curves.append(_CurveEvidence(bend.p_value, bend.share, CLEAR, f"a bend along {along}"))
+
+    check = with_test(new_check("reset", "fine", "No sign of a curve.", evidence), test)
+    check = replace(check, size=float(np.sqrt(reset.share)))
+    return _judge_curves(exam, check, curves, bent_column)
