@@ -9,7 +9,7 @@ from importlib import import_module
 import pytest
 
 import leastwise as lw
-from leastwise.design.problem import Sampling
+from leastwise.design.inputs import Sampling
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.options import FITTING, READING, SAMPLING
 from leastwise.sources import Reading

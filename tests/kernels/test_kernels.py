@@ -8,7 +8,7 @@ from naive import close
 
 import leastwise as lw
 from leastwise import kernels
-from leastwise.kernels import blas, indexed
+from leastwise.kernels import blas, dispatch, indexed
 from leastwise.kernels.doubled import Double
 from leastwise.kernels.mapped_rows import MappedRows, SparseColumns
 
@@ -35,16 +35,22 @@ SHAPES = [
 ]
 
 
+def set_fused_width(monkeypatch, width):
+    """Set the width where the kernels read it, and where the package exports it."""
+    for module in (dispatch, kernels):
+        monkeypatch.setattr(module, "fused_width", width)
+
+
 @pytest.fixture(params=["BLAS", "portable", "AVX2", "AVX-512"])
 def kernel(request, monkeypatch):
     if request.param == "BLAS":
-        monkeypatch.setattr(kernels, "fused_width", 0)
+        set_fused_width(monkeypatch, 0)
         monkeypatch.setattr(blas, "_PIECE", 1)
         yield
         return
     if _fused is None:
         pytest.skip("the C kernel is not built")
-    monkeypatch.setattr(kernels, "fused_width", _fused.MAX_WIDTH)
+    set_fused_width(monkeypatch, _fused.MAX_WIDTH)
     before = _fused.instructions()
     try:
         if _fused.instructions(request.param) != request.param:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Unpack
 from leastwise.api.fit.fit import Fit
 from leastwise.api.inputs import Data, VerbInput, resolve_input
 from leastwise.api.many_fits import Many
-from leastwise.design.problem import Sampling, prepare, study_of
+from leastwise.design.inputs import Sampling, study_of
+from leastwise.design.problem import prepare
 from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.estimators.registry import ESTIMATORS, estimate
 from leastwise.execution.threads import serial_blas

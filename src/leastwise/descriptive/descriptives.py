@@ -12,8 +12,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
-from leastwise.design.inputs import Opened
-from leastwise.design.problem import Plan, Problem, Sampling, open_formulas
+from leastwise.design.inputs import Opened, Sampling, open_formulas
+from leastwise.design.problem import Plan, Problem
 from leastwise.design.selection import NoRows
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.estimators.ols import OLS

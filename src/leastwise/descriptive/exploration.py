@@ -11,8 +11,8 @@ from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.descriptive.descriptives import asked, asking_for, build_complete_problem, every_number
 from leastwise.design.block import Block, ones
-from leastwise.design.inputs import Opened
-from leastwise.design.problem import Plan, Sampling, open_formulas
+from leastwise.design.inputs import Opened, Sampling, open_formulas
+from leastwise.design.problem import Plan
 from leastwise.design.sample import Passes, Sample
 from leastwise.design.selection import RowCounts, Selection
 from leastwise.errors import LeastwiseError, quoted

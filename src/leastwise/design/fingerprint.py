@@ -1,6 +1,5 @@
 """Proof that a table which may share its memory with the user's arrays still holds what was fitted."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
-from leastwise.design.sample import Sample
+from leastwise.design.sample import Build, Counted, Sample
 from leastwise.design.selection import RowCounts
 from leastwise.errors import LeastwiseError
 from leastwise.execution.reduction import Reduction, Span
@@ -18,39 +17,47 @@ from leastwise.sources.frames.lazy import LazyTable
 from leastwise.sources.frames.memory import MemoryTable
 from leastwise.sources.table import Table
 
-_Build = Callable[[Span, RowCounts | None], tuple[RowCounts, Any]]
-
 
 def may_change(table: Table) -> bool:
-    """Any library's frame can be a view of a NumPy array, and none of them tells whether it is."""
+    """Say whether the user could edit the table's values in place.
+
+    Any library's frame can be a view of a NumPy array, and none of them tells whether it is.
+    """
     return isinstance(table, MemoryTable | LazyTable)
 
 
-def _without_memo(build: _Build, span: Span, known: RowCounts | None) -> tuple[RowCounts, Any]:
-    return build(span._replace(partition=replace(span.partition, memo=None)), known)
+def _build_without_memo(build: Build, span: Span, known: RowCounts | None) -> Counted:
+    partition = replace(span.partition, memo=None)
+    return build(span._replace(partition=partition), known)
 
 
-def _afresh(sample: Sample) -> Sample:
-    """The same sample as the table gives it now. A block or a choice of rows that was kept would hide an edit."""
-    return replace(sample, build=partial(_without_memo, sample.build), memory=replace(sample.memory, whole=None))
+def _read_afresh(sample: Sample) -> Sample:
+    """Return the same sample as the table gives it now. A block or a choice of rows that was kept would hide edits."""
+    build = partial(_build_without_memo, sample.build)
+    memory = replace(sample.memory, whole=None)
+    return replace(sample, build=build, memory=memory)
 
 
 @dataclass(frozen=True, eq=False)
 class DataFingerprint:
-    """A first pass's cross-products. Passes repeat to the last bit, so an edit to the data shows in them."""
+    """A sum over the data as they were at the fit, as a rule the first pass's cross-products.
+
+    Passes repeat to the last bit, so an edit to the data shows when the sum is taken again.
+    """
 
     sample: Sample
     reduction: Reduction[Block, Floats, Floats]
-    gram: Floats
+    gram: Floats  # what the reduction gave
     is_of_a_copy: bool  # whether later work takes these columns from a block of our own, as in a small sample
 
     @staticmethod
     def of(sample: Sample, reduction: Reduction[Block, Floats, Floats], gram: Floats) -> "DataFingerprint":
+        """Return the fingerprint from a pass that has just been made, and gave `gram`."""
         return DataFingerprint(sample, reduction, gram, sample.is_at_hand)
 
     @staticmethod
     def of_time(sample: Sample, name: str) -> "DataFingerprint":
-        """No first pass squares the column of times. This is a checksum that weighs each by its position."""
+        """Return a fingerprint of the column of times, which no first pass squares. It weighs each by its position."""
 
         def checksum(block: Block) -> Any:
             # A whole number's last bits are all 0. They go first, where overflow loses them and not the others.
@@ -61,21 +68,24 @@ class DataFingerprint:
         return DataFingerprint(sample, reduction, sample.over_rows(reduction), is_of_a_copy=False)
 
     def verify(self, reads_table: bool = False) -> None:
-        """A copy needs no proof, unless the work also `reads_table`."""
-        if (self.is_of_a_copy and not reads_table) or not may_change(self.sample.table):
+        """Refuse to go on if the data have changed. A copy needs no proof, unless the work also `reads_table`."""
+        if self.is_of_a_copy and not reads_table:
+            return
+        if not may_change(self.sample.table):
             return
         with serial_blas():  # as in the fit, since threads would round otherwise
-            gram = _afresh(self.sample).run(self.reduction)
+            gram = _read_afresh(self.sample).run(self.reduction)
         if not np.array_equal(self.gram, gram, equal_nan=True):
             raise LeastwiseError("The data has been changed in place since the fit. Fit it again.")
 
 
 class Squares(NamedTuple):
-    """A first pass that has been made already: the cross-products of a sample's columns less their shifts."""
+    """A first pass that has been made already: the cross-products of a sample's p columns less their shifts."""
 
-    shift: Floats
-    gram: Floats
+    shift: Floats  # (p,)
+    gram: Floats  # (p, p)
     fingerprint: DataFingerprint
 
     def pick(self, indices: list[int]) -> "Squares":
+        """Return the same for only these columns, in this order."""
         return Squares(self.shift[indices], self.gram[np.ix_(indices, indices)], self.fingerprint)

@@ -1,18 +1,18 @@
-"""What a design must learn from the sample before the fit: the levels that occur, and means and spreads."""
+"""What a design must learn from the sample before the fit: the levels that occur, means and spreads, and knots."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.design.block import Block, undefined
+from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.expressions.comparisons import Scales
 from leastwise.design.expressions.evaluate import Constants, Evaluator
 from leastwise.design.sample import Passes
-from leastwise.design.selection import RowCounts, Rows, Selection
+from leastwise.design.selection import RowCounts, Selection, undefined
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.quantiles import Brackets, Ranked
 from leastwise.execution.reduction import Executor, Reduction, Span
@@ -23,120 +23,169 @@ from leastwise.kernels.absorbing import sizes_of
 from leastwise.kernels.doubled import power_of_two
 from leastwise.sources.table import Table, level_names
 
+_LEARNT_CALLS = (*STANDARDISERS, "spline")  # the functions whose constants come from the sample
 
-class _Spread(NamedTuple):
-    mass: float
+
+class _MeanAndSpread(NamedTuple):
+    """The weighted mean of some values, and their spread about it."""
+
+    weight: float  # in all
     mean: float
-    root: float  # of the weighted sum of squares about the mean
+    root: float  # of the weighted sum of squares about the mean, which itself might overflow
 
     @staticmethod
-    def of(values: Floats, masses: Floats | None) -> "_Spread":
-        mass = len(values) if masses is None else masses.sum()
-        mean = values[0] + np.average(values - values[0], weights=masses)
-        unit = power_of_two(np.abs(values - mean).max())
-        return _Spread(mass, mean, unit * np.sqrt(mass * np.average(((values - mean) / unit) ** 2, weights=masses)))
+    def of(values: Floats, weights: Floats | None) -> "_MeanAndSpread":
+        """Summarise one block's values."""
+        weight = len(values) if weights is None else weights.sum()
+        # Measured from the first value, a constant's mean is exact.
+        mean = values[0] + np.average(values - values[0], weights=weights)
+        deviations = values - mean
+        unit = power_of_two(np.abs(deviations).max())
+        mean_square = np.average((deviations / unit) ** 2, weights=weights)
+        return _MeanAndSpread(weight, mean, unit * np.sqrt(weight * mean_square))
 
-    def merge(self, other: "_Spread") -> "_Spread":
-        """Chan, Golub and LeVeque (1979)."""
-        mass, gap = self.mass + other.mass, other.mean - self.mean
-        between = gap * np.sqrt(self.mass * (other.mass / mass))
-        return _Spread(mass, self.mean + gap * (other.mass / mass), np.hypot(np.hypot(self.root, other.root), between))
+    def merge(self, other: "_MeanAndSpread") -> "_MeanAndSpread":
+        """Return the summary of both sets of values, by the rule of Chan, Golub and LeVeque (1979)."""
+        weight = self.weight + other.weight
+        share = other.weight / weight
+        gap = other.mean - self.mean
+        within = np.hypot(self.root, other.root)
+        between = gap * np.sqrt(self.weight * share)
+        return _MeanAndSpread(weight, self.mean + gap * share, np.hypot(within, between))
+
+
+class _DesignSums(NamedTuple):
+    """What one pass sums over the blocks."""
+
+    label_sizes: dict[str, Floats]  # for each factor, the rows that have each of its labels
+    spreads: list[_MeanAndSpread]  # of each call's argument
+
+    @staticmethod
+    def of(label_counts: Mapping[str, int], block: Block) -> "_DesignSums":
+        """Summarise a block of the calls' arguments, given how many labels each factor has."""
+        sizes = {name: sizes_of(block.rows.codes[name], block.counts, count) for name, count in label_counts.items()}
+        spreads = [_MeanAndSpread.of(column, block.total_weights) for column in block.columns]
+        return _DesignSums(sizes, spreads)
+
+    def merge(self, other: "_DesignSums") -> "_DesignSums":
+        """Return the sums over both sets of rows."""
+        sizes = {name: size + other.label_sizes[name] for name, size in self.label_sizes.items()}
+        spreads = list(map(_MeanAndSpread.merge, self.spreads, other.spreads))
+        return _DesignSums(sizes, spreads)
 
 
 def standardisers(formula: Formula) -> dict[str, Node]:
-    roots = (formula.outcome.node, *(variable.value.node for variable in formula.variables))
-    return _standardisers(root for root in roots if root.kind != "name")
+    """Return the formula's calls of center(), scale() and spline(), keyed by their spelling."""
+    roots = [formula.outcome.node, *(variable.value.node for variable in formula.variables)]
+    return _learnt_calls(root for root in roots if root.kind != "name")
 
 
-def _standardisers(roots: Iterable[Node]) -> dict[str, Node]:
-    nodes = (node for root in roots for node in root.walk())
-    return {
-        spell(node, backticks=True): node
-        for node in nodes
-        if node.kind == "call" and node.word in (*STANDARDISERS, "spline")
-    }
+def _learnt_calls(roots: Iterable[Node]) -> dict[str, Node]:
+    """Return the calls in these trees whose constants come from the sample, keyed by their spelling."""
+    calls = {}
+    for root in roots:
+        for node in root.walk():
+            if node.kind == "call" and node.word in _LEARNT_CALLS:
+                calls[spell(node, backticks=True)] = node
+    return calls
 
 
-def _arguments(
-    selection: Selection, constants: Constants, calls: list[Node], span: Span, known: RowCounts | None
-) -> tuple[RowCounts, tuple[Rows, list[Floats]] | None]:
+def _build_arguments(
+    selection: Selection, constants: Constants, calls: Sequence[Node], span: Span, known: RowCounts | None
+) -> tuple[RowCounts, Block | None]:
+    """Return a span's row counts, and a block whose columns are the calls' arguments."""
     row_counts, rows = selection(span, known)
     if not rows.size or row_counts.faults:
         return row_counts, None
     evaluate = Evaluator(rows.numbers, rows.codes, selection.signs, constants, selection.rounding)
+    arguments = [call.operands[0] for call in calls]
     with np.errstate(all="ignore"):
-        values = [np.broadcast_to(evaluate(call.operands[0]), rows.size) for call in calls]
-    for call, value in zip(calls, values, strict=True):
-        row_counts.blame(undefined(spell(call.operands[0])), ~np.isfinite(value), rows)
-    return row_counts, None if row_counts.faults else (rows, values)
+        columns = [np.broadcast_to(evaluate(argument), rows.size) for argument in arguments]
+    for argument, column in zip(arguments, columns, strict=True):
+        row_counts.blame(undefined(spell(argument)), ~np.isfinite(column), rows)
+    if row_counts.faults:
+        return row_counts, None
+    weights, counts = selection.weights_of(rows)
+    return row_counts, Block(columns, rows, weights, counts)
 
 
-def _summariser(sizes: dict[str, int], selection: Selection) -> Callable[[tuple[Rows, list[Floats]]], "_Found"]:
-    def summarise(found: tuple[Rows, list[Floats]]) -> _Found:
-        rows, values = found
-        block = Block(values, rows, *selection.weights_of(rows))
-        tallies = {name: sizes_of(rows.codes[name], block.counts, size) for name, size in sizes.items()}
-        return tallies, [_Spread.of(value, block.total_weights) for value in values]
+def _quantiles(passes: Passes[Block], index: int, shares: Floats) -> Iterable[float]:
+    """Return exact quantiles of one of the blocks' columns. One pass brackets them, and another finds them."""
 
-    return summarise
+    def ranked(block: Block) -> Ranked:
+        return Ranked.of(block.columns[index], block.counts)
 
-
-_Found = tuple[dict[str, Floats], list[_Spread]]
-
-
-def _merge(left: _Found, right: _Found) -> _Found:
-    return {name: left[0][name] + right[0][name] for name in left[0]}, list(map(_Spread.merge, left[1], right[1]))
+    grids = passes.total(lambda block: [ranked(block).grid()])
+    brackets = Brackets.of(grids, shares)
+    near = passes.total(lambda block: [brackets.near(ranked(block))])
+    return brackets.quantiles(near)
 
 
-def _knots(
-    call: Node, passes: Passes[tuple[Rows, list[Floats]]], selection: Selection, index: int
-) -> tuple[float, ...]:
-    layout, name = call.operands[1], quoted(spell(call.operands[0]))
-    shares = np.linspace(0, 1, 2 if layout.operands else int(layout.word) + 1)
-
-    def ranked(found: tuple[Rows, list[Floats]]) -> Ranked:
-        return Ranked.of(found[1][index], selection.weights_of(found[0])[1])
-
-    brackets = Brackets.of(passes.total(lambda found: [ranked(found).grid()]), shares)
-    low, *inner, high = brackets.quantiles(passes.total(lambda found: [brackets.near(ranked(found))]))
-    knots = np.array([low, *inner, *(float(knot.word) for knot in layout.operands), high])
+def _knots(call: Node, passes: Passes[Block], index: int) -> tuple[float, ...]:
+    """Return a spline's knots: the ends of its argument's range, and between them quantiles or those it was given."""
+    # The layout is a list of knots, or the number of columns.
+    argument = call.operands[0]
+    layout = call.operands[1]
+    given = [float(knot.word) for knot in layout.operands]
+    quantile_count = 2 if given else int(layout.word) + 1
+    low, *inner, high = _quantiles(passes, index, np.linspace(0, 1, quantile_count))
+    knots = np.array([low, *inner, *given, high])
     if (np.diff(knots) <= 0).any():
-        if layout.operands:
+        name = quoted(spell(argument))
+        if given:
             raise LeastwiseError(f"The knots of a spline must lie inside the range of {name}, {low:.6g} to {high:.6g}.")
         advice = "Take fewer columns, or give the knots, as in spline(x, knots=(10, 20))."
         raise LeastwiseError(f"The quantiles of {name} coincide, so they cannot be a spline's knots. {advice}")
     return tuple(knots.tolist())
 
 
+def _centre_and_divisor(call: Node, spread: _MeanAndSpread, n: int) -> tuple[float, float]:
+    """Return what a call of center() or scale() subtracts, and what it then divides by."""
+    if call.word != "scale":
+        return float(spread.mean), 1.0
+    if not spread.root:
+        raise LeastwiseError(f"{quoted(spell(call))} is undefined, because its argument does not vary.")
+    # With weights, this is the standard deviation of Stata's summarize, which rescales them to sum to n.
+    deviation = spread.root / np.sqrt(spread.weight - spread.weight / n)
+    return float(spread.mean), float(deviation)
+
+
 def learn_design(
     formula: Formula, table: Table, selection: Selection, scales: Scales, executor: Executor
 ) -> tuple[Design, dict[str, Floats]]:
-    """The design, and the size of each level. This takes no pass unless there is something to learn."""
+    """Return the design, and the size of each factor's levels. No pass is made unless there is something to learn."""
     schema = table.schema
-    text = frozenset(v.name for v in formula.variables if v.column and v.column not in schema.rounding)
-    factors = {v.name: len(schema.labels[v.name]) for v in formula.variables if v.factor or v.column in text}
+    text = frozenset(
+        variable.name for variable in formula.variables if variable.column and variable.column not in schema.rounding
+    )
+    label_counts = {
+        variable.name: len(schema.labels[variable.name])
+        for variable in formula.variables
+        if variable.factor or variable.column in text
+    }
     waiting = standardisers(formula)
     constants: dict[str, tuple[float, ...]] = {}
-    levels, sizes = {}, {}
-    while factors or waiting:
-        # center(center(x)^2) takes one pass for each layer.
-        ready = {key: call for key, call in waiting.items() if _standardisers(call.operands).keys() <= constants.keys()}
-        build = partial(_arguments, selection, dict(constants), list(ready.values()))
-        passes: Passes[tuple[Rows, list[Floats]]] = Passes(table, executor, build, len(selection.numbers) + 1)
-        found: _Found = passes.run(Reduction(_summariser(factors, selection), _merge))
-        for name, tally in found[0].items():
-            present = np.flatnonzero(tally)
+    levels = {}
+    level_sizes = {}
+    # center(center(x)^2) takes one pass for each layer. The levels come with the first.
+    while label_counts or waiting:
+        ready = {key: call for key, call in waiting.items() if _learnt_calls(call.operands).keys() <= constants.keys()}
+        build = partial(_build_arguments, selection, dict(constants), list(ready.values()))
+        passes: Passes[Block] = Passes(table, executor, build, len(selection.numbers) + 1)
+        sums: _DesignSums = passes.run(Reduction(partial(_DesignSums.of, label_counts), _DesignSums.merge))
+
+        for name, sizes in sums.label_sizes.items():
+            present = np.flatnonzero(sizes)
             if len(present) > MAX_COLUMNS:
                 raise too_many_levels(name, len(present))
-            levels[name], sizes[name] = tuple(level_names(schema.labels[name], present)), tally[present]
-        for index, ((key, call), (mass, mean, root)) in enumerate(zip(ready.items(), found[1], strict=True)):
-            if call.word == "scale" and not root:
-                raise LeastwiseError(f"{quoted(spell(call))} is undefined, because its argument does not vary.")
-            # With weights, this is the standard deviation of Stata's summarize, which rescales them to sum to n.
-            spread = root / np.sqrt(mass - mass / passes.row_counts.n) if call.word == "scale" else 1.0
-            constants[key] = (
-                _knots(call, passes, selection, index) if call.word == "spline" else (float(mean), float(spread))
-            )
+            levels[name] = tuple(level_names(schema.labels[name], present))
+            level_sizes[name] = sizes[present]
+        label_counts = {}
+
+        for index, (key, call) in enumerate(ready.items()):
+            if call.word == "spline":
+                constants[key] = _knots(call, passes, index)
+            else:
+                constants[key] = _centre_and_divisor(call, sums.spreads[index], passes.row_counts.n)
             del waiting[key]
-        factors = {}
-    return Design(formula, levels, text, constants, scales), sizes
+    return Design(formula, levels, text, constants, scales), level_sizes

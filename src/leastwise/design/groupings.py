@@ -1,30 +1,38 @@
-"""The levels of each absorbed effect in the sample, once the rows that are alone in a level are gone."""
+"""The levels of each absorbed effect in the sample, once the rows that are alone in a level are gone.
+
+An effect may combine several columns, as in firm^year. A row's *key* numbers its combination of their codes, and its
+*level* numbers the keys that the sample has. Below, f, g and h index the effects.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import permutations
 
 import numpy as np
 
 from leastwise.arrays import Flags, Floats, Integers
-from leastwise.design.block import undefined
 from leastwise.design.expressions.evaluate import Evaluator
 from leastwise.design.sample import Passes
-from leastwise.design.selection import RowCounts, Rows, Selection
+from leastwise.design.selection import RowCounts, Rows, Selection, undefined
 from leastwise.errors import LeastwiseError
 from leastwise.execution.reduction import ROWS_PER_GROUP, Executor, Reduction, Span
 from leastwise.formula.absorbed import Effect
-from leastwise.kernels import absorbing as kernels
+from leastwise.kernels import absorbing
 from leastwise.sources.table import Table
 
 BLOCK_ROOM = 28  # columns' worth, for what absorbing makes of each block while it is in the cache
 _TABLED = 1 << 22  # Up to so many combinations of levels index a table directly.
+_CLOSE_ANCHORS = 64  # the range within which the least of some whole numbers is as good an origin as each one
+
+# The level of each of some rows, and the value that it adds to that level's sum, or None for ones.
+_Summands = tuple[Integers, Floats | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """Which level of an effect each row is in. It holds no row, so workers can be sent a copy."""
+    """The rule that gives each row its level of one effect. It holds no row, so workers can be sent a copy."""
 
     effect: Effect
     shape: tuple[int, ...]  # how many labels each of its columns has
@@ -36,174 +44,261 @@ class Grouping:
 
     @property
     def count(self) -> int:
-        """Of the levels."""
+        """The number of levels."""
         if self.sizes is not None:
             return len(self.sizes)
-        return math.prod(self.shape) if self.keys is None else len(self.keys)
+        if self.keys is not None:
+            return len(self.keys)
+        return math.prod(self.shape)
 
     def key(self, codes: Mapping[str, Integers]) -> Integers:
+        """Return the number of each row's combination of codes, in which the last column varies fastest."""
         key, *others = (codes[column] for column in self.effect.columns)
         for size, other in zip(self.shape[1:], others, strict=True):
-            key = np.multiply(key, size, dtype=np.int32 if math.prod(self.shape) < 2**31 else np.int64) + other
+            dtype = np.int32 if math.prod(self.shape) < 2**31 else np.int64
+            key = np.multiply(key, size, dtype=dtype) + other
         return key
 
     def levels(self, codes: Mapping[str, Integers]) -> Integers:
+        """Return each row's level as an int32, which is −1 if that level was dropped."""
         key = self.key(codes)
-        key = key if self.keys is None else self.keys.searchsorted(key)
-        return key.astype(np.int32, copy=False) if self.lookup is None else kernels.gather(self.lookup, key)
+        if self.keys is not None:
+            key = self.keys.searchsorted(key)
+        if self.lookup is None:
+            return key.astype(np.int32, copy=False)
+        return absorbing.gather(self.lookup, key)
 
     def labels(self) -> tuple[Integers, ...]:
-        """For each column, each level's position among its labels."""
-        key = np.arange(self.count) if self.lookup is None else np.flatnonzero(self.lookup >= 0)
-        return np.unravel_index(key if self.keys is None else self.keys[key], self.shape)
+        """Return for each of the effect's columns the code that each level has in it."""
+        key: Integers = np.arange(self.count) if self.lookup is None else np.flatnonzero(self.lookup >= 0)
+        if self.keys is not None:
+            key = self.keys[key]
+        return np.unravel_index(key, self.shape)
 
     def variables(self, rows: Rows) -> list[Floats]:
+        """Return for each of the effect's slopes the rows' values of its variable."""
         with np.errstate(all="ignore"):
             return [Evaluator(rows.numbers, {}, {}, {})(slope.node) for slope in self.effect.slopes]
 
 
-def _selected(
+def _select_rows(
     selection: Selection, groupings: Sequence[Grouping], span: Span, known: RowCounts | None
 ) -> tuple[RowCounts, Rows | None]:
+    """Return a span's row counts and its selected rows, if it has any. A slope's variable must be finite in them."""
     row_counts, rows = selection(span, known)
-    for grouping in groupings if rows.size and not known else ():
-        for slope, values in zip(grouping.effect.slopes, grouping.variables(rows), strict=True):
-            row_counts.blame(undefined(slope.name), ~np.isfinite(values), rows)
-    return row_counts, rows if rows.size and not row_counts.faults else None
+    if not rows.size:
+        return row_counts, None
+    if not known:
+        for grouping in groupings:
+            for slope, values in zip(grouping.effect.slopes, grouping.variables(rows), strict=True):
+                row_counts.blame(undefined(slope.name), ~np.isfinite(values), rows)
+    return row_counts, None if row_counts.faults else rows
 
 
-def _occurring(grouping: Grouping, passes: Passes[Rows]) -> Grouping:
-    if len(grouping.shape) == 1 or math.prod(grouping.shape) <= _TABLED:
+def _with_occurring_keys(grouping: Grouping, passes: Passes[Rows]) -> Grouping:
+    """Return the grouping with a list of the combinations that occur, if the possible ones are too many for a table."""
+    combinations = math.prod(grouping.shape)
+    if len(grouping.shape) == 1 or combinations <= _TABLED:
         return grouping
-    if math.prod(grouping.shape) >= 2**63:
+    if combinations >= 2**63:
         raise LeastwiseError(f"{grouping.effect.name} has too many combinations. Join its columns into one first.")
-    distinct: Reduction[Rows, list[Integers], Integers] = Reduction(
-        lambda rows: [np.unique(grouping.key(rows.codes))], finish=lambda k: np.unique(np.hstack(k))
+    distinct_keys: Reduction[Rows, list[Integers], Integers] = Reduction(
+        summarise=lambda rows: [np.unique(grouping.key(rows.codes))],
+        finish=lambda parts: np.unique(np.hstack(parts)),
     )
-    return replace(grouping, keys=passes.run(distinct))
+    return replace(grouping, keys=passes.run(distinct_keys))
 
 
 @dataclass
-class _Tally:
+class _SumsByLevel:
     """Sums by level. With many levels, a block's rows wait for a merge, so that it does not cost a whole table."""
 
-    count: int
-    waiting: list[tuple[Integers, Floats | None]]
+    level_count: int
+    waiting: list[_Summands]
     sums: Floats | None = None
 
-    def settled(self) -> Floats:
-        self.sums = np.zeros(self.count) if self.sums is None else self.sums
+    def settle(self) -> Floats:
+        """Add in the rows that wait, and return the sums."""
+        if self.sums is None:
+            self.sums = np.zeros(self.level_count)
         for levels, values in self.waiting:
-            kernels.tally(levels, values, self.sums)
+            absorbing.tally(levels, values, self.sums)
         self.waiting = []
         return self.sums
 
-    def merge(self, other: "_Tally") -> "_Tally":
+    def merge(self, other: "_SumsByLevel") -> "_SumsByLevel":
+        """Take in the other's rows, and return this one."""
         self.waiting += other.waiting
-        total = self.settled()
+        sums = self.settle()
         if other.sums is not None:
-            total += other.sums
+            sums += other.sums
         return self
 
 
-def _sums(
-    passes: Passes[Rows], counts: Sequence[int], parts: Callable[[Rows], list[tuple[Integers, Floats | None]]]
+def _sum_by_level(
+    passes: Passes[Rows], level_counts: Sequence[int], summands: Callable[[Rows], list[_Summands]]
 ) -> list[Floats]:
-    def summarise(rows: Rows) -> list[_Tally]:
-        tallies = [_Tally(count, [part]) for count, part in zip(counts, parts(rows), strict=True)]
-        for tally in tallies:
-            if ROWS_PER_GROUP * tally.count <= rows.size:
-                tally.settled()
-        return tallies
+    """Return several sums by level from one pass. `summands` gives a block's terms of each."""
 
-    def merge(left: list[_Tally], right: list[_Tally]) -> list[_Tally]:
-        return list(map(_Tally.merge, left, right))
+    def summarise(rows: Rows) -> list[_SumsByLevel]:
+        tables = [_SumsByLevel(count, [terms]) for count, terms in zip(level_counts, summands(rows), strict=True)]
+        for table in tables:
+            if ROWS_PER_GROUP * table.level_count <= rows.size:
+                table.settle()
+        return tables
 
-    return passes.run(Reduction(summarise, merge, lambda tallies: [tally.settled() for tally in tallies], max(counts)))
+    def merge(left: list[_SumsByLevel], right: list[_SumsByLevel]) -> list[_SumsByLevel]:
+        return list(map(_SumsByLevel.merge, left, right))
+
+    def finish(tables: list[_SumsByLevel]) -> list[Floats]:
+        return [table.settle() for table in tables]
+
+    return passes.run(Reduction(summarise, merge, finish, groups=max(level_counts)))
 
 
-def _peel(sizes: list[Floats], times: list[Floats], partners: Mapping[tuple[int, int], Floats]) -> None:
-    """Take out the rows that are alone in a level, again and again (Correia 2015).
+def _count_levels(
+    groupings: Sequence[Grouping], selection: Selection, passes: Passes[Rows]
+) -> tuple[list[Floats], list[Floats]]:
+    """Return for each effect the rows in each level, and the sum of their frequencies.
 
-    `partners[f, g]` sums, for each level of f, its rows' levels of g. With one row left, that names the row.
+    With no frequency weights, the two are the very same arrays.
     """
-    alone = [np.flatnonzero(counted == 1) for counted in times]
-    while any(map(len, alone)):
-        for f, candidates in enumerate(alone):
-            own, alone[f] = np.unique(candidates[times[f][candidates] == 1]), candidates[:0]
-            rows = [own if g == f else partners[f, g][own].astype(np.intp) for g in range(len(times))]
-            for g, levels in enumerate(rows):
-                np.subtract.at(times[g], levels, 1.0)
-                if sizes[g] is not times[g]:
+
+    def summands(rows: Rows) -> list[_Summands]:
+        all_levels = [grouping.levels(rows.codes) for grouping in groupings]
+        _, frequencies = selection.weights_of(rows)
+        terms: list[_Summands] = [(levels, None) for levels in all_levels]
+        if frequencies is not None:
+            terms += [(levels, frequencies) for levels in all_levels]
+        return terms
+
+    level_counts = [grouping.count for grouping in groupings]
+    if not selection.freq_weights:
+        sizes = _sum_by_level(passes, level_counts, summands)
+        return sizes, sizes
+    sums = _sum_by_level(passes, level_counts + level_counts, summands)
+    return sums[: len(groupings)], sums[len(groupings) :]
+
+
+def _sum_partners(groupings: Sequence[Grouping], passes: Passes[Rows]) -> dict[tuple[int, int], Floats]:
+    """Return for each pair of effects (f, g) the sum, within each level of f, of the rows' levels of g."""
+    pairs = list(permutations(range(len(groupings)), 2))
+    if not pairs:
+        return {}
+
+    def summands(rows: Rows) -> list[_Summands]:
+        levels = [grouping.levels(rows.codes) for grouping in groupings]
+        return [(levels[f], levels[g].astype(np.float64)) for f, g in pairs]
+
+    sums = _sum_by_level(passes, [groupings[f].count for f, _ in pairs], summands)
+    return dict(zip(pairs, sums, strict=True))
+
+
+def _remove_singletons(
+    sizes: list[Floats], frequencies: list[Floats], partners: Mapping[tuple[int, int], Floats]
+) -> None:
+    """Take the rows that are alone in a level out of these sums, again and again until none is (Correia 2015).
+
+    No pass is needed. Once a level of f has one row left, `partners[f, g]` is that row's level of g.
+    """
+    effects = range(len(frequencies))
+    # The levels that were alone when their sums last changed. They may have been emptied since.
+    candidates = [np.flatnonzero(sums == 1) for sums in frequencies]
+    while any(map(len, candidates)):
+        for f in effects:
+            is_still_alone = frequencies[f][candidates[f]] == 1
+            alone = np.unique(candidates[f][is_still_alone])
+            candidates[f] = np.empty(0, np.intp)
+            # For each effect, the level of each row that is taken out.
+            removed = [alone if g == f else partners[f, g][alone].astype(np.intp) for g in effects]
+            for g, levels in enumerate(removed):
+                np.subtract.at(frequencies[g], levels, 1.0)
+                if sizes[g] is not frequencies[g]:
                     np.subtract.at(sizes[g], levels, 1.0)
-                for h in set(range(len(rows))) - {g}:
-                    np.subtract.at(partners[g, h], levels, rows[h].astype(np.float64))
-                alone[g] = np.concatenate([alone[g], levels[times[g][levels] == 1]])
+                for h in effects:
+                    if h != g:
+                        np.subtract.at(partners[g, h], levels, removed[h].astype(np.float64))
+                newly_alone = levels[frequencies[g][levels] == 1]
+                candidates[g] = np.concatenate([candidates[g], newly_alone])
 
 
-def _accompanied(groupings: Iterable[Grouping], rows: Rows) -> Flags:
+def _has_company(groupings: Iterable[Grouping], rows: Rows) -> Flags:
+    """Flag the rows whose level of every one of these effects outlasted the removal of singletons."""
     first, *others = (grouping.levels(rows.codes) >= 0 for grouping in groupings)
     return np.logical_and.reduce([first, *others]) if others else first
+
+
+def _renumber(is_used: Flags) -> Integers:
+    """Return the table that numbers the used levels from 0, and gives the others −1."""
+    return np.where(is_used, is_used.cumsum(dtype=np.int32) - 1, np.int32(-1))
+
+
+def _least_values(grouping: Grouping, passes: Passes[Rows]) -> Floats:
+    """Return the least value of each slope's variable in each level, as (slope, level).
+
+    That does not depend on the rows' order. A variable that is fixed in a level is exactly 0 when measured from it.
+    """
+    least = np.full((len(grouping.effect.slopes), grouping.count), np.inf)
+    if not least.size:
+        return least
+
+    def read(rows: Rows) -> tuple[Integers, list[Floats]]:
+        return grouping.levels(rows.codes), grouping.variables(rows)
+
+    for levels, variables in passes.each(read):
+        for table, values in zip(least, variables, strict=True):
+            absorbing.lower(levels, values, table)
+    return least
+
+
+def _simplify_anchors(anchors: Floats) -> Floats:
+    """Return one anchor for all levels, which needs no looking up, if theirs are close whole numbers as years are."""
+    if len(anchors) and np.ptp(anchors) <= _CLOSE_ANCHORS and (anchors == np.floor(anchors)).all():
+        return np.broadcast_to(anchors.min(), anchors.shape)
+    return anchors
+
+
+def _with_used_levels(grouping: Grouping, sizes: Floats, passes: Passes[Rows]) -> Grouping:
+    """Return the grouping with only the levels that have rows, and with their sizes and anchors."""
+    is_used = sizes > 0
+    lookup = None if is_used.all() else _renumber(is_used)
+    anchors = [_simplify_anchors(least[is_used]) for least in _least_values(grouping, passes)]
+    return replace(grouping, lookup=lookup, sizes=sizes[is_used].astype(np.int64), anchors=anchors)
 
 
 def learn_groupings(
     effects: Sequence[Effect], table: Table, selection: Selection, executor: Executor
 ) -> tuple[tuple[Grouping, ...], Selection]:
-    """The effects' levels, and the selection without the singletons."""
-    found = [Grouping(effect, tuple(len(table.schema.labels[name]) for name in effect.columns)) for effect in effects]
-    passes: Passes[Rows] = Passes(table, executor, partial(_selected, selection, found), len(found) + BLOCK_ROOM)
-    found = [_occurring(grouping, passes) for grouping in found]
-    counts, everyone = [grouping.count for grouping in found], range(len(found))
+    """Return the grouping of each effect, and the selection that also drops the singletons."""
+    labels = table.schema.labels
+    by_key = [Grouping(effect, tuple(len(labels[name]) for name in effect.columns)) for effect in effects]
+    build = partial(_select_rows, selection, by_key)
+    passes: Passes[Rows] = Passes(table, executor, build, len(effects) + BLOCK_ROOM)
+    by_key = [_with_occurring_keys(grouping, passes) for grouping in by_key]
 
-    def rows_and_times(rows: Rows) -> list[tuple[Integers, Floats | None]]:
-        levels, times = [grouping.levels(rows.codes) for grouping in found], selection.weights_of(rows)[1]
-        return [(part, weights) for weights in ([None] if times is None else [None, times]) for part in levels]
+    sizes, frequencies = _count_levels(by_key, selection, passes)
+    counts_with_singletons = [np.count_nonzero(size) for size in sizes]
+    if any((sums == 1).any() for sums in frequencies):
+        _remove_singletons(sizes, frequencies, _sum_partners(by_key, passes))
 
-    sums = _sums(passes, counts * (2 if selection.freq_weights else 1), rows_and_times)
-    sizes, times = sums[: len(found)], sums[-len(found) :]
-    before, pairs = [np.count_nonzero(size) for size in sizes], [(f, g) for f in everyone for g in everyone if f != g]
-    if any((counted == 1).any() for counted in times):
-
-        def companions(rows: Rows) -> list[tuple[Integers, Floats | None]]:
-            levels = [grouping.levels(rows.codes) for grouping in found]
-            return [(levels[f], levels[g].astype(np.float64)) for f, g in pairs]
-
-        partners = _sums(passes, [counts[f] for f, _ in pairs], companions) if pairs else []
-        _peel(sizes, times, dict(zip(pairs, partners, strict=True)))
-    groupings, peeled = [], []
-    for grouping, size, levels in zip(found, sizes, before, strict=True):
-        used = size > 0
-        lookup = None if used.all() else np.where(used, used.cumsum(dtype=np.int32) - 1, np.int32(-1))
-        anchors = [_simplest(anchor[used]) for anchor in _anchors(grouping, passes)]
-        groupings.append(replace(grouping, lookup=lookup, sizes=size[used].astype(np.int64), anchors=anchors))
-        peeled += [groupings[-1]] if groupings[-1].count < levels else []
-    return tuple(groupings), replace(selection, accompanied=partial(_accompanied, peeled)) if peeled else selection
+    groupings = tuple(_with_used_levels(grouping, size, passes) for grouping, size in zip(by_key, sizes, strict=True))
+    shrunken = [
+        grouping for grouping, count in zip(groupings, counts_with_singletons, strict=True) if grouping.count < count
+    ]
+    if shrunken:
+        selection = replace(selection, accompanied=partial(_has_company, shrunken))
+    return groupings, selection
 
 
 def averaged_grouping(
     effect: Effect, sets: Integers, table: Table, selection: Selection, executor: Executor
 ) -> Grouping:
-    """An effect for the differences within sets of its levels. Singletons stay, as they bear on the sets."""
+    """Return the grouping of an effect for the differences within sets of its levels. `sets` has each label's set.
+
+    Singletons stay, as they bear on the sets.
+    """
     grouping = Grouping(effect, (len(sets),))
-    passes: Passes[Rows] = Passes(table, executor, partial(_selected, selection, []), BLOCK_ROOM)
+    passes: Passes[Rows] = Passes(table, executor, partial(_select_rows, selection, []), BLOCK_ROOM)
     sizes = passes.total(lambda rows: np.bincount(grouping.key(rows.codes), minlength=len(sets)))
-    used = sizes > 0
-    lookup = np.where(used, used.cumsum(dtype=np.int32) - 1, np.int32(-1))
-    return replace(grouping, lookup=lookup, sizes=sizes[used], averaged=sets[used])
-
-
-def _simplest(anchors: Floats) -> Floats:
-    """Where they are whole numbers and close together, as years are, one serves every level and needs no looking up."""
-    close = len(anchors) and np.ptp(anchors) <= 64 and (anchors == np.floor(anchors)).all()
-    return np.broadcast_to(anchors.min(), anchors.shape) if close else anchors
-
-
-def _anchors(grouping: Grouping, passes: Passes[Rows]) -> Floats:
-    """The least value in each level, whatever the rows' order. A variable that is fixed there then comes out as 0."""
-    least = np.full((len(grouping.effect.slopes), grouping.count), np.inf)
-    for levels, variables in (
-        passes.each(lambda r: (grouping.levels(r.codes), grouping.variables(r))) if least.size else ()
-    ):
-        for table, values in zip(least, variables, strict=True):
-            kernels.lower(levels, values, table)
-    return least
+    is_used = sizes > 0
+    return replace(grouping, lookup=_renumber(is_used), sizes=sizes[is_used], averaged=sets[is_used])

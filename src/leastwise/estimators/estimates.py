@@ -12,7 +12,8 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.fingerprint import DataFingerprint, may_change
-from leastwise.design.problem import Problem, Sampling
+from leastwise.design.inputs import Sampling
+from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
 from leastwise.estimators.links import IDENTITY, Link
 from leastwise.estimators.solver.basis import Basis, Coefficients

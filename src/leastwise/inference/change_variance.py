@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.design.problem import Sampling, prepare, study_of
+from leastwise.design.inputs import Sampling, study_of
+from leastwise.design.problem import prepare
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.registry import estimate

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from leastwise.design.first_pass import standardisers
 from leastwise.design.groupings import learn_groupings
-from leastwise.design.inputs import distinct
-from leastwise.design.problem import Plan, Problem, Sampling, open_formulas
+from leastwise.design.inputs import Sampling, distinct, open_formulas
+from leastwise.design.inputs.subsets import condition_of, split
+from leastwise.design.problem import Plan, Problem
 from leastwise.design.sample import Passes
 from leastwise.design.selection import RowCounts
-from leastwise.design.subsets import condition_of, split
 from leastwise.errors import LeastwiseError, counted, listed, quoted
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.iv import IV

@@ -17,47 +17,66 @@ import numpy as np
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.kernels.cell_table import BlockEffects
 
+_PLAIN_PRODUCT = 0.0  # in place of a power, which asks the kernel for the product with the blocks themselves
+
 
 class OwnBlocks(NamedTuple):
-    """The blocks of some clusters whose rows are adjacent. Arrays have a column for each row."""
+    """The blocks H_gg of the hat matrix for some clusters whose rows are adjacent."""
 
-    bounds: Integers
-    features: Floats
-    is_paired: bool
+    bounds: Integers  # the row at which each cluster starts, and then the end of the last
+    features: Floats  # F, as (feature, row)
+    is_paired: bool  # whether the two halves of the features meet crosswise, as under sampling weights
     effects: BlockEffects | None
 
 
-def _call(
-    blocks: OwnBlocks, vectors: Floats, power: float, tolerance: float, least: float, doubt: Floats | None
+def _run_kernel(
+    blocks: OwnBlocks,
+    vectors: Floats,
+    power: float = _PLAIN_PRODUCT,
+    tolerance: float = 0.0,
+    least: float = 0.0,
+    stand_in: Floats | None = None,
 ) -> tuple[Floats, Flags]:
-    """Run the kernel, for which a power of 0 asks for the product with the blocks themselves."""
+    """Return the mapped vectors and a flag for each cluster that was left unsettled. Fill `stand_in` if it is given."""
     from leastwise.kernels import _effects
 
-    shift = len(blocks.features) // 2 if blocks.is_paired else 0
+    partner_offset = len(blocks.features) // 2 if blocks.is_paired else 0
     out = np.empty(vectors.shape)
     unsettled = np.zeros(len(blocks.bounds) - 1, np.int32)
-    operands = blocks.bounds, blocks.features, shift, blocks.effects, vectors
-    _effects.block_powers(*operands, power, tolerance, least, out, doubt, unsettled)
+    _effects.block_powers(
+        blocks.bounds,
+        blocks.features,
+        partner_offset,
+        blocks.effects,
+        vectors,
+        power,
+        tolerance,
+        least,
+        out,
+        stand_in,
+        unsettled,
+    )
     return out, unsettled != 0
 
 
 def times(blocks: OwnBlocks, vectors: Floats) -> Floats:
-    """Return H_gg v_g for each vector and cluster."""
-    return _call(blocks, vectors, 0.0, 0.0, 0.0, None)[0]
+    """Return H_gg v_g for each vector and cluster. The vectors and the result stand as (vector, row)."""
+    products, _ = _run_kernel(blocks, vectors)
+    return products
 
 
 def stand_in_part(blocks: OwnBlocks, vectors: Floats) -> Floats:
     """Return the part of x′Πx that rests on the diagonal stand-in for G, as (vector, cluster)."""
-    doubt = np.empty((len(vectors), len(blocks.bounds) - 1))
-    _call(blocks, vectors, 0.0, 0.0, 0.0, doubt)
-    return doubt
+    stand_in = np.empty((len(vectors), len(blocks.bounds) - 1))
+    _run_kernel(blocks, vectors, stand_in=stand_in)
+    return stand_in
 
 
 def inverse_power(
     blocks: OwnBlocks, vectors: Floats, power: float, tolerance: float, least: float
 ) -> tuple[Floats, Flags]:
-    """Return (I − H_gg)^−power v_g for a power of ½ or 1, and the clusters that were left unsettled.
+    """Return (I − H_gg)^−power v_g as (vector, row) for a power of ½ or 1, and flag the clusters left unsettled.
 
     Those are the clusters where a vector reaches an eigenvalue of I − H_gg below `least`. Their values mean nothing.
     """
-    return _call(blocks, vectors, power, tolerance, least, None)
+    return _run_kernel(blocks, vectors, power, tolerance, least)

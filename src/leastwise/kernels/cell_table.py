@@ -1,4 +1,8 @@
-"""What the kernels for absorbed effects take. A is the effect with most levels, and B holds all the others."""
+"""What the kernels for absorbed effects take and return.
+
+A is the effect with most levels, and B holds all the others. A *part* is one intercept or one slope of an effect, so
+that each row is not 0 in just one of a part's columns. The C reads these tuples by position.
+"""
 
 from typing import NamedTuple
 
@@ -6,38 +10,42 @@ import numpy as np
 
 from leastwise.arrays import Floats, Integers
 
-LANES = 4  # Columns of effects are carried four at a time, as the rows of a table.
+LANES = 4  # Columns of effects are carried four at a time, side by side in the rows of a table.
 
 
 class Part(NamedTuple):
-    """One intercept or slope of an effect, for some rows."""
+    """One intercept or slope of an effect, for n rows."""
 
-    levels: Integers
-    values: Floats | None  # None for ones
-    effects: Floats  # for each level, its lanes
+    levels: Integers  # (n,): the level of each row
+    values: Floats | None  # (n,): the variable that a slope multiplies, or None for an intercept
+    effects: Floats  # (level, lane)
 
 
 class Cells(NamedTuple):
-    """Weighted rows of A and B, in runs that are each a whole level of A."""
+    """The weighted rows of [A B], sorted into runs that are each a whole level of A."""
 
-    bounds: Integers
-    basis: Floats | None  # the columns of A, orthonormal in each run; None if that is just the constant
-    columns: Integers  # for each part of B, the one of its columns in which a row is not 0,
-    values: Floats | None  # and what it is there; None for ones
-    width: int  # of B
+    bounds: Integers  # the row at which each run starts, and then the end of the last
+    basis: Floats | None  # (rank, row): A's columns, orthonormal in each run; None if that is just the constant
+    columns: Integers  # (part, row): the one column of each part of B in which the row is not 0
+    values: Floats | None  # (part, row): what it is there, or None for ones
+    width: int  # the number of columns of B
 
     @property
     def ranks(self) -> int:
+        """The number of columns that A has for each of its levels."""
         return 1 if self.basis is None else len(self.basis)
 
 
 class Schur(NamedTuple):
-    """S = B′B − B′AA′B."""
+    """What is needed of the Schur complement S = B′B − B′AA′B, where A's columns are orthonormal.
 
-    border: Floats  # its first few columns
+    Where one effect with no slopes makes up all of S past the border, that part is the Laplacian of a graph.
+    """
+
+    border: Floats  # the first few columns of S
     diagonal: Floats
-    ends: Integers | None  # Where one effect with no slopes makes up the rest, that is a graph's Laplacian. Its edges,
-    weights: Floats  # unless they would be too many
+    ends: Integers | None  # (2, edge): the graph's edges, unless they would be too many
+    weights: Floats  # of those edges
 
 
 class BlockEffects(NamedTuple):
@@ -57,13 +65,16 @@ class BlockEffects(NamedTuple):
 
 
 def in_lanes(matrix: Floats) -> list[Floats]:
-    parts = [np.zeros((*matrix.shape[:-1], LANES)) for _ in range(0, matrix.shape[-1], LANES)]
-    for column in range(matrix.shape[-1]):
-        parts[column // LANES][..., column % LANES] = matrix[..., column]
-    return parts
+    """Cut the last axis into arrays of `LANES` columns, and pad the last of them with zeros."""
+    *leading_shape, width = matrix.shape
+    tables = [np.zeros((*leading_shape, LANES)) for _ in range(0, width, LANES)]
+    for column in range(width):
+        table, lane = divmod(column, LANES)
+        tables[table][..., lane] = matrix[..., column]
+    return tables
 
 
 def spread(starts: Integers, sizes: Integers) -> Integers:
-    """The positions in these ranges, one range after another."""
-    positions: Integers = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
-    return positions
+    """Return the positions in these ranges, one range after another: starts (5, 0) and sizes (2, 1) give 5, 6, 0."""
+    starts_in_result = sizes.cumsum() - sizes
+    return np.repeat(starts - starts_in_result, sizes) + np.arange(sizes.sum())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from leastwise.design.problem import Sampling
+from leastwise.design.inputs import Sampling
 from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.covariance import Variance, Vcov

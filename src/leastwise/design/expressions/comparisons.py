@@ -168,7 +168,7 @@ def bind(expressions: Iterable[Expression], table: Table, scales: Scales) -> Sig
     return signs
 
 
-def unmatched(expressions: Iterable[Expression], signs: Signs, table: Table) -> Iterator[Note]:
+def unmatched_notes(expressions: Iterable[Expression], signs: Signs, table: Table) -> Iterator[Note]:
     """Notes on tests of equality that no row can pass, which are likely to be slips."""
     pairs = {
         pair

@@ -15,7 +15,7 @@ from leastwise.formula.parser import parse
 from leastwise.sources.table import Partition
 
 
-def arithmetic(text: str) -> Expression | None:
+def parse_arithmetic(text: str) -> Expression | None:
     """None if it can only be a column's name."""
     try:
         found = expression(parse(text, "weights"), text, standardisers=False)
@@ -25,7 +25,7 @@ def arithmetic(text: str) -> Expression | None:
 
 
 @contextmanager
-def explaining(weights: Sequence[str]) -> Iterator[None]:
+def explaining_weights(weights: Sequence[str]) -> Iterator[None]:
     """Weights that are no column, and look like arithmetic, get the reason why they are not that either."""
     try:
         yield
@@ -37,7 +37,7 @@ def explaining(weights: Sequence[str]) -> Iterator[None]:
 
 
 def inputs_behind(text: str) -> tuple[str, ...]:
-    return found.numbers if (found := arithmetic(text)) else ()
+    return found.numbers if (found := parse_arithmetic(text)) else ()
 
 
 def with_computed(name: str, value: Expression, span: Span) -> Partition:

@@ -17,8 +17,7 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design, column_values
 from leastwise.design.expressions.comparisons import bind
 from leastwise.design.expressions.evaluate import Evaluator, Signs
-from leastwise.design.inputs import band_of
-from leastwise.design.problem import bands_of, compared_of, numbers_of
+from leastwise.design.inputs import band_of, bands_of, compared_of, numbers_of
 from leastwise.errors import LeastwiseError, quoted, suggestion
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.solver.basis import Coefficients

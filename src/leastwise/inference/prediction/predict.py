@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Flags, Floats, Integers
-from leastwise.design.block import Block, Builder, undefined
+from leastwise.design.block import Block
+from leastwise.design.builder import Builder
 from leastwise.design.expressions.comparisons import bind
 from leastwise.design.expressions.computed import inputs_behind
 from leastwise.design.expressions.evaluate import Evaluator
-from leastwise.design.inputs import Derivation, distinct, open_inputs
-from leastwise.design.problem import bands_of, compared_of, numbers_of, shifts_of
+from leastwise.design.inputs import Derivation, bands_of, compared_of, distinct, numbers_of, open_inputs, shifts_of
 from leastwise.design.sample import block_rows
-from leastwise.design.selection import RowCounts, Selection
+from leastwise.design.selection import RowCounts, Selection, undefined
 from leastwise.errors import LeastwiseError, choice, counted, listed, quoted
 from leastwise.execution import executor_for
 from leastwise.execution.reduction import Span

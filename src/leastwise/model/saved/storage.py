@@ -18,7 +18,7 @@ from leastwise.design.calendar.periods import Calendar, Step
 from leastwise.design.design import Design
 from leastwise.design.expressions.comparisons import Scales
 from leastwise.design.first_pass import standardisers
-from leastwise.design.problem import Sampling, study_of
+from leastwise.design.inputs import Sampling, study_of
 from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.estimators.estimates import Absorbed, Estimates, Group, Skedastic
 from leastwise.estimators.registry import ESTIMATORS

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.design.subsets import Subset
+from leastwise.design.inputs.subsets import Subset
 from leastwise.model.model import Model
 from leastwise.sources.table import Table
 

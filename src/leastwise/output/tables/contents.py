@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from leastwise.design.problem import Sampling
+from leastwise.design.inputs import Sampling
 from leastwise.errors import listed, quoted
 from leastwise.estimators.ols import OLS
 from leastwise.estimators.registry import ESTIMATORS

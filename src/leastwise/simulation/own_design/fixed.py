@@ -11,7 +11,8 @@ import polars as pl
 from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
-from leastwise.design.problem import Sampling, prepare
+from leastwise.design.inputs import Sampling
+from leastwise.design.problem import prepare
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimation

@@ -12,7 +12,8 @@ import polars as pl
 
 from leastwise.arrays import Flags, Floats
 from leastwise.design.design import INTERCEPT
-from leastwise.design.problem import Sampling, prepare
+from leastwise.design.inputs import Sampling
+from leastwise.design.problem import prepare
 from leastwise.errors import LeastwiseError, quoted, suggestion
 from leastwise.estimators.ols import OLS
 from leastwise.formula.expansion import parse_formula
