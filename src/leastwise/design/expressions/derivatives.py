@@ -1,4 +1,4 @@
-"""Exact derivatives of a formula's expressions with respect to one column, carried along with their values."""
+"""Exact derivatives of a formula's expressions with respect to one column, by forward automatic differentiation."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.design.expressions.evaluate import Evaluator
 from leastwise.formula.tree import Node
 
+# The derivative of each function that a formula may call.
 DERIVATIVES: Mapping[str, Callable[[Any], Any]] = {
     "log": lambda x: 1 / x,
     "log2": lambda x: 1 / (x * np.log(2)),
@@ -23,11 +24,14 @@ DERIVATIVES: Mapping[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True, slots=True)
 class Moving:
-    """A value that depends on the column. Any other is a plain array."""
+    """A dual number: some values with their derivatives with respect to the column.
+
+    Each field has n values, or one for all rows. Whatever does not depend on the column stays a plain array.
+    """
 
     value: Any
     slope: Any
-    __array_ufunc__ = None
+    __array_ufunc__ = None  # so that an array on the left hands the operation over to this class
 
     def __add__(self, other: Any) -> "Moving":
         if isinstance(other, Moving):
@@ -39,7 +43,8 @@ class Moving:
             return Moving(self.value * other.value, self.slope * other.value + self.value * other.slope)
         return Moving(self.value * other, self.slope * other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __neg__(self) -> "Moving":
         return self * -1.0
@@ -54,32 +59,46 @@ class Moving:
         return self * (1 / other)
 
     def __rtruediv__(self, other: Any) -> "Moving":
-        return Moving(1 / self.value, -self.slope / self.value**2) * other
+        reciprocal = Moving(1 / self.value, -self.slope / self.value**2)
+        return reciprocal * other
 
 
 @dataclass(frozen=True)
 class Differentiator(Evaluator):
-    """A comparison is a step, whose slope is 0."""
+    """An evaluator that returns a dual number for each expression that depends on `column`.
+
+    A comparison is a step, whose slope is taken to be 0.
+    """
 
     column: str = ""
 
     def rounded(self, values: Any, column: str | None = None) -> Any:
+        """Return the values, with a slope of 1 if they are those of the column itself."""
         return Moving(values, np.float64(1)) if column == self.column else values
 
     def plain(self, value: Any) -> Any:
+        """Return a value without its slope."""
         return value.value if isinstance(value, Moving) else value
 
     def _call(self, node: Node, argument: Any) -> Any:
+        """Apply a function, and the chain rule unless the function was itself computed in dual numbers."""
         value = super()._call(node, argument)
         if isinstance(value, Moving) or not isinstance(argument, Moving):
             return value
-        x = argument.value
-        return Moving(
-            value, argument.slope * (self.spline(node, x, True) if node.word == "basis" else DERIVATIVES[node.word](x))
-        )
+        if node.word == "basis":
+            derivative = self._spline(node, argument.value, slope=True)
+        else:
+            derivative = DERIVATIVES[node.word](argument.value)
+        return Moving(value, argument.slope * derivative)
 
     def _power(self, base: Any, exponent: Any) -> Any:
-        x, power = self.plain(base), self.plain(exponent)
-        slopes = [base.slope * power * x ** (power - 1)] if isinstance(base, Moving) else []
-        slopes += [exponent.slope * x**power * np.log(x)] if isinstance(exponent, Moving) else []
-        return Moving(x**power, sum(slopes)) if slopes else x**power
+        """Return x^p, whose differential is p x^(p − 1) dx + x^p log(x) dp."""
+        x = self.plain(base)
+        power = self.plain(exponent)
+        value = x**power
+        slopes = []
+        if isinstance(base, Moving):
+            slopes.append(base.slope * power * x ** (power - 1))
+        if isinstance(exponent, Moving):
+            slopes.append(exponent.slope * value * np.log(x))
+        return Moving(value, sum(slopes)) if slopes else value
