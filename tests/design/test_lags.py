@@ -68,7 +68,7 @@ def test_across_the_edges_of_blocks_files_and_partitions(order, rows, tmp_path, 
     for index, part in enumerate(data.iter_slices(rows)):
         part.write_parquet(tmp_path / f"{index:03}.parquet")
     monkeypatch.setattr(sample, "MOST_ROWS", 97)
-    monkeypatch.setattr(lags, "_ROWS", 53)
+    monkeypatch.setattr(lags, "_SURVEY_ROWS", 53)
     dask = pytest.importorskip("dask.dataframe")
     for source in (data, tmp_path, dask.from_pandas(data.to_pandas(), chunksize=rows)):
         assert_same(lw.ols(formula, source, **PANEL, vcov="HC1"), whole)

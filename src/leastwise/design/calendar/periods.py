@@ -13,11 +13,18 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, quoted, suggestion
 
-NUMBER, SECOND, DAY, WEEKDAY, MONTH = "number", "second", "day", "weekday", "month"
+# The kinds of tick.
+NUMBER = "number"
+SECOND = "second"
+DAY = "day"
+WEEKDAY = "weekday"
+MONTH = "month"
+
 SECONDS_IN_DAY = 86_400
-_SINCE_MONDAY = 3  # 1 January 1970 was a Thursday.
 LONGEST_MONTH = 31
+_SINCE_MONDAY = 3  # 1 January 1970 was a Thursday.
 _SLACK = 1e-9  # keeps a time that rounding has put just short of a boundary on its right side
+_LARGEST_COUNT = 1e15  # of a step, within which float64 holds whole numbers exactly
 
 
 class Step(NamedTuple):
@@ -30,16 +37,17 @@ class Step(NamedTuple):
     def parse(text: str) -> "Step":
         """Return the step that text such as "5", "month" or "2 weeks" spells."""
         parts = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?)?\s*([a-z-]*?)s?", text.strip().lower())
-        count = float(parts[1] or 1) if parts and any(parts.groups()) else 0.0
-        if not parts or not 0 < count < 1e15 or (parts[2] and not count.is_integer()):
+        number, unit = parts.groups() if parts else ("", "")
+        count = float(number or 1)
+        if not (number or unit) or not 0 < count < _LARGEST_COUNT or (unit and not count.is_integer()):
             raise LeastwiseError(
                 f"step takes a positive number, or a unit such as 'month' or '2 weeks', not {quoted(text)}."
             )
-        if not parts[2]:
+        if not unit:
             return Step(NUMBER, count)
-        if parts[2] not in UNITS:
-            raise LeastwiseError(f"step has no unit {quoted(parts[2])}. {suggestion(parts[2], UNITS)}")
-        return UNITS[parts[2]].times(count)
+        if unit not in UNITS:
+            raise LeastwiseError(f"step has no unit {quoted(unit)}. {suggestion(unit, UNITS)}")
+        return UNITS[unit].times(count)
 
     def times(self, count: float) -> "Step":
         """Return the step that is so many of this one."""
@@ -74,11 +82,16 @@ def wall_clock(days: Floats, zone: str | None) -> Floats:
     """Return instants as a clock in their own zone shows them, still in days since 1970."""
     if not zone:
         return days
-    milliseconds = 1000 * SECONDS_IN_DAY
-    instants = pl.Series(days * milliseconds).fill_nan(None).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    milliseconds_in_day = 1000 * SECONDS_IN_DAY
+    milliseconds = pl.Series(days * milliseconds_in_day).fill_nan(None).round().cast(pl.Int64)
+    instants = milliseconds.cast(pl.Datetime("ms", "UTC"))
     local = instants.dt.convert_time_zone(zone).dt.replace_time_zone(None)
-    local_days: Floats = local.to_physical().cast(pl.Float64).to_numpy() / milliseconds
-    return local_days
+    return local.to_physical().cast(pl.Float64).to_numpy() / milliseconds_in_day
+
+
+def _local_dates(times: Floats, zone: str | None) -> Floats:
+    """Return the date that each instant has in its own zone, as whole days since 1970."""
+    return np.floor(wall_clock(times, zone) + _SLACK)
 
 
 def _months(days: Floats) -> Floats:
@@ -90,8 +103,9 @@ def _months(days: Floats) -> Floats:
     if span < len(dates):  # A panel repeats its dates, and looking one up is several times as fast as converting it.
         months = _months(np.arange(first, first + span, dtype=np.float64)).take(dates - first)
     else:
-        whole = dates.astype("datetime64[D]").astype("datetime64[M]")
-        months = whole.astype(np.int64) + (dates - whole.astype("datetime64[D]").astype(np.int64)) / LONGEST_MONTH
+        whole_months = dates.astype("datetime64[D]").astype("datetime64[M]")
+        first_days = whole_months.astype("datetime64[D]").astype(np.int64)
+        months = whole_months.astype(np.int64) + (dates - first_days) / LONGEST_MONTH
     return np.where(known, months, np.nan)
 
 
@@ -101,13 +115,14 @@ def ticks_of(times: Floats, zone: str | None, tick: str) -> Floats:
         return times
     if tick == SECOND:  # An hour is an hour even when the clocks change, so the zone plays no part.
         return np.round(times * SECONDS_IN_DAY, 3)
-    days = np.floor(wall_clock(times, zone) + _SLACK)
+    days = _local_dates(times, zone)
     if tick == MONTH:
         return _months(days)
+    since_monday = days + _SINCE_MONDAY
     if tick == DAY:
-        return days + _SINCE_MONDAY
-    weeks = np.floor((days + _SINCE_MONDAY) / 7)
-    day_of_week = days + _SINCE_MONDAY - 7 * weeks
+        return since_monday
+    weeks = np.floor(since_monday / 7)
+    day_of_week = since_monday - 7 * weeks
     return np.where(day_of_week < 5, 5 * weeks + day_of_week, np.nan)
 
 
@@ -127,18 +142,20 @@ class Calendar(NamedTuple):
         """Return the number of the period that holds each tick."""
         return np.floor((ticks - self.origin) / self.step.length + _SLACK)
 
-    def period_holding(self, dates: Floats, own_ticks: Floats, openings: Floats) -> Floats:
+    def period_holding(self, dates: Floats, row_ticks: Floats, openings: Floats) -> Floats:
         """Return the period that holds each date, which is given in ticks.
 
-        Units may begin their weeks and years on different days. So each date is placed by one of its unit's own times,
-        and the tick at which that time's period opens.
+        Units may begin their weeks and years on different days. So each date is placed by the time of one of its unit's
+        rows, `row_ticks`, and by the tick at which that row's period opens.
         """
-        steps_later: Floats = np.floor((dates - openings) / self.step.length + _SLACK)
-        return self.periods_of_ticks(own_ticks) + steps_later
+        steps_later = np.floor((dates - openings) / self.step.length + _SLACK)
+        return self.periods_of_ticks(row_ticks) + steps_later
 
 
 def days_in_month(times: Floats, zone: str | None) -> tuple[Floats, Floats]:
     """Return how many days each time comes after its month's first day, and how many before its last."""
-    dates = np.floor(wall_clock(times, zone) + _SLACK).astype(np.int64).astype("datetime64[D]")
+    dates = _local_dates(times, zone).astype(np.int64).astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
-    return (dates - months).astype(np.float64), ((months + 1) - dates).astype(np.float64) - 1
+    days_after_first = (dates - months).astype(np.float64)
+    days_to_next_month = ((months + 1) - dates).astype(np.float64)
+    return days_after_first, days_to_next_month - 1

@@ -20,6 +20,7 @@ from leastwise.notes import Note, note
 from leastwise.sources.table import Table, level_names
 
 _LATE = 0.25  # of a step, past which a treatment within a period gets a note
+_PASS_WIDTH = 32  # values for each row, which sets the length of a block
 _UNSEEN = -2  # in place of the code of first treatment, for a unit with no row; −1 is a missing value
 
 
@@ -36,13 +37,16 @@ class Cohorts:
 
 
 def _selected(selection: Selection, span: Span, known: RowCounts | None) -> tuple[RowCounts, Rows | None]:
+    """Return a span's row counts, and its selected rows unless it has none or some are at fault."""
     row_counts, rows = selection(span, known)
-    return row_counts, rows if rows.size and not row_counts.faults else None
+    if not rows.size or row_counts.faults:
+        return row_counts, None
+    return row_counts, rows
 
 
 def selected_rows(table: Table, selection: Selection, executor: Executor) -> Passes[Rows]:
     """Return the passes over the selected rows, before there is a design."""
-    return Passes(table, executor, partial(_selected, selection), 32)
+    return Passes(table, executor, partial(_selected, selection), _PASS_WIDTH)
 
 
 def _is_never(study: Study, labels: pl.Series) -> Flags:
@@ -52,7 +56,8 @@ def _is_never(study: Study, labels: pl.Series) -> Flags:
     code = str(study.never)
     number = pl.Series([code]).cast(pl.Float64, strict=False)[0]
     names = pl.Series(level_names(labels), dtype=pl.String)
-    matches = names == code if number is None else names.cast(pl.Float64, strict=False) == number
+    # A number matches however it is spelt, so 0 matches 0.0.
+    matches = (names == code) if number is None else (names.cast(pl.Float64, strict=False) == number)
     if not matches.any():
         raise LeastwiseError(f"never is {quoted(code)}, but no row of {quoted(study.first_treated)} holds that.")
     return np.asarray(matches.fill_null(False).to_numpy())
@@ -82,11 +87,13 @@ def _as_ticks(firsts: LabelTimes, clock: Clock) -> Floats:
     is_dated = np.isfinite(firsts.times)
     dates = firsts.times[is_dated]
     if tick == SECOND and clock.zone and not firsts.zone:  # A time with no zone is in that of the periods.
-        offsets = wall_clock(dates, clock.zone) - dates
-        dates = dates - (wall_clock(dates - offsets, clock.zone) - (dates - offsets))
+        # The zone's offset is that at the instant sought, which a first guess comes close enough to.
+        guesses = dates - (wall_clock(dates, clock.zone) - dates)
+        dates = dates - (wall_clock(guesses, clock.zone) - guesses)
     ticks = ticks_of(dates, firsts.zone, tick)
-    for days_to_monday in (1, 2) if tick == WEEKDAY else ():  # What begins on a weekend first shows on the Monday.
-        ticks = np.where(np.isnan(ticks), ticks_of(dates + days_to_monday, firsts.zone, tick), ticks)
+    if tick == WEEKDAY:  # What begins on a weekend first shows on the Monday.
+        for days_to_monday in (1, 2):
+            ticks = np.where(np.isnan(ticks), ticks_of(dates + days_to_monday, firsts.zone, tick), ticks)
     counted = firsts.times.copy()
     counted[is_dated] = ticks
     return counted
@@ -99,8 +106,11 @@ def _survey_units(study: Study, passes: Passes[Rows], dates: UnitDates | None, f
     for units, times, firsts in passes.each(lambda rows: [rows.codes[name] for name in study.columns]):
         before = first_codes[units]
         first_codes[units] = firsts
-        if (varies := (first_codes[units] != firsts) | ((before != _UNSEEN) & (before != firsts))).any():
-            name = quoted(level_names(labels, [int(units[varies.argmax()])])[0])
+        varies_within_block = first_codes[units] != firsts
+        varies = varies_within_block | ((before != _UNSEEN) & (before != firsts))
+        if varies.any():
+            [label] = level_names(labels, [int(units[varies.argmax()])])
+            name = quoted(label)
             raise LeastwiseError(
                 f"{quoted(study.first_treated)} varies within the unit {name}. It must hold the first treated period "
                 "in all of a unit's rows, and be missing for a unit that is never treated."
@@ -110,34 +120,63 @@ def _survey_units(study: Study, passes: Passes[Rows], dates: UnitDates | None, f
     return first_codes
 
 
-class _Firsts(NamedTuple):
-    """Each unit's first treatment."""
+class _FirstTreatments(NamedTuple):
+    """When each unit is first treated."""
 
-    periods: Floats  # infinity for never
-    codes: Integers  # its label
-    follows_a_row: bool  # whether some unit's comes after the date of the row that stands for its period
+    periods: Floats  # for each unit, with infinity for never
+    codes: Integers  # for each unit, its label in the column of first treatment
+    is_partly_treated: bool  # whether some unit's comes well after the date of the row that stands for its period
 
 
-def _first_periods(study: Study, clock: Clock, times: Floats, passes: Passes[Rows]) -> _Firsts:
-    """Place each unit's first treatment in a period."""
+def _place_first_treatments(study: Study, clock: Clock, times: Floats, passes: Passes[Rows]) -> _FirstTreatments:
+    """Place each unit's first treatment in a period, given the time that each label of the times stands for."""
     firsts = _first_times(study, passes.table, clock)
-    step = clock.calendar.step
+    calendar = clock.calendar
+    step = calendar.step
     if step == ONE:
         codes = _survey_units(study, passes, None, firsts.times)
-        return _Firsts(np.where(codes == _UNSEEN, np.inf, firsts.times[codes]), codes, False)
+        periods = np.where(codes == _UNSEEN, np.inf, firsts.times[codes])
+        return _FirstTreatments(periods, codes, is_partly_treated=False)
+
     first_ticks = _as_ticks(firsts, clock)
     dates = UnitDates.empty(clock, times, len(passes.table.schema.labels[study.panel]))
     codes = _survey_units(study, passes, dates, first_ticks)
+    # From here on, each array has an entry for each unit.
     ticks = np.where(codes == _UNSEEN, np.inf, first_ticks[codes])
     openings = dates.openings()
-    opens = ~dates.closes() & np.isfinite(ticks)
-    if firsts.named and firsts.named.tick == step.tick and firsts.named.length >= step.length:
+    opens = ~dates.closes() & np.isfinite(ticks)  # whether it is treated, and its rows open their periods
+    spelt_step = firsts.period_step
+    if spelt_step and spelt_step.tick == step.tick and spelt_step.length >= step.length:
         # A period such as 2006q1 begins with the first row that is dated within it.
         ticks[opens] += (openings[opens] - ticks[opens]) % step.length
-    own_ticks = dates.ticks[dates.nearest]
-    periods = clock.calendar.period_holding(ticks, own_ticks, openings)
-    row_ticks = own_ticks[opens] + (periods[opens] - clock.calendar.periods_of_ticks(own_ticks[opens])) * step.length
-    return _Firsts(periods, codes, bool((ticks[opens] > row_ticks + _LATE * step.length).any()))
+    nearest_ticks = dates.ticks[dates.nearest]
+    periods = calendar.period_holding(ticks, nearest_ticks, openings)
+
+    # The row that stands for the first treated period is dated a whole number of steps from the nearest one.
+    steps_from_nearest = periods[opens] - calendar.periods_of_ticks(nearest_ticks[opens])
+    row_ticks = nearest_ticks[opens] + steps_from_nearest * step.length
+    is_late = ticks[opens] > row_ticks + _LATE * step.length
+    return _FirstTreatments(periods, codes, bool(is_late.any()))
+
+
+def _refuse_uncounted(study: Study, clock: Clock, periods: Floats, first_periods: Floats) -> None:
+    """Refuse periods whose differences would not be whole numbers of periods."""
+    both = np.r_[periods, first_periods]
+    if (both != np.floor(both)).any() or np.isinf(periods).any():
+        raise LeastwiseError(
+            f"An event study counts whole periods, and {quoted(study.time)} or {quoted(study.first_treated)} has "
+            "fractions. Say what they go up by, as in step=0.25."
+        )
+    if clock.calendar.step == ONE:
+        refuse_packed(study.time, periods)
+
+
+def _partly_treated_note(study: Study) -> Note:
+    template = (
+        "Some units are first treated well after the date of the row that stands for that period, so their event[0] is "
+        "only partly treated. If a row describes its own date, give {column} that of the first row after treatment."
+    )
+    return note("partly treated", template, column=quoted(study.first_treated))
 
 
 def learn_cohorts(study: Study, clock: Clock, table: Table, selection: Selection, executor: Executor) -> Cohorts:
@@ -147,31 +186,29 @@ def learn_cohorts(study: Study, clock: Clock, table: Table, selection: Selection
     time_periods = clock.calendar.periods(times, clock.zone)
     if np.isnan(time_periods).any():
         raise on_a_weekend(study.time)
+
     # The first treated period comes along with each row, and drops it only if a blank is unknown.
     optional = selection.optional | ({study.first_treated} - set(selection.coded))
     coded = tuple(dict.fromkeys((*selection.coded, *study.columns)))
     passes = selected_rows(table, replace(selection, coded=coded, optional=optional), executor)
-    unit_firsts, first_codes, follows_a_row = _first_periods(study, clock, times, passes)
-    periods, earliest_times, period_of_time = np.unique(time_periods, return_index=True, return_inverse=True)
-    both = np.r_[periods, unit_firsts]
-    if (both != np.floor(both)).any() or np.isinf(periods).any():
-        raise LeastwiseError(
-            f"An event study counts whole periods, and {quoted(study.time)} or {quoted(study.first_treated)} has "
-            "fractions. Say what they go up by, as in step=0.25."
-        )
-    if clock.calendar.step == ONE:
-        refuse_packed(study.time, periods)
-    is_treated = unit_firsts < np.inf
-    firsts, members, places = np.unique(unit_firsts[is_treated], return_index=True, return_inverse=True)
-    cohort_of_unit = np.zeros(len(unit_firsts), dtype=np.int32)
+    treatments = _place_first_treatments(study, clock, times, passes)
+    periods, time_of_period, period_of_time = np.unique(time_periods, return_index=True, return_inverse=True)
+    _refuse_uncounted(study, clock, periods, treatments.periods)
+
+    is_treated = treatments.periods < np.inf
+    firsts, one_member, places = np.unique(treatments.periods[is_treated], return_index=True, return_inverse=True)
+    cohort_of_unit = np.zeros(len(is_treated), dtype=np.int32)
     cohort_of_unit[is_treated] = places + 1
+
     # A cohort is named after its period, or where the data lack that, after one of its units' dates.
-    period_names = dict(zip(periods, level_names(time_labels, earliest_times), strict=True))
-    dates = level_names(table.schema.labels[study.first_treated], first_codes[is_treated][members])
-    names = ["never", *(period_names.get(first, date) for first, date in zip(firsts, dates, strict=True))]
-    template = (
-        "Some units are first treated well after the date of the row that stands for that period, so their event[0] is "
-        "only partly treated. If a row describes its own date, give {column} that of the first row after treatment."
+    period_names = dict(zip(periods, level_names(time_labels, time_of_period), strict=True))
+    dates = level_names(table.schema.labels[study.first_treated], treatments.codes[is_treated][one_member])
+    names = [period_names.get(first, date) for first, date in zip(firsts, dates, strict=True)]
+    return Cohorts(
+        periods=periods,
+        period_of_time=period_of_time.astype(np.int32),
+        firsts=np.append(np.inf, firsts),
+        cohort_of_unit=cohort_of_unit,
+        names=["never", *names],
+        notes=[_partly_treated_note(study)] if treatments.is_partly_treated else [],
     )
-    notes = [note("partly treated", template, column=quoted(study.first_treated))] if follows_a_row else []
-    return Cohorts(periods, period_of_time.astype(np.int32), np.append(np.inf, firsts), cohort_of_unit, names, notes)
