@@ -12,54 +12,33 @@ from typing import Any
 from leastwise.model.model import Model
 from leastwise.options import FITTING, flag
 
-
-def _python(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _word(value: Any) -> str:
-    """In double quotes, which every shell reads alike. What they cannot hold everywhere is quoted for this system."""
-    text = str(value)
-    if re.fullmatch(r"[\w@+=:,./-]+", text):
-        return text
-    if sys.platform == "win32":  # A doubled quote keeps cmd within quotes, and backslashes count only before a quote.
-        return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", text).replace('"', '""') + '"'
-    return shlex.quote(text) if re.search(r'["$`\\]|!(?!=)', text) else f'"{text}"'
-
-
-def _single_quoted(expression: str) -> str:
-    """The same formula or condition, fit to stand within double quotes."""
-    return expression if set(expression) & set("'`\\") else expression.replace('"', "'")
+_DEFAULT_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
 class Replication:
+    """A writer of the calls that repeat a model's fit."""
+
     model: Model
-    shell: bool = False
+    shell: bool = False  # whether to write commands, and not Python
     portable: bool = False  # whether it is for others to read, and so names the file without its folder
 
     def options(self) -> dict[str, Any]:
-        """Those that differ from the defaults."""
-        model, vcov, estimates = self.model, self.model.vcov, self.model.estimates
-        sampling = estimates.sampling
-        default = estimates.estimator.variances.suiting(
-            vcov.cluster or replace(sampling, cluster=()).clusters, vcov.time
-        )
-        values = {
-            **estimates.parameters,
-            **vars(estimates.sampling),
-            **(model.origin.options if model.origin else {}),
-            "vcov": None if vcov.variance is default else vcov.name,
-            "cluster": None
-            if vcov.cluster == (sampling.panel,)
-            else vcov.cluster[0]
-            if len(vcov.cluster) == 1
-            else list(vcov.cluster),
-            "where": (model.origin and model.origin.where) or sampling.where,
-            "lags": vcov.lags,
-            "df": vcov.df,
-            "method": vcov.method,
-            "level": None if model.level == 0.95 else model.level,
+        """Return the fit's options that differ from the defaults."""
+        model = self.model
+        estimates = model.estimates
+        values = {**estimates.parameters, **vars(estimates.sampling)}
+        if model.origin:
+            values |= model.origin.options
+        group_condition = model.origin.where if model.origin else None
+        values |= {
+            "vcov": self._vcov_option(),
+            "cluster": self._cluster_option(),
+            "where": group_condition or estimates.sampling.where,
+            "lags": model.vcov.lags,
+            "df": model.vcov.df,
+            "method": model.vcov.method,
+            "level": None if model.level == _DEFAULT_LEVEL else model.level,
             "threads": None,  # Where the work runs changes no result.
             "scheduler": None,
         }
@@ -67,28 +46,94 @@ class Replication:
         return {name: values[name] for name in names if values.get(name) not in (None, [])}
 
     def fit(self, verb: str | None = None, formula: str | None = None, /, **changes: Any) -> str:
-        """An option set to None is left out."""
-        estimates, origin = self.model.estimates, self.model.origin and self.model.origin.path
-        if origin and self.portable:
-            origin = os.path.basename(os.path.normpath(origin))
-        verb, formula = verb or estimates.estimator.name, " ".join((formula or estimates.design.formula.text).split())
-        options = {name: value for name, value in (self.options() | changes).items() if value is not None}
-        if not self.shell:
-            keywords = (f"{name}={_python(value)}" for name, value in options.items())
-            return f"lw.{verb}({', '.join([_python(formula), _python(origin) if origin else 'data', *keywords])})"
-        words = ["leastwise", verb.replace("_", "-"), _single_quoted(formula), origin or "DATA"]
-        for name, value in options.items():
-            if name == "where":
-                value = _single_quoted(value)
-            if isinstance(value, Mapping):
-                value = [f"{key}={item}" for key, item in value.items()]
-            if isinstance(value, tuple):  # A pair of numbers, of which the first may look like a flag.
-                words.append(f"{flag(name)}={','.join(map(str, value))}")
-                continue
-            for item in value if isinstance(value, list) else [value]:
-                words += [flag(name), item]
-        return " ".join(map(_word, words))
+        """Return the fit's call, with any other verb, formula or options. An option set to None is left out."""
+        estimates = self.model.estimates
+        verb = verb or estimates.estimator.name
+        formula = formula or estimates.design.formula.text
+        formula = " ".join(formula.split())
+        options = self.options() | changes
+        options = {name: value for name, value in options.items() if value is not None}
+        write = _shell_command if self.shell else _python_call
+        return write(verb, formula, self._path(), options)
 
     def method(self, name: str, option: str, value: str) -> str:
-        """A method of the fit, whose command takes the method's first argument as `option`."""
-        return self.fit(name, **{option: value}) if self.shell else f"fit.{name}({_python(value)})"
+        """Return the call of a method of the fit, whose command takes the method's first argument as `option`."""
+        if self.shell:
+            return self.fit(name, **{option: value})
+        return f"fit.{name}({_python_literal(value)})"
+
+    def _vcov_option(self) -> str | None:
+        """Return the variance's name, unless it would be chosen anyway."""
+        vcov = self.model.vcov
+        estimates = self.model.estimates
+        clusters = vcov.cluster or replace(estimates.sampling, cluster=()).clusters
+        default = estimates.estimator.variances.suiting(clusters, vcov.time)
+        return None if vcov.variance is default else vcov.name
+
+    def _cluster_option(self) -> str | list[str] | None:
+        """Return the cluster columns, unless the panel implies them."""
+        clusters = self.model.vcov.cluster
+        if clusters == (self.model.estimates.sampling.panel,):
+            return None
+        return clusters[0] if len(clusters) == 1 else list(clusters)
+
+    def _path(self) -> str | None:
+        """Return the path of the data, if they came from a file."""
+        path = self.model.origin.path if self.model.origin else None
+        if path and self.portable:
+            return os.path.basename(os.path.normpath(path))
+        return path
+
+
+def _python_literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _python_call(verb: str, formula: str, path: str | None, options: Mapping[str, Any]) -> str:
+    data = _python_literal(path) if path else "data"
+    keywords = [f"{name}={_python_literal(value)}" for name, value in options.items()]
+    arguments = ", ".join([_python_literal(formula), data, *keywords])
+    return f"lw.{verb}({arguments})"
+
+
+def _shell_command(verb: str, formula: str, path: str | None, options: Mapping[str, Any]) -> str:
+    words = ["leastwise", verb.replace("_", "-"), _single_quoted(formula), path or "DATA"]
+    for name, value in options.items():
+        words += _option_words(name, value)
+    return " ".join(map(_word, words))
+
+
+def _option_words(name: str, value: Any) -> list[Any]:
+    """Return an option as it is given to the command, where a list repeats the flag."""
+    if name == "where":
+        value = _single_quoted(value)
+    if isinstance(value, tuple):  # A pair of numbers, of which the first may look like a flag.
+        return [f"{flag(name)}={','.join(map(str, value))}"]
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    items = value if isinstance(value, list) else [value]
+    return [word for item in items for word in (flag(name), item)]
+
+
+def _word(value: Any) -> str:
+    """Return a value as one word of a command.
+
+    Every shell reads double quotes alike. What they cannot hold everywhere is quoted for this system.
+    """
+    text = str(value)
+    if re.fullmatch(r"[\w@+=:,./-]+", text):
+        return text
+    if sys.platform == "win32":
+        # A doubled quote keeps cmd within quotes, and backslashes count only before a quote.
+        escaped = re.sub(r'(\\+)(?="|$)', r"\1\1", text)
+        return '"' + escaped.replace('"', '""') + '"'
+    if re.search(r'["$`\\]|!(?!=)', text):
+        return shlex.quote(text)
+    return f'"{text}"'
+
+
+def _single_quoted(expression: str) -> str:
+    """Return the same formula or condition, fit to stand within double quotes."""
+    if set(expression) & set("'`\\"):
+        return expression
+    return expression.replace('"', "'")

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.design.inputs import Sampling, study_of
 from leastwise.design.problem import prepare
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimates import Estimation
+from leastwise.estimators.estimates import Estimates, Estimation
 from leastwise.estimators.registry import estimate
 from leastwise.inference.infer import infer
 from leastwise.model.model import Model
@@ -17,64 +17,95 @@ from leastwise.model.results import Contrast, Record
 from leastwise.options import reading_of
 from leastwise.variance.registry import VARIANCES, alternatives, choose
 
+_REFIT_ROUNDING = 1e-10  # the relative change in a coefficient that fitting the same rows again may bring
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Record):
+    """Each coefficient's test under every variance that applies."""
+
     rows: tuple[Contrast, ...]  # by term, then by variance
 
 
 def with_columns(model: Model, sampling: Sampling, data: Any, keys: Sequence[str] = ()) -> Estimation:
-    """A fit keeps only the columns it uses, so new ones mean going back to the data, which must give the same fit."""
-    assert model.origin
-    old, (path, options, where) = model.estimates, model.origin
-    if data is None and path is None:
+    """Return the same fit, with the further columns that `sampling` and `keys` name.
+
+    A fit keeps only the columns it uses, so new ones mean going back to the data, which must give the same fit.
+    """
+    origin = model.origin
+    assert origin
+    if data is None and origin.path is None:
         raise LeastwiseError("This fit did not keep that column. Give the table that holds it, as data=.")
+    estimates = model.estimates
     problem = prepare(
-        old.design.formula.text,
-        path if data is None else data,
-        replace(sampling, where=where or sampling.where),
-        reading_of(options),
-        options.get("threads"),
-        study_of(sampling, old.parameters),
+        estimates.design.formula.text,
+        origin.path if data is None else data,
+        replace(sampling, where=origin.where or sampling.where),
+        reading_of(origin.options),
+        origin.options.get("threads"),
+        study_of(sampling, estimates.parameters),
         keys,
     )
-    fitted = estimate(old.estimator, problem, old.parameters)
-    new = fitted.estimates
-    same = (new.n, new.terms) == (old.n, old.terms)
-    if not same or not np.allclose(new.coefficients.each()[0], old.coefficients.each()[0], rtol=1e-10, atol=0):
+    refitted = estimate(estimates.estimator, problem, estimates.parameters)
+    if not _is_same_fit(refitted.estimates, estimates):
         raise LeastwiseError(
             "With that column the estimates change, because it has missing values or the data has been edited. "
             "Fit the model again with the option."
         )
-    return fitted
+    return refitted
+
+
+def _is_same_fit(new: Estimates, old: Estimates) -> bool:
+    if new.n != old.n or new.terms != old.terms:
+        return False
+    new_values, _ = new.coefficients.each()
+    old_values, _ = old.coefficients.each()
+    return np.allclose(new_values, old_values, rtol=_REFIT_ROUNDING, atol=0)
 
 
 def with_variance(model: Model, options: Mapping[str, Any], data: Any) -> Model:
-    """What is not given is kept from the fit, wherever the new variance can use it."""
-    fitted, own, sampling = model.rows("with_vcov"), model.vcov, model.estimates.sampling
-    name, cluster, lags = (options.get(option) for option in ("vcov", "cluster", "lags"))
-    variance = {key.casefold(): found for key, found in VARIANCES.items()}.get(str(name).casefold())
+    """Return the model under another variance. What is not given is kept, wherever the new variance can use it."""
+    fitted = model.rows("with_vcov")
+    sampling = model.estimates.sampling
+    name = options.get("vcov")
+    cluster = options.get("cluster")
+    lags = options.get("lags")
+    by_any_case = {key.casefold(): variance for key, variance in VARIANCES.items()}
+    variance = by_any_case.get(str(name).casefold())
+
     if name is None and cluster is None and lags is None:
-        name, cluster, lags = own.name, own.cluster, own.lags
+        name = model.vcov.name
+        cluster = model.vcov.cluster
+        lags = model.vcov.lags
     elif cluster is None:
-        cluster = sampling.cluster if name and (variance is None or max(variance.ways)) else ()
+        may_take_clusters = variance is None or max(variance.ways) > 0
+        cluster = sampling.cluster if name and may_take_clusters else ()
     if lags is None and variance and variance.takes_lags:
-        lags = own.lags
+        lags = model.vcov.lags
+
     time = options.get("time", sampling.time)
-    wanted = replace(sampling, cluster=cluster, time=time, step=sampling.step if time == sampling.time else None)
-    vcov = choose(wanted, model.estimates.estimator.variances, name, lags, options.get("df"), own.method)
-    if not set(cluster) <= set(sampling.key_columns) or wanted.time != sampling.time:
-        fitted = with_columns(model, wanted, data)
+    is_same_time = time == sampling.time
+    step = sampling.step if is_same_time else None
+    new_sampling = replace(sampling, cluster=cluster, time=time, step=step)
+    defaults = model.estimates.estimator.variances
+    vcov = choose(new_sampling, defaults, name, lags, options.get("df"), model.vcov.method)
+    has_clusters = set(cluster) <= set(sampling.key_columns)
+    if not (has_clusters and is_same_time):
+        fitted = with_columns(model, new_sampling, data)
     return infer(fitted, vcov, model.level, model.origin)
 
 
 def compare(model: Model) -> Comparison:
-    fitted, tables = model.rows("compare_vcov"), {}
-    for label, vcov in alternatives(model.estimates.sampling, model.estimates.estimator.variances, model.vcov).items():
+    """Return the coefficients' tests under every variance that applies to the fit."""
+    fitted = model.rows("compare_vcov")
+    estimates = model.estimates
+    candidates = alternatives(estimates.sampling, estimates.estimator.variances, model.vcov)
+    tables = {}
+    for label, vcov in candidates.items():
         try:
             tables[label] = infer(fitted, vcov, model.level).table
         except LeastwiseError:
             if not vcov.variance.serial:  # With repeated times, such a variance is not among those that apply.
                 raise
-    rows = (replace(table[term], vcov=label) for term in model.estimates.terms for label, table in tables.items())
+    rows = (replace(table[term], vcov=label) for term in estimates.terms for label, table in tables.items())
     return Comparison(tuple(rows))

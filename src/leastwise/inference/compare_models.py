@@ -1,6 +1,8 @@
 """Two fits of the same rows side by side, with the test of what the longer one adds."""
 
 from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,118 +11,174 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.estimates import Estimates
 from leastwise.estimators.ols import OLS
-from leastwise.inference.margins.averages import NOTHING, Quantity
 from leastwise.inference.margins.fitted_values import Inputs, Regressors
 from leastwise.inference.prediction.validation import leave_one_out
 from leastwise.model.model import Model
 from leastwise.model.results import Criteria, JointTest, ModelComparison
 from leastwise.model.wald import with_critical_value
-from leastwise.notes import note
+from leastwise.notes import Note, note
+
+# The relative differences that are put down to rounding.
+_SQUARES_ROUNDING = 1e-8  # between two sums of squares
+_MEAN_ROUNDING = 1e-7  # between two means of the outcome
+_COSINE_ROUNDING = 1e-7  # between 1 and the cosine of an angle between two spans
+
+
+class _AddedDirections(NamedTuple):
+    """The q directions that the long fit has and the short one lacks."""
+
+    name: str  # of the hypothesis that they are 0
+    contrasts: Floats  # (k, q)
+    values: Floats  # (q,)
+
+
+def compare(short: Model, long: Model) -> ModelComparison:
+    """Return two fits' criteria, and if they are nested the test of the short one. They may come in either order.
+
+    The test is Wald's, under the long fit's variance. Under the classical one it is the F of the sums of squares.
+    """
+    require_comparable(short.estimates, long.estimates, "compare")
+    short, long = sorted([short, long], key=lambda model: -model.estimates.df_residual)
+    _require_same_rows(short.estimates, long.estimates)
+    added = _added_directions(short, long)
+    test = None
+    notes: tuple[Note, ...]
+    if added:
+        all_involved = np.ones((long.estimates.k, 1), dtype=bool)
+        joint = long.joint(added.name, added.contrasts, added.values, all_involved)
+        judged = with_critical_value(joint, long.level)
+        assert isinstance(judged, JointTest)
+        test = replace(judged, notes=())
+        notes = tuple(judged.notes)
+    else:
+        notes = (_why_no_test(short, long),)
+    return ModelComparison(long.estimates.n, _criteria(short), _criteria(long), test, notes)
 
 
 def unordered(name: str) -> tuple[str, ...]:
-    """a:b is b:a."""
+    """Return a key for a term's name under which a:b is b:a."""
     return tuple(sorted(name.split(":")))
 
 
 def require_comparable(short: Estimates, long: Estimates, verb: str) -> None:
+    """Refuse two fits unless both are by least squares, with the same outcome and weights."""
     if short.estimator is not OLS or long.estimator is not OLS:
         raise LeastwiseError(f"{verb} takes two ols fits.")
     if short.design.formula.outcome.name != long.design.formula.outcome.name:
         raise LeastwiseError("The two fits must have the same outcome.")
     for option in ("weights", "sampling_weights", "freq_weights"):
-        if len({(getattr(one.sampling, option) or "").replace(" ", "") for one in (short, long)}) > 1:
+        short_weights = getattr(short.sampling, option) or ""
+        long_weights = getattr(long.sampling, option) or ""
+        if short_weights.replace(" ", "") != long_weights.replace(" ", ""):
             raise LeastwiseError(f"The two fits must have the same {option}=.")
 
 
 def same_effects(short: Estimates, long: Estimates) -> bool:
-    first, second = (
-        {(frozenset(e.columns), *(s.name for s in e.slopes)) for e in one.design.formula.absorbed}
-        for one in (short, long)
-    )
-    return first == second
+    """Say whether two fits absorb the same effects, in any order."""
+    return _effect_keys(short) == _effect_keys(long)
 
 
-def _by_name(short: Model, long: Model) -> tuple[str, Floats, Floats] | None:
-    """The coefficients that the long fit adds: their name, contrasts and values."""
-    own = set(map(unordered, short.estimates.terms))
-    added = [at for at, term in enumerate(long.estimates.terms) if unordered(term) not in own]
-    if len(added) != long.estimates.k - short.estimates.k:
+def _effect_keys(estimates: Estimates) -> set[tuple[object, ...]]:
+    effects = estimates.design.formula.absorbed
+    return {(frozenset(effect.columns), *(slope.name for slope in effect.slopes)) for effect in effects}
+
+
+def _require_same_rows(short: Estimates, long: Estimates) -> None:
+    """Refuse two fits whose outcomes differ in their count, their mean or their sum of squares."""
+    is_different = abs(short.mean_outcome - long.mean_outcome) > _MEAN_ROUNDING * (abs(long.mean_outcome) + short.sigma)
+    if short.centred == long.centred:
+        totals = np.array([short.ss_total, long.ss_total])
+        is_different |= np.ptp(totals) > _SQUARES_ROUNDING * totals.max()
+    if is_different or short.n != long.n:
+        rows = f", but of {short.n:,} and {counted(long.n, 'row')}" if short.n != long.n else ""
+        raise LeastwiseError(f"The fits are not of the same rows{rows}. Give compare the two formulas and the data.")
+
+
+def _added_directions(short: Model, long: Model) -> _AddedDirections | None:
+    """Return what the long fit adds, or None unless the short one is seen to lie within it."""
+    if short.estimates.k >= long.estimates.k or not same_effects(short.estimates, long.estimates):
         return None
-    kept = [
-        column
-        for column, fine in zip(long.estimates.design.regressors, long.estimates.coefficients.kept, strict=True)
-        if fine
-    ]
-    names = dict.fromkeys(term.name if (term := kept[at].term) else kept[at].name for at in added)
-    values, contrasts = long.estimates.coefficients.each()
-    return f"{listed(names)} = 0", contrasts[:, added], values[added]
+    added = _added_by_name(short.estimates, long.estimates)
+    if added is None:
+        return _added_by_span(short, long)
+    rounding = _SQUARES_ROUNDING * short.estimates.ss_total
+    if long.estimates.ss_residual > short.estimates.ss_residual + rounding:
+        raise LeastwiseError("The longer model fits worse, so a column of one name differs between the two fits' data.")
+    return added
 
 
-def _by_span(short: Model, long: Model) -> tuple[str, Floats, Floats] | None:
-    """The same where the names differ, as for x within spline(x, 4), or I(a + b) within a + b."""
-    fitted, design, found = long.live, short.estimates.design, short.estimates.coefficients
+def _added_by_name(short: Estimates, long: Estimates) -> _AddedDirections | None:
+    """Return the coefficients that the long fit adds, if it has all of the short one's terms."""
+    short_terms = set(map(unordered, short.terms))
+    places = [place for place, term in enumerate(long.terms) if unordered(term) not in short_terms]
+    if len(places) != long.k - short.k:
+        return None
+    kept = list(compress(long.design.regressors, long.coefficients.kept))
+    added = [kept[place] for place in places]
+    names = dict.fromkeys(column.term.name if column.term else column.name for column in added)
+    values, contrasts = long.coefficients.each()
+    return _AddedDirections(f"{listed(names)} = 0", contrasts[:, places], values[places])
+
+
+def _added_by_span(short: Model, long: Model) -> _AddedDirections | None:
+    """Return what the long fit adds where the names differ, as for x within spline(x, 4), or I(a + b) within a + b.
+
+    The singular values of Q_long′Q_short are the cosines of the angles between the two spans. They are all 1 if the
+    fits are nested, and the remaining left singular vectors are then the added directions.
+    """
+    fitted = long.live
+    design = short.estimates.design
     if not fitted or design.formula.absorbed:
         return None
     try:
         regressors = Regressors.of(fitted, design)
     except KeyError:  # The short fit has a column that the long one lacks.
         return None
-    if not {*regressors.numbers} <= {*fitted.problem.selection.numbers}:
+    if not set(regressors.numbers) <= set(fitted.problem.selection.numbers):
         return None
-    basis, places = long.estimates.coefficients.basis, range(len(design.regressors))
+    short_basis = short.estimates.coefficients.basis
+    long_basis = long.estimates.coefficients.basis
 
-    def summarise(block: Block) -> tuple[Floats, Floats]:
-        x = np.array(
-            np.broadcast_arrays(*Quantity(NOTHING).values(regressors, places, Inputs.of(block)), block.columns[-1])
-        )
-        own = found.basis.matrix.high[:-1, :-1].T @ (x[:-1] - found.basis.shift[:-1, None])
-        q = basis.unweighted(block)[:-1] * block.total_weights_or_ones
-        return q @ own.T, q @ block.columns[-1]
+    def cross_products(block: Block) -> tuple[Floats, Floats]:
+        outcome = block.columns[-1]
+        *columns, _ = np.broadcast_arrays(*regressors.columns(Inputs.of(block)), outcome)
+        shifted = np.array(columns) - short_basis.shift[:-1, None]
+        short_q = short_basis.matrix.high[:-1, :-1].T @ shifted
+        weighted_q = long_basis.unweighted(block)[:-1] * block.total_weights_or_ones
+        return weighted_q @ short_q.T, weighted_q @ outcome
 
-    within, theta = fitted.sample.total(summarise)
-    axes, sizes, _ = np.linalg.svd(within)
-    added = axes[:, len(sizes) :]
-    return ("the short model", added, added.T @ theta) if np.abs(sizes - 1).max() < 1e-7 else None
+    overlap, theta = fitted.sample.total(cross_products)
+    axes, cosines, _ = np.linalg.svd(overlap)
+    if np.abs(cosines - 1).max() < _COSINE_ROUNDING:
+        added = axes[:, len(cosines) :]
+        return _AddedDirections("the short model", added, added.T @ theta)
+    return None
+
+
+def _why_no_test(short: Model, long: Model) -> Note:
+    if not same_effects(short.estimates, long.estimates):
+        return note("other effects", "The absorbed effects differ, so there is no F test. For one, write them as C(g).")
+    is_same_size = short.estimates.k == long.estimates.k
+    gap = abs(short.estimates.ss_residual - long.estimates.ss_residual)
+    if is_same_size and gap <= _SQUARES_ROUNDING * short.estimates.ss_residual:
+        return note("same model", "These are one model in two forms, so there is nothing to test.")
+    if is_same_size or (long.live and not long.estimates.absorbed):
+        return note("not nested", "Neither model lies within the other, so there is no F test.")
+    template = "The terms of one are not among the other's. If it lies within that, state the restrictions in test."
+    return note("not nested by name", template)
 
 
 def _criteria(model: Model) -> Criteria:
-    found = model.estimates
-    error = leave_one_out(model).rmse if model.live and found.df_residual > 1 else np.nan
-    numbers = found.r_squared, found.adj_r_squared, found.sigma, found.ss_residual, found.aic, found.bic
-    return Criteria(found.design.formula.text, found.n - found.df_residual, *numbers, error)
-
-
-def compare(short: Model, long: Model) -> ModelComparison:
-    """The test is Wald's, under the long fit's variance. Under the classical one it is the F of the sums of squares."""
-    require_comparable(short.estimates, long.estimates, "compare")
-    short, long = sorted([short, long], key=lambda model: -model.estimates.df_residual)
-    a, b = short.estimates, long.estimates
-    totals = np.array([a.ss_total, b.ss_total]) if a.centred == b.centred else np.zeros(2)
-    if (
-        a.n != b.n
-        or np.ptp(totals) > 1e-8 * totals.max()
-        or abs(a.mean_outcome - b.mean_outcome) > 1e-7 * (abs(b.mean_outcome) + a.sigma)
-    ):
-        rows = f", but of {a.n:,} and {counted(b.n, 'row')}" if a.n != b.n else ""
-        raise LeastwiseError(f"The fits are not of the same rows{rows}. Give compare the two formulas and the data.")
-    test: JointTest | None = None
-    named = a.k < b.k and same_effects(a, b) and _by_name(short, long)
-    if named and b.ss_residual > a.ss_residual + 1e-8 * a.ss_total:
-        raise LeastwiseError("The longer model fits worse, so a column of one name differs between the two fits' data.")
-    if a.k < b.k and same_effects(a, b) and (added := named or _by_span(short, long)):
-        joint = with_critical_value(long.joint(*added, np.ones((b.k, 1), dtype=bool)), long.level)
-        assert isinstance(joint, JointTest)
-        test, notes = replace(joint, notes=()), list(joint.notes)
-    elif not same_effects(a, b):
-        notes = [
-            note("other effects", "The absorbed effects differ, so there is no F test. For one, write them as C(g).")
-        ]
-    elif a.k == b.k and abs(a.ss_residual - b.ss_residual) <= 1e-8 * a.ss_residual:
-        notes = [note("same model", "These are one model in two forms, so there is nothing to test.")]
-    elif a.k == b.k or (long.live and not b.absorbed):
-        notes = [note("not nested", "Neither model lies within the other, so there is no F test.")]
-    else:
-        template = "The terms of one are not among the other's. If it lies within that, state the restrictions in test."
-        notes = [note("not nested by name", template)]
-    return ModelComparison(b.n, _criteria(short), _criteria(long), test, tuple(notes))
+    estimates = model.estimates
+    can_leave_out = model.live is not None and estimates.df_residual > 1
+    return Criteria(
+        formula=estimates.design.formula.text,
+        parameters=estimates.n - estimates.df_residual,
+        r_squared=estimates.r_squared,
+        adj_r_squared=estimates.adj_r_squared,
+        sigma=estimates.sigma,
+        ss_residual=estimates.ss_residual,
+        aic=estimates.aic,
+        bic=estimates.bic,
+        leave_one_out_rmse=leave_one_out(model).rmse if can_leave_out else np.nan,
+    )

@@ -7,11 +7,12 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimates import Estimation
+from leastwise.estimators.estimates import Estimates, Estimation, Stages
 from leastwise.execution.lazy import Lazy
-from leastwise.inference.events.lone_cohorts import pooled
+from leastwise.inference.events.lone_cohorts import with_borrowed_variance
 from leastwise.inference.events.summaries import EventSummaries
-from leastwise.inference.instruments.assessment import assess, reduced_form
+from leastwise.inference.instruments.assessment import assess_instruments
+from leastwise.inference.instruments.first_stages import fit_reduced_form
 from leastwise.model import wald
 from leastwise.model.model import Instrumented, Model, Origin
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, leans_on
@@ -19,68 +20,47 @@ from leastwise.variance.leverage.variances import CR2
 from leastwise.variance.liang_zeger import clustering_advice
 from leastwise.variance.scores import Scores
 
-
-def _sharpened(covariance: Covariance, vcov: Vcov, scores: Scores, singles: Floats) -> Covariance:
-    """A variance far below the others, as of a quiet group beside a loud one, cancels in c′Vc.
-
-    It is taken again in a basis that has those directions as axes.
-    """
-    if not vcov.variance.robust or covariance.floors:
-        return covariance
-    variance, terms = wald.quadratic(covariance.matrix, singles)
-    quiet = np.abs(variance) < 1e-5 * terms
-    if not quiet.any() or not (quiet := quiet & ~leans_on(covariance.leverage_one, singles)).any():
-        return covariance
-    axes, count = np.linalg.qr(singles[:, quiet], mode="complete")[0], int(quiet.sum())
-    matrix = replace(vcov, df="residual").estimate(scores.rotated(axes), Contrasts.none(scores.k)).matrix
-    return replace(covariance, quiet=(axes[:, :count], matrix[:count, :count]))
-
-
-def contrasts_asked(fitted: Estimation, vcov: Vcov, events: EventSummaries | None = None) -> Contrasts:
-    """Those whose degrees of freedom the summary needs."""
-    singles = wald.normalised(fitted.estimates.coefficients.each()[1])[0]
-    return Contrasts(singles, fitted.estimates.overall, events.directions(fitted) if events else (), vcov.shrinks)
+_CANCELLED = 1e-5  # the share of the terms of c′Vc below which their sum has lost too many digits
 
 
 def infer(
     fitted: Estimation, vcov: Vcov, level: float, origin: Origin | None = None, known: Covariance | None = None
 ) -> Model:
-    """`known` is the fit's variance, if it was found along with other fits'."""
-    if not (stages := fitted.stages):
-        return _settled(_model(fitted, fitted.scores, vcov, level, origin, known), fitted.scores.sample)
-    estimates, variance = fitted.estimates, vcov.variance
-    # The variances that other programs use keep their Wald intervals too, so that their results can be had again.
-    weak_iv_robust = (variance.small_sample or variance.serial) and vcov.method != "wald"
+    """Return the model of a fit under a variance. `known` is its covariance, if that was found with other fits'."""
+    stages = fitted.stages
+    if not stages:
+        model = _build_model(fitted, fitted.scores, vcov, level, origin, known)
+        _finish_with_rows(model, fitted.scores.sample)
+        return model
+
     with stages.sample.kept() as sample:
-        model = _model(fitted, replace(fitted.scores, sample=sample), vcov, level, origin, known)
+        scores = replace(fitted.scores, sample=sample)
+        model = _build_model(fitted, scores, vcov, level, origin, known)
+        estimates = fitted.estimates
 
         @Lazy
         def tests() -> Instrumented:
-            working = replace(vcov, persistence=model.covariance.persistence)
-            with sample.kept() as held:
-                own = replace(stages, sample=held)
-                # With one endogenous regressor it also spares the robust tests three regressions.
-                spares_passes = variance.robust and not variance.serial and len(stages.endogenous) == 1
-                form = (
-                    reduced_form(own, working) if (weak_iv_robust or spares_passes) and estimates.ss_residual else None
-                )
-                instruments = assess(estimates, own, vcov, level, form, weak_iv_robust and form is not None)
-                return Instrumented(instruments, form[0] if form and weak_iv_robust else None)
+            with sample.kept() as kept:
+                return _test_instruments(estimates, replace(stages, sample=kept), vcov, model.covariance, level)
 
-        return _settled(replace(model, instrumented=tests), sample)
+        instrumented = replace(model, instrumented=tests)
+        _finish_with_rows(instrumented, sample)
+        return instrumented
 
 
-def _settled(model: Model, sample: Sample) -> Model:
-    """All that the summary needs from the rows is found now, unless they are sure to be at hand and unchanged."""
-    if not sample.is_at_hand:
-        _ = model.covariance.singles, model.covariance.joint, model.covariance.shrinkage, model.instruments
-    return model
+def contrasts_asked(fitted: Estimation, vcov: Vcov, events: EventSummaries | None = None) -> Contrasts:
+    """Return the contrasts whose degrees of freedom the summary needs."""
+    _, contrasts = fitted.estimates.coefficients.each()
+    singles, _ = wald.normalised(contrasts)
+    event_directions = events.directions(fitted) if events else ()
+    return Contrasts(singles, fitted.estimates.overall, event_directions, vcov.shrinks)
 
 
-def _model(
+def _build_model(
     fitted: Estimation, scores: Scores, vcov: Vcov, level: float, origin: Origin | None, known: Covariance | None
 ) -> Model:
-    estimates, variance = fitted.estimates, vcov.variance
+    """Return the model, but for any tests of instruments."""
+    variance = vcov.variance
     events = EventSummaries.of(fitted) if fitted.problem.events else None
     if events and variance.serial:
         raise LeastwiseError(
@@ -88,11 +68,56 @@ def _model(
             "Use the default variance, with cluster= if units are dependent."
         )
     asked = contrasts_asked(fitted, vcov, events)
-    covariance = _sharpened(known or vcov.estimate(scores, asked), vcov, scores, asked.singles)
+    covariance = known or vcov.estimate(scores, asked)
+    covariance = _with_small_variances(covariance, vcov, scores, asked.singles)
     if events and variance is CR2 and covariance.leverage_one is not None:
-        covariance = pooled(fitted, vcov, covariance, asked)
+        covariance = with_borrowed_variance(fitted, vcov, covariance, asked)
     if scores.effects and not (vcov.cluster or variance.serial):
         advice = clustering_advice(scores, asked.singles, covariance)
         covariance = replace(covariance, notes=(*covariance.notes, *advice))
-    model = Model(estimates=estimates, vcov=vcov, covariance=covariance, level=level, live=fitted, origin=origin)
-    return replace(model, study=events.under(model)) if events else model
+    model = Model(estimates=fitted.estimates, vcov=vcov, covariance=covariance, level=level, live=fitted, origin=origin)
+    if events:
+        return replace(model, study=events.under(model))
+    return model
+
+
+def _with_small_variances(covariance: Covariance, vcov: Vcov, scores: Scores, singles: Floats) -> Covariance:
+    """Return the covariance with its smallest variances taken again, in a basis that has their directions as axes.
+
+    A variance far below the others, as of a quiet group beside a loud one, cancels in c′Vc.
+    """
+    if not vcov.variance.robust or covariance.floors:
+        return covariance
+    variances, term_sizes = wald.quadratic(covariance.matrix, singles)
+    is_small = np.abs(variances) < _CANCELLED * term_sizes
+    if is_small.any():
+        is_small &= ~leans_on(covariance.leverage_one, singles)
+    count = int(is_small.sum())
+    if not count:
+        return covariance
+    axes = np.linalg.qr(singles[:, is_small], mode="complete").Q
+    without_df = replace(vcov, df="residual")
+    rotated = without_df.estimate(scores.rotated(axes), Contrasts.none(scores.k))
+    return replace(covariance, quiet=(axes[:, :count], rotated.matrix[:count, :count]))
+
+
+def _test_instruments(
+    estimates: Estimates, stages: Stages, vcov: Vcov, covariance: Covariance, level: float
+) -> Instrumented:
+    """Return the tests of the instruments, with the reduced form if the fit's intervals are to come from it."""
+    variance = vcov.variance
+    # The variances that other programs use keep their Wald intervals too, so that their results can be had again.
+    is_weak_iv_robust = (variance.small_sample or variance.serial) and vcov.method != "wald"
+    # With one endogenous regressor the reduced form also spares the robust tests three regressions.
+    spares_passes = variance.robust and not variance.serial and len(stages.endogenous) == 1
+    if not (is_weak_iv_robust or spares_passes) or not estimates.ss_residual:
+        return Instrumented(assess_instruments(estimates, stages, vcov, level), None)
+    reduced = fit_reduced_form(stages, replace(vcov, persistence=covariance.persistence))
+    tests = assess_instruments(estimates, stages, vcov, level, reduced, is_weak_iv_robust)
+    return Instrumented(tests, reduced.form if is_weak_iv_robust else None)
+
+
+def _finish_with_rows(model: Model, sample: Sample) -> None:
+    """Find now all that the summary needs from the rows, unless they are sure to be at hand and unchanged."""
+    if not sample.is_at_hand:
+        _ = model.covariance.singles, model.covariance.joint, model.covariance.shrinkage, model.instruments

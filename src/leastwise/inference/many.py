@@ -35,118 +35,11 @@ _MOST_STACKED = 64  # coefficients of all the outcomes, for the same reason
 
 
 class Attempt(NamedTuple):
+    """One formula, tried on one group."""
+
     formula: str
-    by: Mapping[str, str]
+    by: Mapping[str, str]  # the group's level in each column
     outcome: Model | str  # the fit, or why there is none
-
-
-def _on_the_same_rows(plans: Sequence[Plan], table: Table, executor: Executor) -> list[Plan]:
-    numbers = distinct(*(plan.selection.numbers for plan in plans))
-    coded = distinct(*(plan.selection.coded for plan in plans))
-    effects = {effect.columns: effect._replace(slopes=()) for plan in plans for effect in plan.formula.absorbed}
-    whole = replace(plans[0].selection, numbers=numbers, coded=coded)
-    common = learn_groupings(list(effects.values()), table, whole, executor)[1].accompanied if effects else None
-    return [
-        replace(plan, selection=replace(plan.selection, numbers=numbers, coded=coded, common=common)) for plan in plans
-    ]
-
-
-def _incomplete(plans: Sequence[Plan], table: Table, executor: Executor) -> frozenset[str]:
-    """The columns of numbers that have gaps, which are all that can make two formulas' rows differ."""
-    whole = replace(plans[0].selection, numbers=distinct(*(plan.selection.numbers for plan in plans)), where=None)
-
-    def gaps(span: Span, known: RowCounts | None) -> tuple[RowCounts, frozenset[str]]:
-        return RowCounts(rows=1), whole(span)[0].gaps
-
-    return frozenset(Passes(table, executor, gaps, len(whole.numbers)).total(list))
-
-
-def _rows_and_effects(plan: Plan, gaps: frozenset[str]) -> Hashable:
-    effects = tuple(effect.names for effect in plan.formula.absorbed)
-    return effects, gaps.intersection(plan.selection.numbers), frozenset(plan.selection.coded)
-
-
-def _right_side(plan: Plan) -> Hashable:
-    """The terms tell what a dot stands for, and the outcome's own center() or scale() is part of the design."""
-    formula = plan.formula
-    terms = tuple(term.name for term in formula.terms)
-    return formula.text.partition("~")[2].strip(), terms, frozenset(standardisers(formula))
-
-
-def _covariances(outcomes: Outcomes, vcov: Vcov) -> Sequence[Covariance | None]:
-    """Leverages and degrees of freedom do not depend on the outcome, so only the meat is found for each.
-
-    None leaves a fit to find its own.
-    """
-    fits, unshared = outcomes.fits, [None] * len(outcomes.fits)
-    first, k = fits[0], fits[0].scores.k
-    solutions = [fit.solution for fit in fits]
-    alike = all(own.ss_residual and own.coefficients.kept.all() and not own.basis.precise for own in solutions)
-    if not alike or vcov.variance not in (HC2, CR2):
-        return unshared
-    stacked = first.scores.effects is not None and len(fits) * k <= _MOST_STACKED
-    found = vcov.estimate(outcomes.scores() if stacked else first.scores, contrasts_asked(first, vcov))
-    if found.leverage_one is not None:  # What stands in for it depends on the outcome.
-        return unshared
-    if stacked:
-        meats = [found.matrix[at : at + k, at : at + k] for at in range(0, len(fits) * k, k)]
-    else:
-        bare = replace(vcov, df="residual")
-        meats = [found.matrix, *(bare.estimate(fit.scores, Contrasts.none(k)).matrix for fit in fits[1:])]
-    return [replace(found, matrix=meat) for meat in meats]
-
-
-@dataclass(frozen=True, eq=False)
-class _Fitter:
-    """Fits formulas to one table."""
-
-    table: Table
-    executor: Executor
-    vcov: Vcov
-    level: float
-    origin: Origin
-    _problems: dict[Hashable, Problem] = field(default_factory=dict)  # that were fitted, by their rows and effects
-
-    def _build_problem(self, plan: Plan, rows: Hashable) -> Problem:
-        return plan.build_problem(
-            self.table, self.executor, self._problems.get(rows) if plan.formula.absorbed else None
-        )
-
-    def _inferred(self, fitted: Estimation, rows: Hashable, known: Covariance | None = None) -> Model:
-        self._problems[rows] = fitted.problem
-        return infer(fitted, self.vcov, self.level, self.origin, known)
-
-    def _alone(self, plan: Plan, rows: Hashable) -> Model | str:
-        try:
-            return self._inferred(
-                estimate(IV if plan.formula.instrumented else OLS, self._build_problem(plan, rows), {}), rows
-            )
-        except LeastwiseError as error:
-            return str(error)
-
-    def _together(self, plans: Sequence[Plan], rows: Hashable) -> Sequence[Model | str]:
-        """Formulas that differ only in their outcome. After a refusal each is tried alone, to tell whose it is."""
-        large = self.table.size is None or self.table.size > _WORTH_SHARING
-        if len(plans) > 1 and large and not plans[0].formula.instrumented:
-            with suppress(LeastwiseError):
-                first = self._build_problem(plans[0], rows)
-                others = (plan.build_problem(self.table, self.executor, first, same_design=True) for plan in plans[1:])
-                if outcomes := fit_outcomes([first, *others]):
-                    pairs = zip(outcomes.fits, _covariances(outcomes, self.vcov), strict=True)
-                    return [self._inferred(fit, rows, known) for fit, known in pairs]
-        return [self._alone(plan, rows) for plan in plans]
-
-    def __call__(self, plans: Sequence[Plan]) -> list[Model | str]:
-        gaps = _incomplete(plans, self.table, self.executor) if len(plans) > 1 else frozenset()
-        families: dict[tuple[Hashable, Hashable], list[int]] = {}
-        for index, plan in enumerate(plans):
-            families.setdefault((_rows_and_effects(plan, gaps), _right_side(plan)), []).append(index)
-        found: dict[int, Model | str] = {}
-        for (rows, _), family in families.items():
-            for start in range(0, len(family), _MOST_OUTCOMES):
-                members = family[start : start + _MOST_OUTCOMES]
-                found.update(zip(members, self._together([plans[index] for index in members], rows), strict=True))
-        return [found[index] for index in range(len(plans))]
 
 
 def fit_all(
@@ -159,33 +52,175 @@ def fit_all(
     level: float,
     origin: Origin,
 ) -> tuple[list[Attempt], list[Note]]:
-    """By formula, and then by group."""
-    formulas, threads = list(map(parse_formula, texts)), origin.options.get("threads")
+    """Return the attempts, by formula and then by group, and the notes that concern them all."""
+    formulas = [parse_formula(text) for text in texts]
+    threads = origin.options.get("threads")
     opened = open_formulas(formulas, data, sampling, reading_of(origin.options), threads, by)
     groups: Sequence[tuple[Mapping[str, str], Table]] = [({}, opened.table)]
     notes = []
     if by:
-        groups, lost = split(opened, by)
-        executor = executor_for(groups[0][1], threads) if groups else opened.executor
-        opened = replace(opened, derived=(), executor=executor)
-        if lost:
-            template = "{rows} with a missing {columns} are in no group."
-            columns = listed(map(quoted, by), last="or")
-            notes.append(note("no group", template, rows=counted(lost, "row"), columns=columns))
+        groups, ungrouped = split(opened, by)
+        opened = replace(opened, derived=())
+        if groups:
+            _, first_table = groups[0]
+            opened = replace(opened, executor=executor_for(first_table, threads))
+        if ungrouped:
+            notes.append(_ungrouped_note(ungrouped, by))
     if same_sample and len(texts) > 1:  # No call on the whole data would give such a fit again.
         origin = origin._replace(path=None)
     plans = [Plan.of(formula, opened, sampling, by) for formula in formulas]
-    found: list[Sequence[Model | str]] = []
-    for levels, table in groups:
-        own = origin._replace(where=condition_of(levels, table, sampling.where)) if by else origin
+
+    def fit_group(levels: Mapping[str, str], table: Table) -> Sequence[Model | str]:
+        group_origin = origin
+        if by:
+            group_origin = origin._replace(where=condition_of(levels, table, sampling.where))
+        fitter = _TableFitter(table, opened.executor, vcov, level, group_origin)
         try:
-            chosen = _on_the_same_rows(plans, table, opened.executor) if same_sample else plans
-            found.append(_Fitter(table, opened.executor, vcov, level, own)(chosen))
+            return fitter.fit(_on_the_same_rows(plans, table, opened.executor) if same_sample else plans)
         except LeastwiseError as error:
-            found.append([str(error)] * len(plans))
+            return [str(error)] * len(plans)
+
+    fits_by_group = [(levels, fit_group(levels, table)) for levels, table in groups]
     attempts = [
-        Attempt(text, levels, fits[index])
-        for index, text in enumerate(texts)
-        for (levels, _), fits in zip(groups, found, strict=True)
+        Attempt(text, levels, fits[index]) for index, text in enumerate(texts) for levels, fits in fits_by_group
     ]
     return attempts, notes
+
+
+def _ungrouped_note(rows: int, by: Sequence[str]) -> Note:
+    template = "{rows} with a missing {columns} are in no group."
+    columns = listed(map(quoted, by), last="or")
+    return note("no group", template, rows=counted(rows, "row"), columns=columns)
+
+
+def _on_the_same_rows(plans: Sequence[Plan], table: Table, executor: Executor) -> list[Plan]:
+    """Return the plans, each kept to the rows that all of them can use."""
+    numbers = distinct(*(plan.selection.numbers for plan in plans))
+    coded = distinct(*(plan.selection.coded for plan in plans))
+    effects = {effect.columns: effect._replace(slopes=()) for plan in plans for effect in plan.formula.absorbed}
+    common = None
+    if effects:
+        complete_rows = replace(plans[0].selection, numbers=numbers, coded=coded)
+        common = learn_groupings(list(effects.values()), table, complete_rows, executor)[1].accompanied
+    return [
+        replace(plan, selection=replace(plan.selection, numbers=numbers, coded=coded, common=common)) for plan in plans
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _TableFitter:
+    """Fits formulas to one table, and shares what work it can among them.
+
+    Plans with the same *rows key* have the same rows and absorbed effects. A *family* of plans has the same right side
+    too, and differs only in the outcome.
+    """
+
+    table: Table
+    executor: Executor
+    vcov: Vcov
+    level: float
+    origin: Origin
+    _problems: dict[Hashable, Problem] = field(default_factory=dict)  # that were fitted, by their rows key
+
+    def fit(self, plans: Sequence[Plan]) -> list[Model | str]:
+        """Return each plan's model, or why there is none."""
+        incomplete = self._incomplete_columns(plans) if len(plans) > 1 else frozenset()
+        families: dict[tuple[Hashable, Hashable], list[int]] = {}
+        for index, plan in enumerate(plans):
+            key = (_rows_key(plan, incomplete), _right_side_key(plan))
+            families.setdefault(key, []).append(index)
+        results: dict[int, Model | str] = {}
+        for (rows_key, _), family in families.items():
+            for start in range(0, len(family), _MOST_OUTCOMES):
+                members = family[start : start + _MOST_OUTCOMES]
+                fits = self._fit_family([plans[index] for index in members], rows_key)
+                results.update(zip(members, fits, strict=True))
+        return [results[index] for index in range(len(plans))]
+
+    def _incomplete_columns(self, plans: Sequence[Plan]) -> frozenset[str]:
+        """Return the columns of numbers that have gaps, which are all that can make two formulas' rows differ."""
+        numbers = distinct(*(plan.selection.numbers for plan in plans))
+        selection = replace(plans[0].selection, numbers=numbers, where=None)
+
+        def gaps(span: Span, known: RowCounts | None) -> tuple[RowCounts, frozenset[str]]:
+            row_counts, _ = selection(span)
+            return RowCounts(rows=1), row_counts.gaps
+
+        return frozenset(Passes(self.table, self.executor, gaps, len(numbers)).total(list))
+
+    def _fit_family(self, plans: Sequence[Plan], rows_key: Hashable) -> Sequence[Model | str]:
+        """Fit a family in shared passes, if that pays. After a refusal each is tried alone, to tell whose it is."""
+        is_large = self.table.size is None or self.table.size > _WORTH_SHARING
+        if len(plans) > 1 and is_large and not plans[0].formula.instrumented:
+            with suppress(LeastwiseError):
+                first = self._build_problem(plans[0], rows_key)
+                others = [plan.build_problem(self.table, self.executor, first, same_design=True) for plan in plans[1:]]
+                if outcomes := fit_outcomes([first, *others]):
+                    covariances = _shared_covariances(outcomes, self.vcov)
+                    pairs = zip(outcomes.fits, covariances, strict=True)
+                    return [self._infer(fitted, rows_key, covariance) for fitted, covariance in pairs]
+        return [self._fit_alone(plan, rows_key) for plan in plans]
+
+    def _fit_alone(self, plan: Plan, rows_key: Hashable) -> Model | str:
+        estimator = IV if plan.formula.instrumented else OLS
+        try:
+            fitted = estimate(estimator, self._build_problem(plan, rows_key), {})
+            return self._infer(fitted, rows_key)
+        except LeastwiseError as error:
+            return str(error)
+
+    def _build_problem(self, plan: Plan, rows_key: Hashable) -> Problem:
+        earlier = self._problems.get(rows_key) if plan.formula.absorbed else None
+        return plan.build_problem(self.table, self.executor, earlier)
+
+    def _infer(self, fitted: Estimation, rows_key: Hashable, known: Covariance | None = None) -> Model:
+        self._problems[rows_key] = fitted.problem
+        return infer(fitted, self.vcov, self.level, self.origin, known)
+
+
+def _rows_key(plan: Plan, incomplete: frozenset[str]) -> Hashable:
+    effects = tuple(effect.names for effect in plan.formula.absorbed)
+    return effects, incomplete.intersection(plan.selection.numbers), frozenset(plan.selection.coded)
+
+
+def _right_side_key(plan: Plan) -> Hashable:
+    """Return what plans with the same regressors have in common.
+
+    The terms tell what a dot stands for, and the outcome's own center() or scale() is part of the design.
+    """
+    formula = plan.formula
+    _, _, right_side = formula.text.partition("~")
+    terms = tuple(term.name for term in formula.terms)
+    return right_side.strip(), terms, frozenset(standardisers(formula))
+
+
+def _shared_covariances(outcomes: Outcomes, vcov: Vcov) -> Sequence[Covariance | None]:
+    """Return the covariance of each outcome's fit, or None to leave a fit to find its own.
+
+    Leverages and degrees of freedom do not depend on the outcome, so only the meat is found for each.
+    """
+    fits = outcomes.fits
+    unshared = [None] * len(fits)
+    if vcov.variance not in (HC2, CR2) or not all(map(_is_ordinary, fits)):
+        return unshared
+    first = fits[0]
+    k = first.scores.k
+    is_stacked = first.scores.effects is not None and len(fits) * k <= _MOST_STACKED
+    scores = outcomes.scores() if is_stacked else first.scores
+    shared = vcov.estimate(scores, contrasts_asked(first, vcov))
+    if shared.leverage_one is not None:  # What stands in for it depends on the outcome.
+        return unshared
+    if is_stacked:
+        parts = [slice(start, start + k) for start in range(0, len(fits) * k, k)]
+        meats = [shared.matrix[part, part] for part in parts]
+    else:
+        without_df = replace(vcov, df="residual")
+        meats = [shared.matrix]
+        meats += [without_df.estimate(fit.scores, Contrasts.none(k)).matrix for fit in fits[1:]]
+    return [replace(shared, matrix=meat) for meat in meats]
+
+
+def _is_ordinary(fitted: Estimation) -> bool:
+    """Say whether a fit has residuals, dropped no regressor, and needed no extra precision."""
+    solution = fitted.solution
+    return bool(solution.ss_residual and solution.coefficients.kept.all() and not solution.basis.precise)

@@ -11,10 +11,23 @@ from leastwise.design.sample import Sample
 from leastwise.execution.reduction import Reduction
 
 MOST_POINTS = 5_000
-COLUMNS, ROWS = 160, 110  # of a density's cells
+COLUMNS = 160  # of a density's cells
+ROWS = 110
+
+_JITTER_WIDTH = 0.5  # where groups stand 1 apart
+_ROUNDING = 1e-13  # the relative width of a range that holds only one value
+_EDGE_OFFSET = 1e-6  # of a cell, which keeps round numbers off the edges, where rounding error would split them
+
+_FEWEST_FOR_TREND = 10  # rows
+_MOST_UNSMOOTHED = 5  # strips, whose means are joined as they are
+_WIDEST_WINDOW = 0.7  # the share of the rows that each local line draws on,
+_NARROWING_FROM = 1_000  # which beyond so many rows
+_NARROWING_POWER = 0.3  # falls by this power of their number
 
 
 class Points(NamedTuple):
+    """Points to draw, or to join as a line. Each array has a value for each point."""
+
     x: Floats
     y: Floats
     weights: Floats | None = None
@@ -22,11 +35,15 @@ class Points(NamedTuple):
 
 
 class Density(NamedTuple):
-    counts: Floats  # of rows, with y down the first axis
+    """The number of rows in each cell of a grid over the picture."""
+
+    counts: Floats  # (ROWS, COLUMNS), with y down the first axis
     extent: tuple[float, float, float, float]  # left, right, bottom, top
 
 
 class Named(NamedTuple):
+    """A point that is labelled with its row."""
+
     name: str
     x: float
     y: float
@@ -41,115 +58,173 @@ class Marks(NamedTuple):
 
 
 class Scatter(NamedTuple):
+    """All that a picture needs to know of a sample's marks."""
+
     cloud: Points | Density
     span: Floats  # the least and the greatest x
-    strips: Floats  # for each vertical strip of the picture: its rows, their sum of x and their sum of y
+    strips: Floats  # (3, COLUMNS): each vertical strip's rows, their sum of x and their sum of y
     named: list[Named]
 
     @property
     def rows(self) -> float:
+        """The number of rows that are shown."""
         return float(self.strips[0].sum())
 
     def trend(self) -> Points | None:
-        """Cleveland's (1979) local linear smoother, on the means of the strips."""
-        counts, *sums = self.strips[:, self.strips[0] > 0]
-        if len(counts) < 2 or counts.sum() < 10:
+        """Return a smooth line through the means of the strips, or None if there is too little to go on."""
+        is_occupied = self.strips[0] > 0
+        counts, x_sums, y_sums = self.strips[:, is_occupied]
+        if len(counts) < 2 or counts.sum() < _FEWEST_FOR_TREND:
             return None
-        x, y = (total / counts for total in sums)
-        if len(counts) <= 5:
+        x = x_sums / counts
+        y = y_sums / counts
+        if len(counts) <= _MOST_UNSMOOTHED:
             return Points(x, y)
-        gaps = (x - x[:, None]) / np.ptp(x)
-        order = np.abs(gaps).argsort(axis=1)
-        share = 0.7 * min(1_000 / counts.sum(), 1) ** 0.3  # of the rows that each local line draws on
-        last = np.maximum((counts[order].cumsum(axis=1) < share * counts.sum()).sum(axis=1), 2)
-        reach = 1.001 * np.sort(np.abs(gaps), axis=1)[np.arange(len(x)), last]
-        weights = counts * np.maximum(1 - np.abs(gaps / reach[:, None]) ** 3, 0) ** 3
-        weights /= weights.sum(axis=1, keepdims=True)
-        centre = (weights * gaps).sum(axis=1)
-        gaps -= centre[:, None]
-        slope = (weights * gaps) @ y / np.maximum((weights * gaps**2).sum(axis=1), 1e-12)
-        return Points(x, weights @ y - slope * centre)
+        return Points(x, _smooth(x, y, counts))
+
+
+def _smooth(x: Floats, y: Floats, counts: Floats) -> Floats:
+    """Return Cleveland's (1979) local linear smoother at each x. Row i of each matrix is for the line at x[i]."""
+    gaps = (x - x[:, None]) / np.ptp(x)
+    distances = np.abs(gaps)
+    share = _WIDEST_WINDOW * min(_NARROWING_FROM / counts.sum(), 1) ** _NARROWING_POWER
+    rows_within = counts[distances.argsort(axis=1)].cumsum(axis=1)
+    farthest = (rows_within < share * counts.sum()).sum(axis=1)
+    farthest = np.maximum(farthest, 2)  # A line needs neighbours.
+    # The window is a little wider than its farthest point, so that this has some weight.
+    bandwidths = 1.001 * np.sort(distances, axis=1)[np.arange(len(x)), farthest]
+
+    tricube = np.maximum(1 - np.abs(gaps / bandwidths[:, None]) ** 3, 0) ** 3
+    weights = counts * tricube
+    weights /= weights.sum(axis=1, keepdims=True)
+    centres = (weights * gaps).sum(axis=1)
+    gaps -= centres[:, None]
+    variances = np.maximum((weights * gaps**2).sum(axis=1), 1e-12)  # All the weight may fall on one point.
+    slopes = (weights * gaps) @ y / variances
+    return weights @ y - slopes * centres
 
 
 def jitter(block: Block) -> Floats:
-    """Spread evenly, and set by the row's position alone, so that every pass agrees."""
-    return (block.rows.scrambled / 2.0**64 - 0.5) * 0.5
-
-
-def _finite(marks: Callable[[Block], Marks], block: Block, *more: Floats) -> list[Floats]:
-    with np.errstate(all="ignore"):
-        x, y, extra = marks(block)
-    columns = [x, y, block.frequencies, y if extra is None else extra, *more]
-    keep = np.isfinite(x) & np.isfinite(y)
-    return columns if keep.all() else [column[keep] for column in columns]
-
-
-def _leading(rows: Floats, count: int) -> Floats:
-    """Of rows x, y, rank and position, the columns of the highest rank. The earlier row wins a tie."""
-    return rows[:, np.lexsort((rows[3], -rows[2]))[:count]]
-
-
-def _bounds(low: float, high: float) -> tuple[float, float]:
-    """A range that is only rounding error is widened, so that it is drawn as the one value that it is."""
-    size = max(abs(low), abs(high))
-    return (low, high) if high - low > 1e-13 * size else (low - (0.05 * size or 1), high + (0.05 * size or 1))
-
-
-def _cells(values: Floats, bounds: tuple[float, float], count: int) -> Integers:
-    # The offset keeps round numbers off the cells' edges, where rounding error would split them.
-    cells: Integers = np.minimum(
-        ((values - bounds[0]) * (count / (bounds[1] - bounds[0])) + 1e-6).astype(int), count - 1
-    )
-    return cells
-
-
-def _strips(columns: Integers, x: Floats, y: Floats, times: Floats) -> Floats:
-    return np.array([np.bincount(columns, value, COLUMNS) for value in (times, times * x, times * y)])
+    """Return a small shift for each row. It is set by the row's position alone, so that every pass agrees."""
+    uniform = block.rows.scrambled / 2.0**64
+    return (uniform - 0.5) * _JITTER_WIDTH
 
 
 def scatter(sample: Sample, marks: Callable[[Block], Marks], names: int = 0, segments: bool = False) -> Scatter:
-    """`names` is how many rows to name. `marks` may be sent to other machines, so it must hold no data."""
+    """Return the scatter of a sample's marks, with the `names` rows of the highest rank named.
+
+    `marks` may be sent to other machines, so it must hold no data.
+    """
     if sample.row_counts.rows > MOST_POINTS:
-        cloud, span, strips, leaders = _density(sample, marks, names)
-    else:
-
-        def rows(block: Block) -> list[Floats]:
-            mass = block.total_weights_or_ones
-            return [np.array(_finite(marks, block, mass, block.rows.positions.astype(float)))]
-
-        x, y, times, extra, mass, positions = np.hstack(sample.total(rows))
-        span = np.array([x.min(), x.max()]) if len(x) else np.zeros(2)
-        if (bounds := _bounds(*span)) != tuple(span):
-            x[:] = span[0]
-        cloud = Points(x, y, mass if (mass != 1).any() else None, extra if segments else None)
-        strips = _strips(_cells(x, bounds, COLUMNS), x, y, times)
-        leaders = _leading(np.array([x, y, extra, positions]), names)
-    named = [Named(sample.table.locate(int(position)), x, y) for x, y, _, position in leaders.T.tolist()]
-    return Scatter(cloud, span, strips, named)
+        return _as_density(sample, marks, names)
+    return _as_points(sample, marks, names, segments)
 
 
-def _density(
-    sample: Sample, marks: Callable[[Block], Marks], names: int
-) -> tuple[Points | Density, Floats, Floats, Floats]:
-    def bounding(block: Block) -> tuple[Floats, Floats]:
-        x, y, _, rank, positions = _finite(marks, block, block.rows.positions.astype(float))
-        extremes = np.array([(-v.min(initial=np.inf), v.max(initial=-np.inf)) for v in (x, y)])
-        top = np.flatnonzero(rank >= np.partition(rank, -names)[-names]) if 0 < names < len(x) else slice(names)
-        return extremes, _leading(np.array([x[top], y[top], rank[top], positions[top]]), names)
+def _as_points(sample: Sample, marks: Callable[[Block], Marks], names: int, has_segments: bool) -> Scatter:
+    def collect(block: Block) -> list[Floats]:
+        positions = block.rows.positions.astype(float)
+        return [np.array(_finite_marks(marks, block, block.total_weights_or_ones, positions))]
 
-    def merge(left: tuple[Floats, Floats], right: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-        return np.maximum(left[0], right[0]), _leading(np.hstack([left[1], right[1]]), names)
+    x, y, frequencies, extra, weights, positions = np.hstack(sample.total(collect))
+    span = np.array([x.min(), x.max()]) if len(x) else np.zeros(2)
+    bounds = _drawn_bounds(*span)
+    if bounds != tuple(span):
+        x[:] = span[0]
+    is_weighted = (weights != 1).any()
+    cloud = Points(x, y, weights if is_weighted else None, extra if has_segments else None)
+    strips = _strip_sums(_cells(x, bounds, COLUMNS), x, y, frequencies)
+    highest = _highest_ranked(np.array([x, y, extra, positions]), names)
+    return Scatter(cloud, span, strips, _name_rows(sample, highest))
 
-    found: tuple[Floats, Floats] = sample.run(Reduction(bounding, merge))
-    extremes, leaders = found
-    ranges = np.where(np.isfinite(extremes), extremes * (-1, 1), 0.0)
-    across, up = _bounds(*ranges[0]), _bounds(*ranges[1])
 
-    def tally(block: Block) -> tuple[Floats, Floats]:
-        x, y, times, _ = _finite(marks, block)
-        columns = _cells(x, across, COLUMNS)
-        counts = np.bincount(_cells(y, up, ROWS) * COLUMNS + columns, times, ROWS * COLUMNS)
-        return counts.reshape(ROWS, COLUMNS).astype(float), _strips(columns, x, y, times)
+class _Outline(NamedTuple):
+    """What the first pass over a large scatter finds."""
 
-    counts, strips = sample.total(tally)
-    return Density(counts, (*across, *up)), ranges[0], strips, leaders
+    lows: Floats  # of x and y
+    highs: Floats
+    highest: Floats  # as `_highest_ranked` returns them
+
+
+def _as_density(sample: Sample, marks: Callable[[Block], Marks], names: int) -> Scatter:
+    outline = _find_outline(sample, marks, names)
+    ranges = np.column_stack([outline.lows, outline.highs])
+    x_range, y_range = np.where(np.isfinite(ranges), ranges, 0.0)
+    x_bounds = _drawn_bounds(*x_range)
+    y_bounds = _drawn_bounds(*y_range)
+
+    def count_cells(block: Block) -> tuple[Floats, Floats]:
+        x, y, frequencies, _ = _finite_marks(marks, block)
+        columns = _cells(x, x_bounds, COLUMNS)
+        cells = _cells(y, y_bounds, ROWS) * COLUMNS + columns
+        counts = np.bincount(cells, frequencies, ROWS * COLUMNS)
+        return counts.reshape(ROWS, COLUMNS).astype(float), _strip_sums(columns, x, y, frequencies)
+
+    counts, strips = sample.total(count_cells)
+    density = Density(counts, (*x_bounds, *y_bounds))
+    return Scatter(density, x_range, strips, _name_rows(sample, outline.highest))
+
+
+def _find_outline(sample: Sample, marks: Callable[[Block], Marks], names: int) -> _Outline:
+    def summarise(block: Block) -> _Outline:
+        x, y, _, ranks, positions = _finite_marks(marks, block, block.rows.positions.astype(float))
+        top: Integers | slice = slice(names)
+        if 0 < names < len(x):
+            least_named = np.partition(ranks, -names)[-names]
+            top = np.flatnonzero(ranks >= least_named)
+        return _Outline(
+            lows=np.array([x.min(initial=np.inf), y.min(initial=np.inf)]),
+            highs=np.array([x.max(initial=-np.inf), y.max(initial=-np.inf)]),
+            highest=_highest_ranked(np.array([x[top], y[top], ranks[top], positions[top]]), names),
+        )
+
+    def merge(left: _Outline, right: _Outline) -> _Outline:
+        return _Outline(
+            lows=np.minimum(left.lows, right.lows),
+            highs=np.maximum(left.highs, right.highs),
+            highest=_highest_ranked(np.hstack([left.highest, right.highest]), names),
+        )
+
+    return sample.run(Reduction(summarise, merge))
+
+
+def _finite_marks(marks: Callable[[Block], Marks], block: Block, *more: Floats) -> list[Floats]:
+    """Return x, y, the frequencies, the extra values and any more columns, for the rows that can be drawn."""
+    with np.errstate(all="ignore"):
+        x, y, extra = marks(block)
+    columns = [x, y, block.frequencies, y if extra is None else extra, *more]
+    is_finite = np.isfinite(x) & np.isfinite(y)
+    if is_finite.all():
+        return columns
+    return [column[is_finite] for column in columns]
+
+
+def _highest_ranked(points: Floats, count: int) -> Floats:
+    """Return the columns of highest rank, in an array with rows x, y, rank and position. The earlier wins a tie."""
+    _, _, ranks, positions = points
+    order = np.lexsort((positions, -ranks))
+    return points[:, order[:count]]
+
+
+def _name_rows(sample: Sample, points: Floats) -> list[Named]:
+    return [Named(sample.table.locate(int(position)), x, y) for x, y, _, position in points.T.tolist()]
+
+
+def _drawn_bounds(low: float, high: float) -> tuple[float, float]:
+    """Return a range as it is drawn. One that is only rounding error is widened, to show the one value that it is."""
+    size = max(abs(low), abs(high))
+    if high - low > _ROUNDING * size:
+        return low, high
+    margin = 0.05 * size or 1
+    return low - margin, high + margin
+
+
+def _cells(values: Floats, bounds: tuple[float, float], count: int) -> Integers:
+    """Return which of `count` equal cells between the bounds each value falls in."""
+    low, high = bounds
+    cells = (values - low) * (count / (high - low)) + _EDGE_OFFSET
+    return np.minimum(cells.astype(int), count - 1)
+
+
+def _strip_sums(strips: Integers, x: Floats, y: Floats, frequencies: Floats) -> Floats:
+    summands = (frequencies, frequencies * x, frequencies * y)
+    return np.array([np.bincount(strips, summand, COLUMNS) for summand in summands])

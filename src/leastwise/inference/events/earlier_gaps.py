@@ -1,4 +1,4 @@
-"""How far each cohort strays from the controls before its treatment, which shows how noisy a lone cluster is."""
+"""How far each cohort departs from the controls before its treatment, which shows how noisy a lone cluster is."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,15 +9,16 @@ from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.design.time.events import Events
 from leastwise.estimators.estimates import Estimation
+from leastwise.inference.combinations import every_coefficient
 
 _FEWEST_TO_DETREND = 5  # periods
 
 
-class Comparison(NamedTuple):
+class ClusterGaps(NamedTuple):
     """A lone cluster's differences from other clusters, in the periods before either is treated."""
 
     periods: Integers
-    gaps: Floats
+    gaps: Floats  # one for each of those periods
     others: float  # the number of clusters on the other side
 
 
@@ -26,16 +27,16 @@ class EarlierGaps:
     """The coefficient of each cohort, as a row, in each period before its treatment. Other cells are NaN."""
 
     events: Events
-    table: Floats
+    table: Floats  # (cohort, period)
 
     @staticmethod
     def of(fitted: Estimation) -> "EarlierGaps":
-        """A cell's coefficient is that of its event time, plus its own departure from it, which was absorbed."""
-        events, effects, coefficients = fitted.problem.events, fitted.scores.effects, fitted.estimates.coefficients
+        """Return a fit's gaps. A cell's is its event time's coefficient, plus its own departure, which was absorbed."""
+        events = fitted.problem.events
+        effects = fitted.scores.effects
         assert events
         assert effects
-        slopes = np.zeros(len(coefficients.kept))
-        slopes[coefficients.kept] = coefficients.each()[0]
+        slopes = every_coefficient(fitted.estimates.coefficients)
 
         def net_outcome(block: Block) -> Block:
             *regressors, outcome = block.observed
@@ -45,22 +46,24 @@ class EarlierGaps:
         cells = effects.layout.groupings[1]
         departures = np.full(len(events.events), np.nan)
         departures[cells.labels()[0]] = tables[len(effects.whitening)][:, 0]
-        by_cell = departures - departures[0] + np.append(0.0, slopes)[events.events]
+        by_event_time = np.append(0.0, slopes)  # The base has no coefficient.
+        by_cell = departures - departures[0] + by_event_time[events.events]
         return EarlierGaps(events, np.where(events.is_earlier, by_cell[events.cells], np.nan))
 
-    def comparison(self, cohort: int, sharing: Integers) -> Comparison | None:
+    def of_cohort(self, cohort: int, sharing: Integers) -> ClusterGaps | None:
         """Return a treated cohort's gaps from the controls, or for a control those of the cohort with most of them.
 
         `sharing` counts the clusters in each pair of cohort and period. None means that there are too few periods.
         """
-        lengths = np.isfinite(self.table).sum(axis=1)
+        period_counts = np.isfinite(self.table).sum(axis=1)
         is_control = self.events.comparisons.reshape(self.table.shape)[cohort, 0] == 0
-        treated = int(lengths.argmax()) if is_control else cohort
-        if lengths[treated] < 2:
+        treated = int(period_counts.argmax()) if is_control else cohort
+        if period_counts[treated] < 2:
             return None
         periods = np.flatnonzero(np.isfinite(self.table[treated]))
-        others = sharing.reshape(self.table.shape)[treated if is_control else 0, periods]
-        return Comparison(periods, self.table[treated, periods], max(float(others.mean()), 1.0))
+        other_side = treated if is_control else 0
+        others = sharing.reshape(self.table.shape)[other_side, periods]
+        return ClusterGaps(periods, self.table[treated, periods], max(float(others.mean()), 1.0))
 
 
 def relative_noise(gaps: Floats, variogram: Floats) -> tuple[float, float]:
@@ -76,4 +79,6 @@ def relative_noise(gaps: Floats, variogram: Floats) -> tuple[float, float]:
     if not expected.trace() > 0:
         return np.nan, np.nan
     changes = differencing @ gaps
-    return float(changes @ changes / expected.trace()), float(expected.trace() ** 2 / np.square(expected).sum())
+    ratio = changes @ changes / expected.trace()
+    df = expected.trace() ** 2 / np.square(expected).sum()
+    return float(ratio), float(df)

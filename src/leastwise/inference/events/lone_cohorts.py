@@ -7,183 +7,123 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from leastwise import kernels
-from leastwise.arrays import Floats, Integers
-from leastwise.design.block import Block
-from leastwise.design.time.events import PAIR
+from leastwise.arrays import Floats
 from leastwise.estimators.estimates import Estimation
-from leastwise.inference.events.earlier_gaps import Comparison, EarlierGaps, relative_noise
+from leastwise.inference.events.earlier_gaps import ClusterGaps, EarlierGaps, relative_noise
+from leastwise.inference.events.histories import Histories, count_sharing, find_histories
 from leastwise.model.wald import quadratic
 from leastwise.notes import Note, note
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import Contrasts, Covariance, Degrees, DegreesOfFreedom, Vcov, answered
 from leastwise.variance.joint_sums import JointSums
 
-_PLAINLY = 0.05  # the chance that a lone cluster which is no noisier than the others is taken to be
+_FALSE_ALARM = 0.05  # the chance that a lone cluster which is no noisier than the others is taken to be
 _MOST_CELLS = 3e7  # of cluster and period
+_ROUNDING = 1e-8  # of a relative singular value, or a unit direction's squared length, that should be 0
 
 
-class _OwnNoise(NamedTuple):
-    """The variance of θ that a noisier lone cluster adds, and the degrees of freedom of its size."""
-
-    variance: Floats
-    df: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Pooled:
-    """Satterthwaite's sum, of the part that the clusters show and the part that is borrowed from them."""
-
-    seen: Degrees
-    leverage_one: Floats
-    df: int
-    variance: Floats  # of θ, in all
-    noisier: Sequence[_OwnNoise]
-
-    def _with_own_noise(self, df: Floats, share_of: Callable[[Floats], Floats]) -> Floats:
-        """Allow for the parts whose size comes from a few earlier periods, by their share of each test's variance."""
-        parts = [(share_of(own.variance), own.df) for own in self.noisier]
-        rest = 1 - sum(share for share, _ in parts)
-        combined: Floats = 1 / (rest**2 / df + sum(share**2 / own_df for share, own_df in parts))
-        return combined
-
-    def single(self, contrasts: Floats) -> DegreesOfFreedom:
-        seen = self.seen.single(contrasts)
-        share = ((self.leverage_one.T @ contrasts) ** 2).sum(axis=0)
-        df = 1 / (1 / seen.df + share * (2 - share) / self.df)
-        whole = quadratic(self.variance, contrasts)[0]
-        return seen._replace(df=self._with_own_noise(df, lambda part: quadratic(part, contrasts)[0] / whole))
-
-    def joint(self, contrasts: Floats) -> DegreesOfFreedom:
-        found, q, overlap = self.seen.joint(contrasts), contrasts.shape[1], self.leverage_one.T @ contrasts
-        share = overlap.T @ overlap
-        # These are the sums for a Wishart matrix, less those that the seen part has already.
-        whole, rest = q * (q + 1), (q - share.trace()) ** 2 + ((np.eye(q) - share) ** 2).sum()
-        df = 1 / (1 / found.df + (whole - rest) / whole / self.df)
-        total = quadratic(self.variance, contrasts)[0].sum(keepdims=True)
-        return found._replace(df=self._with_own_noise(df, lambda part: quadratic(part, contrasts)[0].sum() / total))
-
-    @property
-    def working(self) -> Floats | None:
-        seen = self.seen.working
-        return None if seen is None else seen + self.leverage_one @ self.leverage_one.T
-
-    def joint_sums(self, contrasts: Floats) -> JointSums:
-        sums = self.seen.joint_sums(contrasts).with_pooled(self.df)
-        # The size of a noisier cluster's errors scales its whole share of the variance at once.
-        variance = contrasts.T @ self.variance @ contrasts
-        q = len(variance)
-        for own in self.noisier:
-            part = contrasts.T @ own.variance @ contrasts * q / variance.trace()
-            pairs = float(part.trace() ** 2 / own.df)
-            sums = sums._replace(least=sums.least + pairs, most=sums.most + pairs)
-        return sums
-
-
-def _sharing(fitted: Estimation, clusters: Clusters, comparisons: Integers) -> Integers:
-    """For each pair of cohort and period, how many clusters its mean is fitted from."""
-    found = fitted.sample.total(lambda b: [np.unique(comparisons[b.rows.codes[PAIR]] * clusters.count + clusters(b))])
-    return np.bincount(np.unique(np.concatenate(found)) // clusters.count, minlength=len(comparisons))[comparisons]
-
-
-class _Histories(NamedTuple):
-    """The first three have a row for each cluster and a column for each period."""
-
-    rows: Floats  # how many there are
-    seen: Floats  # 1 where the residuals show the error, else 0
-    errors: Floats  # at a precision of 1
-    precisions: Floats  # of each cluster
-    cohorts: Integers  # of each cluster's rows that are fitted by themselves
-    lone: Integers  # the flat place in those tables of each row that is fitted by itself,
-    loadings: Floats  # and what takes its error to θ
-
-
-def _histories(fitted: Estimation, clusters: Clusters, periods: int, sharing: Integers) -> _Histories:
-    rows = fitted.scores.rows
-
-    def summarise(block: Block) -> tuple[Integers, list[Floats], Integers, Floats, Integers]:
-        pairs = block.rows.codes[PAIR]
-        z = kernels.transform(rows(block)) * np.sqrt(block.total_weights_or_ones * block.frequencies)
-        places, others = clusters(block) * np.int64(periods) + pairs % periods, sharing[pairs] - 1
-        errors = z[-1] * np.sqrt(1 + 1 / np.maximum(others, 1))  # Taking out a mean had shrunk them.
-        parts = [
-            block.total_weights_or_ones,
-            block.total_weights_or_ones * block.precisions,
-            block.total_weights_or_ones * (others > 0),
-            errors * (others > 0),
-        ]
-        return places, [np.ones(len(places)), *parts], places[others == 0], z[:-1, others == 0].T, pairs[others == 0]
-
-    totals, lone, loadings = np.zeros((5, clusters.count * periods)), [], []
-    cohorts = np.zeros(clusters.count, dtype=np.int64)
-    for places, parts, alone, loading, pairs in fitted.sample.each(summarise):
-        cohorts[alone // periods] = pairs // periods
-        for total, part in zip(totals, parts, strict=True):
-            np.add.at(total, places, part)
-        lone.append(alone)
-        loadings.append(loading)
-    counts, mass, precision, usable, sums = totals.reshape(5, -1, periods)
-    precisions = precision.sum(axis=1) / np.maximum(mass.sum(axis=1), 1e-300)
-    errors = sums / np.where(usable > 0, usable, np.inf) * np.sqrt(precisions)[:, None]
-    seen = (usable > 0).astype(np.float64)
-    return _Histories(counts, seen, errors, precisions, cohorts, np.concatenate(lone), np.vstack(loadings))
-
-
-def _variogram(found: _Histories) -> Floats:
-    """E(eₛ − eₜ)² for each two periods. Two that no cluster has together are taken to be as far apart as any."""
-    squares, counts = (found.errors**2).T @ found.seen, found.seen.T @ found.seen
-    gaps = (squares + squares.T - 2 * found.errors.T @ found.errors) / np.maximum(counts, 1)
-    gaps = np.where(counts > 0, gaps, gaps.max())
-    np.fill_diagonal(gaps, 0.0)
-    return gaps
-
-
-class _Borrowed(NamedTuple):
+class _BorrowedVariance(NamedTuple):
     """What one lone cluster adds to the variance of θ, if its errors vary as the others' do."""
 
     cluster: int
-    variance: Floats
+    variance: Floats  # (k, k)
     noise: float  # its variance over that of the others' histories, as its size and its precision imply
 
 
-def _borrowed(histories: _Histories, variogram: Floats) -> Iterator[_Borrowed]:
-    """Weights a on a lone cluster's periods, which sum to 0, give the variance −½ Σ aₛaₜ E(eₛ − eₜ)²."""
-    owners, times = np.divmod(histories.lone, len(variogram))
+class _NoisierVariance(NamedTuple):
+    """What a noisier lone cluster adds to the variance of θ, and the degrees of freedom of its size."""
+
+    variance: Floats  # (k, k)
+    df: float
+
+
+def with_borrowed_variance(fitted: Estimation, vcov: Vcov, covariance: Covariance, asked: Contrasts) -> Covariance:
+    """Return the covariance with a part for each lone cluster, whose residuals are 0.
+
+    Its errors are taken to vary over time as the other clusters' do, which is the assumption of Conley and Taber
+    (2011). Where its earlier periods belie that, they give the errors' size.
+    """
+    events = fitted.problem.events
+    assert events
+    clusters = Clusters.of(fitted.sample, vcov.cluster[0])
+    sharing = count_sharing(fitted, clusters, events.comparisons)
+    if covariance.leverage_one is None or not (sharing == 1).any() or clusters.count * events.periods > _MOST_CELLS:
+        return covariance
+    histories = find_histories(fitted, clusters, events.periods, sharing)
+    shared_cohorts = np.unique(events.comparisons[sharing > 1] // events.periods)
+    df = int(histories.seen.any(axis=1).sum()) - len(shared_cohorts)
+    if df < 1 or not histories.errors.any():
+        return covariance
+
+    variogram = histories.variogram()
+    earlier = EarlierGaps.of(fitted)
+    matrix = covariance.matrix.copy()
+    noisier: dict[int, _NoisierVariance] = {}
+    alike = []
+    for borrowed in _borrow_variances(histories, variogram):
+        gaps = earlier.of_cohort(int(histories.cohorts[borrowed.cluster]), sharing)
+        rescaled = _rescale_if_noisier(borrowed, histories, variogram, gaps, df) if gaps else None
+        if rescaled:
+            noisier[borrowed.cluster] = rescaled
+            matrix += rescaled.variance
+        else:
+            alike.append(borrowed.cluster)
+            matrix += borrowed.variance
+
+    result = replace(
+        covariance,
+        matrix=matrix,
+        leverage_one=_remaining_leverage_one(covariance.leverage_one, histories.lone_loadings),
+        notes=(*covariance.notes, *_notes(fitted, clusters, alike, list(noisier))),
+        effective_clusters=None,
+    )
+    if not covariance.degrees:
+        return result
+    degrees = _BorrowedDegrees(covariance.degrees, covariance.leverage_one, df, matrix, list(noisier.values()))
+    return answered(degrees, asked, result)
+
+
+def _borrow_variances(histories: Histories, variogram: Floats) -> Iterator[_BorrowedVariance]:
+    """Yield each lone cluster's part. Weights a on its periods, which sum to 0, give −½ Σ aₛaₜ E(eₛ − eₜ)²."""
+    periods = len(variogram)
+    k = histories.lone_loadings.shape[1]
+    lone_clusters, lone_times = np.divmod(histories.lone_places, periods)
     usual_noise = np.mean(1 / histories.rows[histories.seen > 0])
-    for owner in np.unique(owners).tolist():
-        is_own = owners == owner
-        weights = np.zeros((len(variogram), histories.loadings.shape[1]))
-        np.add.at(weights, times[is_own], histories.loadings[is_own])
-        rest = histories.rows[owner] > 0
-        rest[times[is_own]] = False
-        weights[rest] -= weights.sum(axis=0) / max(rest.sum(), 1)
+    for cluster in np.unique(lone_clusters).tolist():
+        is_in_cluster = lone_clusters == cluster
+        times = lone_times[is_in_cluster]
+        weights = np.zeros((periods, k))
+        np.add.at(weights, times, histories.lone_loadings[is_in_cluster])
+        is_other_period = histories.rows[cluster] > 0
+        is_other_period[times] = False
+        weights[is_other_period] -= weights.sum(axis=0) / max(is_other_period.sum(), 1)
         # A mean of fewer units is noisier, at most in proportion (Ferman and Pinto 2019).
-        relative_size = max(np.mean(1 / histories.rows[owner, times[is_own]]) / usual_noise, 1.0)
-        noise = relative_size / histories.precisions[owner]
-        sizes, axes = np.linalg.eigh(weights.T @ variogram @ weights * (-noise / 2))
-        yield _Borrowed(owner, axes * np.maximum(sizes, 0) @ axes.T, noise)
+        relative_size = max(np.mean(1 / histories.rows[cluster, times]) / usual_noise, 1.0)
+        noise = relative_size / histories.precisions[cluster]
+        eigenvalues, axes = np.linalg.eigh(weights.T @ variogram @ weights * (-noise / 2))
+        yield _BorrowedVariance(cluster, axes * np.maximum(eigenvalues, 0) @ axes.T, noise)
 
 
-def _own_noise(
-    borrowed: _Borrowed, histories: _Histories, variogram: Floats, comparison: Comparison | None, df: int
-) -> _OwnNoise | None:
+def _rescale_if_noisier(
+    borrowed: _BorrowedVariance, histories: Histories, variogram: Floats, gaps: ClusterGaps, df: int
+) -> _NoisierVariance | None:
     """Return a lone cluster's variance at its own size, if its earlier periods show it to be plainly noisier."""
-    if comparison is None:
-        return None
     usual_noise = np.mean(1 / histories.precisions[histories.seen.any(axis=1)])
-    others_noise = usual_noise / comparison.others
-    size, own_df = relative_noise(comparison.gaps, variogram[np.ix_(comparison.periods, comparison.periods)])
-    if not fdtrc(own_df, own_df * df, size / (borrowed.noise + others_noise)) < _PLAINLY:
-        return None
-    return _OwnNoise(borrowed.variance * (size - others_noise) / borrowed.noise, 1 / (1 / own_df + 1 / df))
+    others_noise = usual_noise / gaps.others
+    gap_noise, gap_df = relative_noise(gaps.gaps, variogram[np.ix_(gaps.periods, gaps.periods)])
+    p_value = fdtrc(gap_df, gap_df * df, gap_noise / (borrowed.noise + others_noise))
+    if p_value < _FALSE_ALARM:
+        variance = borrowed.variance * (gap_noise - others_noise) / borrowed.noise
+        return _NoisierVariance(variance, 1 / (1 / gap_df + 1 / df))
+    return None
 
 
-def _still_blind(leverage_one: Floats, loadings: Floats) -> Floats | None:
-    """A covariate may rest on one cluster too, and for that nothing can be borrowed."""
-    axes, sizes, _ = np.linalg.svd(loadings.T, full_matrices=False)
-    axes = axes[:, sizes > 1e-8 * sizes[0]]
-    left: Floats = leverage_one - axes @ (axes.T @ leverage_one)
-    return left if (left**2).sum() > 1e-8 else None
+def _remaining_leverage_one(leverage_one: Floats, lone_loadings: Floats) -> Floats | None:
+    """Return the directions of leverage one for which nothing was borrowed, as where a covariate rests on a cluster."""
+    axes, sizes, _ = np.linalg.svd(lone_loadings.T, full_matrices=False)
+    axes = axes[:, sizes > _ROUNDING * sizes[0]]
+    remaining = leverage_one - axes @ (axes.T @ leverage_one)
+    return remaining if (remaining**2).sum() > _ROUNDING else None
 
 
 def _notes(fitted: Estimation, clusters: Clusters, alike: list[int], noisier: list[int]) -> Iterator[Note]:
@@ -201,42 +141,68 @@ def _notes(fitted: Estimation, clusters: Clusters, alike: list[int], noisier: li
         yield note("noisier cohorts", template, cause=clusters.cause(fitted.sample, noisier).capitalised)
 
 
-def pooled(fitted: Estimation, vcov: Vcov, covariance: Covariance, asked: Contrasts) -> Covariance:
-    """A cohort of one cluster has residuals of 0. Its errors are taken to vary over time as the other clusters' do.
+def _variances(matrix: Floats, contrasts: Floats) -> Floats:
+    """Return c′Vc for each contrast."""
+    variances, _ = quadratic(matrix, contrasts)
+    return variances
 
-    That is the assumption of Conley and Taber (2011). Where its earlier periods belie it, they give the errors' size.
-    """
-    events, clusters = fitted.problem.events, Clusters.of(fitted.sample, vcov.cluster[0])
-    assert events
-    sharing = _sharing(fitted, clusters, events.comparisons)
-    if covariance.leverage_one is None or not (sharing == 1).any() or clusters.count * events.periods > _MOST_CELLS:
-        return covariance
-    found = _histories(fitted, clusters, events.periods, sharing)
-    groups = np.unique(events.comparisons[sharing > 1] // events.periods)
-    df = int(found.seen.any(axis=1).sum()) - len(groups)
-    if df < 1 or not found.errors.any():
-        return covariance
-    variogram = _variogram(found)
-    gaps = EarlierGaps.of(fitted)
-    matrix = covariance.matrix.copy()
-    noisier: dict[int, _OwnNoise] = {}
-    alike = []
-    for borrowed in _borrowed(found, variogram):
-        comparison = gaps.comparison(int(found.cohorts[borrowed.cluster]), sharing)
-        if own := _own_noise(borrowed, found, variogram, comparison, df):
-            noisier[borrowed.cluster] = own
-        else:
-            alike.append(borrowed.cluster)
-        matrix += (own or borrowed).variance
-    result = replace(
-        covariance,
-        matrix=matrix,
-        leverage_one=_still_blind(covariance.leverage_one, found.loadings),
-        notes=(*covariance.notes, *_notes(fitted, clusters, alike, list(noisier))),
-        effective_clusters=None,
-    )
-    if not covariance.degrees:
-        return result
-    return answered(
-        _Pooled(covariance.degrees, covariance.leverage_one, df, matrix, [*noisier.values()]), asked, result
-    )
+
+@dataclass(frozen=True, eq=False)
+class _BorrowedDegrees:
+    """Satterthwaite's sum, of the part that the clusters show and the part that is borrowed from them."""
+
+    seen: Degrees
+    leverage_one: Floats  # the directions that borrow, as columns
+    df: int  # of the variogram
+    variance: Floats  # of θ, in all
+    noisier: Sequence[_NoisierVariance]
+
+    def single(self, contrasts: Floats) -> DegreesOfFreedom:
+        """Return the degrees of freedom of each contrast."""
+        seen = self.seen.single(contrasts)
+        borrowed_share = ((self.leverage_one.T @ contrasts) ** 2).sum(axis=0)
+        df = 1 / (1 / seen.df + borrowed_share * (2 - borrowed_share) / self.df)
+        total = _variances(self.variance, contrasts)
+        df = self._with_noisier(df, lambda part: _variances(part, contrasts) / total)
+        return seen._replace(df=df)
+
+    def joint(self, contrasts: Floats) -> DegreesOfFreedom:
+        """Return the degrees of freedom of q contrasts together."""
+        seen = self.seen.joint(contrasts)
+        q = contrasts.shape[1]
+        overlap = self.leverage_one.T @ contrasts
+        borrowed_share = overlap.T @ overlap
+        # These are the sums for a Wishart matrix, less those that the seen part has already.
+        wishart_sum = q * (q + 1)
+        seen_sum = (q - borrowed_share.trace()) ** 2 + ((np.eye(q) - borrowed_share) ** 2).sum()
+        df = 1 / (1 / seen.df + (wishart_sum - seen_sum) / wishart_sum / self.df)
+        total = _variances(self.variance, contrasts).sum(keepdims=True)
+        df = self._with_noisier(df, lambda part: _variances(part, contrasts).sum() / total)
+        return seen._replace(df=df)
+
+    @property
+    def working(self) -> Floats | None:
+        """The variance's mean under the working model, where the seen part has one."""
+        seen = self.seen.working
+        if seen is None:
+            return None
+        return seen + self.leverage_one @ self.leverage_one.T
+
+    def joint_sums(self, contrasts: Floats) -> JointSums:
+        """Return the sums behind the shrunk F test of q contrasts."""
+        sums = self.seen.joint_sums(contrasts).with_pooled(self.df)
+        # The size of a noisier cluster's errors scales its whole share of the variance at once.
+        variance = contrasts.T @ self.variance @ contrasts
+        q = len(variance)
+        for cluster in self.noisier:
+            part = contrasts.T @ cluster.variance @ contrasts * q / variance.trace()
+            pairs = float(part.trace() ** 2 / cluster.df)
+            sums = sums._replace(least=sums.least + pairs, most=sums.most + pairs)
+        return sums
+
+    def _with_noisier(self, df: Floats, share_of: Callable[[Floats], Floats]) -> Floats:
+        """Allow for the parts whose size comes from a few earlier periods, by their share of each test's variance."""
+        shares = [share_of(cluster.variance) for cluster in self.noisier]
+        rest = 1 - sum(shares)
+        noisier_sum = sum(share**2 / cluster.df for share, cluster in zip(shares, self.noisier, strict=True))
+        return 1 / (rest**2 / df + noisier_sum)

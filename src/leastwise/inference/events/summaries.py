@@ -1,4 +1,4 @@
-"""What an event study adds to its regression: the average, and the test of earlier trends."""
+"""An event study's average effect, and its test of earlier trends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,48 +8,63 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.estimators.estimates import Estimation
 from leastwise.formula.terms import EVENT
+from leastwise.inference.combinations import Combinations
 from leastwise.model import wald
 from leastwise.model.model import Model, Study
 
 
 @dataclass(frozen=True, eq=False)
 class EventSummaries:
-    """Each as weights on the design's columns."""
+    """The summaries of an event study, as weights with a row for each regressor."""
 
-    average: Floats  # all 0 if no treated period is left
+    average: Floats  # one column, which is all 0 if no treated period is left
     before: Floats  # a column for each term before treatment
-    references: Mapping[str, str]
+    references: Mapping[str, str]  # the event time of each cohort's reference period
 
     @staticmethod
     def of(fitted: Estimation) -> "EventSummaries":
+        """Return the summaries of a fit, whose average counts each event time by the weight of its rows."""
         effects = fitted.scores.effects
+        events = fitted.problem.events
         assert effects
-        assert fitted.problem.events
-        sets = effects.layout.groupings[1].averaged
-        assert sets is not None
-        masses = np.bincount(sets, effects.own[1][:, 0, 0])[np.unique(sets[1:])]
+        assert events
+        event_of_cell = effects.layout.groupings[1].averaged
+        assert event_of_cell is not None
+        cell_weights = effects.own[1][:, 0, 0]
+        event_weights = np.bincount(event_of_cell, cell_weights)[np.unique(event_of_cell[1:])]
+        # The first level is the base, which has no coefficient.
         times = np.array(fitted.estimates.design.levels[EVENT][1:], dtype=np.int64)
-        picks, after = np.eye(len(fitted.estimates.coefficients.kept), len(times)), masses * (times >= 0)
-        average = picks @ after[:, None] / (after.sum() or 1.0)
-        return EventSummaries(average, picks[:, times < 0], fitted.problem.events.references)
+        event_terms = np.eye(len(fitted.estimates.coefficients.kept), len(times))
+        treated_weights = np.where(times >= 0, event_weights, 0.0)
+        average = event_terms @ treated_weights[:, None] / (treated_weights.sum() or 1.0)
+        return EventSummaries(average, event_terms[:, times < 0], events.references)
 
     def directions(self, fitted: Estimation) -> tuple[Floats, ...]:
-        """As the model will ask for them, so that the variance can prepare them in its first pass."""
-        combination = fitted.estimates.coefficients.combination
-        average = wald.normalised(combination(self.average)[1])[0]
+        """Return the contrasts as the model will ask for them, so that the variance's first pass can prepare them."""
+
+        def unit_contrasts(weights: Floats) -> Floats:
+            _, contrasts = fitted.estimates.coefficients.combination(weights)
+            directions, _ = wald.normalised(contrasts)
+            return directions
+
+        average = unit_contrasts(self.average)
         if not self.before.size:
             return (average,)
-        return average, np.linalg.qr(wald.normalised(combination(self.before)[1])[0])[0]
+        return average, np.linalg.qr(unit_contrasts(self.before)).Q
 
     def under(self, model: Model) -> Study:
         """Return the average and the test of earlier trends under the model's variance."""
-        coefficients = model.estimates.coefficients
         pre_trend = None
         if self.before.size:
-            values, contrasts = coefficients.combination(self.before)
-            pre_trend = model.joint("earlier trends", contrasts, values, self.before[coefficients.kept] != 0)
+            pre_trend = Combinations.of(model, self.before).joint_test("earlier trends")
         if not self.average.any():
             return Study(np.nan, np.nan, np.nan, pre_trend, self.references)
-        values, contrasts = coefficients.combination(self.average)
-        spread = model.spread(contrasts, self.average[coefficients.kept] != 0)
-        return Study(float(values[0]), float(spread.std_error[0]), float(spread.df[0]), pre_trend, self.references)
+        average = Combinations.of(model, self.average)
+        uncertainty = average.uncertainty()
+        return Study(
+            estimate=float(average.values[0]),
+            std_error=float(uncertainty.std_error[0]),
+            df=float(uncertainty.df[0]),
+            pre_trend=pre_trend,
+            bases=self.references,
+        )

@@ -169,12 +169,16 @@ class Regressors:
                 return np.asarray(self.lookups[axis.name][inputs.codes[axis.name]], dtype=float)
             return np.asarray(self._evaluator(inputs)(axis.node), dtype=float)
 
-    def combined(self, coefficients: Floats, inputs: Inputs) -> Floats:
-        """x′b, given a coefficient for every regressor."""
+    def columns(self, inputs: Inputs) -> list[Any]:
+        """Return each regressor's values at these inputs."""
         levels = {name: lookup[inputs.codes[name]] for name, lookup in self.lookups.items()}
         with np.errstate(all="ignore"):
-            columns = column_values(self.design.regressors, self._evaluator(inputs), levels)
-            return np.asarray(sum(b * column for b, column in zip(coefficients, columns, strict=True)))
+            return column_values(self.design.regressors, self._evaluator(inputs), levels)
+
+    def combined(self, coefficients: Floats, inputs: Inputs) -> Floats:
+        """x′b, given a coefficient for every regressor."""
+        with np.errstate(all="ignore"):
+            return np.asarray(sum(b * column for b, column in zip(coefficients, self.columns(inputs), strict=True)))
 
 
 class End(NamedTuple):
