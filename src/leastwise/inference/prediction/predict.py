@@ -173,7 +173,7 @@ class Prediction:
         involved = np.array([column != 0 for column in compress(block.columns, coefficients.kept)])
         spread = model.spread(contrasts, involved, with_df=bool(wanted.interval))
         (std_error := spread.std_error)[unknown] = np.nan
-        self._tally(block, aliased=len(unknown), leverage_one=np.count_nonzero(np.isnan(std_error)) - len(unknown))
+        self._tally(block, aliased=len(unknown), blind=np.count_nonzero(np.isnan(std_error)) - len(unknown))
         self._notes.update(dict.fromkeys(spread.notes))
 
         factor, factor_variance = self._factor(padded, fit)
