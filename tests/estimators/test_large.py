@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from naive import Dense, array, close, regression
 
 import leastwise as lw
-from leastwise.estimators.solver import solve as solver
+from leastwise.estimators.solver import orthogonalisation as solver
 
 N = 40_000
 

@@ -15,7 +15,7 @@ THRESHOLDS = {
     "design.sample.KEPT_VALUES": 0,
     "design.slots._FEWEST_SAVED": 1,
     "design.slots._PAIRS_PER_COLUMN": 1000,
-    "estimators.solver.solve._CHEAP_VALUES": 0,
+    "estimators.solver.orthogonalisation._CHEAP_VALUES": 0,
     "inference.many._WORTH_SHARING": 0,
     "kernels.sparse._MOST_FILL": 0,
     "sources.cells.levels.RUN": 64,

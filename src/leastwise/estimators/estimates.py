@@ -1,8 +1,9 @@
-"""What every estimator produces before a variance is chosen."""
+"""The records of an estimator, and of what it produces before a variance is chosen."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,47 +18,18 @@ from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
 from leastwise.estimators.links import IDENTITY, Link
 from leastwise.estimators.solver.basis import Basis, Coefficients
-from leastwise.estimators.solver.solve import Solution
+from leastwise.estimators.solver.solution import Solution
 from leastwise.notes import Note
 from leastwise.options import Options
 from leastwise.variance.registry import SMALL_SAMPLE, Defaults
 from leastwise.variance.scores import Scores
 
 
-class Group(NamedTuple):
-    """One side of a lone 0/1 regressor."""
-
-    label: str
-    size: int
-    mean: float
-
-
-def is_binary(mean: float, variance: float) -> bool:
-    return 0 < mean < 1 and abs(variance - mean * (1 - mean)) < 1e-9
-
-
-class Absorbed(NamedTuple):
-    levels: Mapping[str, int]  # for each effect as it was written
-    ss_within: float  # of the outcome, once they are taken out
-    binary: tuple[str, ...]  # the regressors and outcome that have the moments of a column of 0 and 1
-
-
-@dataclass(frozen=True, eq=False)
-class Skedastic:
-    """Estimated weights: log variance is linear in the regressors."""
-
-    basis: Basis
-    offset: float
-
-    def weights(self, block: Block) -> Floats:
-        return np.exp(-self.offset - self.basis.unweighted(block)).ravel()
-
-
 class Caveats(NamedTuple):
-    """What each kind of output must add about an estimator that is not least squares."""
+    """The sentences that each kind of output must add about an estimator that is not ordinary least squares."""
 
     statements: str = ""  # what the coefficients are about
-    assumptions: str = ""
+    assumptions: str = ""  # what the estimates rest on
     line: str = ""  # under the plot of the fit
     checks: str = ""
     predictions: str = ""
@@ -67,7 +39,7 @@ class Caveats(NamedTuple):
 class Estimator:
     """A way to fit, and all that the rest of the program may know of it."""
 
-    name: str
+    name: str  # of its function and its command
     title: str
     abbreviation: str
     purpose: str  # the command's help
@@ -85,9 +57,46 @@ class Estimator:
     caveats: Caveats = field(default_factory=Caveats)
 
 
+class Group(NamedTuple):
+    """The rows with one value of a lone 0/1 regressor, and their mean outcome."""
+
+    label: str
+    size: int
+    mean: float
+
+
+def is_binary(mean: float, variance: float) -> bool:
+    """Say whether a column has the moments of one that holds only 0 and 1."""
+    return 0 < mean < 1 and abs(variance - mean * (1 - mean)) < 1e-9
+
+
+class Absorbed(NamedTuple):
+    """What a fit reports of its absorbed effects."""
+
+    levels: Mapping[str, int]  # the number of levels of each effect, named as it was written
+    ss_within: float  # the outcome's sum of squares once they are taken out
+    binary: tuple[str, ...]  # the regressors and outcome that have the moments of a column of 0 and 1
+
+
+@dataclass(frozen=True, eq=False)
+class Skedastic:
+    """A fitted model of the errors' variance, whose logarithm is linear in the regressors."""
+
+    basis: Basis  # maps a row to one number, its log variance less the offset
+    offset: float
+
+    def weights(self, block: Block) -> Floats:
+        """Return 1 over each row's fitted variance."""
+        return np.exp(-self.offset - self.basis.unweighted(block)).ravel()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimates:
-    """Everything here is O(k²), holds no row of the data, and is saved with a model."""
+    """The point estimates and the statistics of a fit, which take O(k²) space, hold no row, and are saved.
+
+    A statistic that does not apply to the estimator is NaN, and no output shows it. Those that only it has are in
+    `details`.
+    """
 
     estimator: Estimator
     design: Design
@@ -95,20 +104,20 @@ class Estimates:
     coefficients: Coefficients
     n: int
     df_residual: int
-    dropped: Mapping[str, int]
+    dropped: Mapping[str, int]  # the number of rows that were left out for each cause
     ss_total: float
     ss_explained: float
     ss_residual: float
-    sigma: float
+    sigma: float  # the errors' standard deviation, which is exactly 0 for a perfect fit
     centred: bool  # whether the columns span a constant
-    classical: Floats  # the classical variance of θ
-    overall: Floats  # orthonormal contrasts for everything but the constant,
-    overall_values: Floats  # and their values
+    classical: Floats  # (k, k), the variance of θ under the textbook's assumptions
+    overall: Floats  # (k, q), orthonormal contrasts for everything but the constant, which the overall F tests
+    overall_values: Floats  # (q,), their estimates
     link: Link = IDENTITY
     absorbed: Absorbed | None = None
     notes: tuple[Note, ...] = ()
     groups: tuple[Group, ...] = ()
-    lone_bases: tuple[Note, ...] = ()  # for use if the residuals turn out to be blind
+    lone_bases: tuple[Note, ...] = ()  # notes that are shown only if some row turns out to have a leverage of 1
     skedastic: Skedastic | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)  # the values of the estimator's own options
     details: Mapping[str, float] = field(default_factory=dict)  # numbers that only this estimator has
@@ -119,98 +128,117 @@ class Estimates:
 
     @property
     def terms(self) -> list[str]:
-        return [
-            column.name for column, kept in zip(self.design.regressors, self.coefficients.kept, strict=True) if kept
-        ]
+        """The names of the regressors that were kept."""
+        return [column.name for column in compress(self.design.regressors, self.coefficients.kept)]
 
     @property
     def aliased(self) -> list[str]:
-        return [self.design.regressors[index].name for index in np.flatnonzero(~self.coefficients.kept)]
+        """The names of the regressors that were dropped as collinear."""
+        return [column.name for column in compress(self.design.regressors, ~self.coefficients.kept)]
 
     @property
     def least_squares(self) -> bool:
+        """Whether the fit has leverages, and the checks and plots that rest on them."""
         return self.estimator.least_squares
 
     @property
     def bounds(self) -> tuple[float, float] | None:
-        """Those at which the outcome was cut, if it was."""
-        lower, upper = self.parameters.get("lower", -np.inf), self.parameters.get("upper", np.inf)
+        """The lower and upper bounds at which the outcome was cut, if it was."""
+        lower = self.parameters.get("lower", -np.inf)
+        upper = self.parameters.get("upper", np.inf)
         return (lower, upper) if np.isfinite([lower, upper]).any() else None
 
     @property
     def k(self) -> int:
+        """The number of coefficients, which leaves out the absorbed effects."""
         return len(self.classical)
 
     @property
     def r_squared(self) -> float:
+        """The share of the outcome's sum of squares that is not left in the residuals."""
         if not self.ss_total:
             return np.nan
-        # For least squares the first form keeps its digits near 0. For other estimators the parts do not add up.
-        adds_up = self.ss_explained + self.ss_residual == self.ss_total
-        return self.ss_explained / self.ss_total if adds_up else 1 - self.ss_residual / self.ss_total
+        # For least squares the parts add up, and this form keeps its digits near 0.
+        if self.ss_explained + self.ss_residual == self.ss_total:
+            return self.ss_explained / self.ss_total
+        return 1 - self.ss_residual / self.ss_total
 
     @property
     def r_squared_within(self) -> float:
-        return 1 - self.ss_residual / self.absorbed.ss_within if self.absorbed and self.absorbed.ss_within else np.nan
+        """The R² of what the absorbed effects leave of the outcome."""
+        if not (self.absorbed and self.absorbed.ss_within):
+            return np.nan
+        return 1 - self.ss_residual / self.absorbed.ss_within
 
     @property
     def adj_r_squared(self) -> float:
-        return 1 - (1 - self.r_squared) * (self.n - self.centred) / self.df_residual
+        """The R² with each sum of squares over its degrees of freedom."""
+        df_total = self.n - 1 if self.centred else self.n
+        return 1 - (1 - self.r_squared) * df_total / self.df_residual
 
     @property
     def aic(self) -> float:
-        return self._criterion(2)
+        """Akaike's information criterion."""
+        return self._information_criterion(2)
 
     @property
     def bic(self) -> float:
-        return self._criterion(np.log(self.n))
+        """Schwarz's Bayesian information criterion."""
+        return self._information_criterion(np.log(self.n))
 
-    def _criterion(self, penalty: float) -> float:
-        """As in R, σ is a parameter, and so is each absorbed effect that is not redundant."""
-        return float(penalty * (self.n - self.df_residual + 1) - 2 * self.log_likelihood)
+    def _information_criterion(self, penalty: float) -> float:
+        # As in R, σ is a parameter, and so is each absorbed effect that is not redundant.
+        parameters = self.n - self.df_residual
+        if not np.isnan(self.sigma):
+            parameters += 1
+        return float(penalty * parameters - 2 * self.log_likelihood)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stages:
+    """The two stages of an instrumented fit, where Q_z and Q_x are orthonormal bases of instruments and regressors."""
+
+    sample: Sample  # Its blocks hold [Q_z Q_x e], unweighted.
+    projection: Floats  # Q_z′Q_x
+    moments: Floats  # Q_z′e
+    exogenous: int  # how many of the leading columns of Q_z are regressors too
+    coordinates: Floats  # each regressor in Q_x, as columns
+    endogenous: Mapping[str, int]  # the endogenous regressors' positions among those that were kept
+    df_residual: int  # of a regression on the instruments
+    effects: Absorber | None
+    fingerprint: DataFingerprint  # of the instruments
 
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
-    """Estimates, with the way back to the rows that they came from."""
+    """What an estimator returns: its estimates, with the way back to the rows that they came from."""
 
     estimates: Estimates
     problem: Problem
     scores: Scores
     solution: Solution  # least squares on the regressors, with the weights that were used
-    stages: "Stages | None" = None
-    fingerprints: tuple[DataFingerprint, ...] = field(init=False)
+    stages: Stages | None = None
+    fingerprints: tuple[DataFingerprint, ...] = field(init=False)  # of every column that later work may read again
 
     def __post_init__(self) -> None:
-        fingerprints = dict.fromkeys([self.solution.fingerprint, *([self.stages.fingerprint] if self.stages else [])])
-        table, time = self.sample.table, self.problem.sampling.time
-        if time and time in table.schema.rounding and may_change(table):
-            fingerprints[DataFingerprint.of_time(self.problem.sample, time)] = None
+        fingerprints = [self.solution.fingerprint]
+        if self.stages and self.stages.fingerprint is not self.solution.fingerprint:
+            fingerprints.append(self.stages.fingerprint)
+        table = self.sample.table
+        time = self.problem.sampling.time
+        has_numeric_times = time in table.schema.rounding
+        if time and has_numeric_times and may_change(table):
+            fingerprints.append(DataFingerprint.of_time(self.problem.sample, time))
         object.__setattr__(self, "fingerprints", tuple(fingerprints))
 
     @property
     def sample(self) -> Sample:
-        """Blocks of the regressors and the outcome."""
+        """The blocks of the regressors and the outcome, with any effects taken out."""
         return self.solution.sample
 
     def on(self, sample: Sample, estimates: Estimates | None = None) -> "Estimation":
-        """The same, with another way to the same blocks, or another account of the same estimates."""
-        twin = copy(self)
+        """Return this estimation with another way to the same blocks, or another account of the same estimates."""
+        twin = copy(self)  # `replace` would take the fingerprints again, and so accept data that have changed.
         object.__setattr__(twin, "estimates", estimates or self.estimates)
         object.__setattr__(twin, "solution", replace(self.solution, sample=sample))
         return twin
-
-
-@dataclass(frozen=True, eq=False)
-class Stages:
-    """The two stages of an instrumented fit, in blocks of orthonormal columns [Q_z Q_x e], unweighted."""
-
-    sample: Sample
-    projection: Floats  # Q_z′Q_x
-    moments: Floats  # Q_z′e
-    exogenous: int  # how many of the leading columns of Q_z are regressors too
-    coordinates: Floats  # each regressor in Q_x, as columns
-    endogenous: Mapping[str, int]  # positions among the regressors
-    df_residual: int  # of a regression on the instruments
-    effects: Absorber | None
-    fingerprint: DataFingerprint  # of the instruments

@@ -1,7 +1,11 @@
-"""An event study is least squares on the columns of design/time/events.py."""
+"""The event study, which is least squares on a dummy for each time since treatment began.
+
+`design/time/events.py` builds those columns, and the effects that make each an average over cohorts.
+"""
 
 from dataclasses import replace
 from datetime import date
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,6 +18,7 @@ from leastwise.options import Option, column_name
 
 
 def _window(option: str, value: Any) -> tuple[int, int]:
+    """Return the first and the last event time to show, from the value of the option."""
     ends = value if isinstance(value, list | tuple) else ()
     if len(ends) != 2 or not all(isinstance(end, Integral) for end in ends) or ends[0] > ends[1]:
         raise LeastwiseError(f"{option} takes the first and last event times, such as -5 and 5, not {quoted(value)}.")
@@ -21,11 +26,13 @@ def _window(option: str, value: Any) -> tuple[int, int]:
 
 
 def _window_text(text: str) -> Any:
+    """Return the whole numbers in the command's FIRST,LAST. Any other text is passed on, for `_window` to refuse."""
     ends = text.replace(":", ",").split(",")
-    return tuple(map(int, ends)) if all(end.strip().removeprefix("-").isdecimal() for end in ends) else text
+    are_whole_numbers = all(end.strip().removeprefix("-").isdecimal() for end in ends)
+    return tuple(map(int, ends)) if are_whole_numbers else text
 
 
-def _code(option: str, value: Any) -> str:
+def _label(option: str, value: Any) -> str:
     """Return a value of a column as the text that its label would be."""
     if isinstance(value, bool) or not isinstance(value, Real | str | date):
         raise LeastwiseError(f"{option} takes a value of first_treated, such as 0, not {quoted(value)}.")
@@ -52,8 +59,10 @@ def _event_study(problem: Problem, **parameters: Any) -> Estimation:
     except SpannedCells:
         _refuse_trends(problem)
         raise
-    columns = zip(problem.design.regressors, fitted.estimates.coefficients.kept, strict=True)
-    if lost := sum(column.term is problem.design.formula.terms[0] and not kept for column, kept in columns):
+    event_times = problem.design.formula.terms[0]
+    aliased = compress(problem.design.regressors, ~fitted.estimates.coefficients.kept)
+    lost = sum(column.term is event_times for column in aliased)
+    if lost:
         _refuse_trends(problem)
         raise LeastwiseError(
             f"The covariates span {lost} of the event times. Leave out any that measures the treatment."
@@ -71,7 +80,7 @@ EVENT_STUDY = Estimator(
         "first_treated": Option(
             str, "COLUMN", "Each unit's first treated period, missing if there is none.", column_name
         ),
-        "never": Option(str, "VALUE", "The first treated period of the never treated, such as 0.", _code),
+        "never": Option(str, "VALUE", "The first treated period of the never treated, such as 0.", _label),
         "window": Option(str, "FIRST,LAST", "The event times to show, as in --window=-5,5.", _window, _window_text),
     },
     absorbs=True,

@@ -11,51 +11,66 @@ from leastwise.design.block import Block
 from leastwise.design.problem import Problem, with_outcomes
 from leastwise.design.sample import Sample
 from leastwise.estimators.estimates import Estimation
-from leastwise.estimators.ols import absorber_of, estimation, solve_columns
-from leastwise.estimators.solver.solve import squared
+from leastwise.estimators.ols import ols_estimation
+from leastwise.estimators.solver.passes import shared_first_pass
+from leastwise.estimators.steps.least_squares import absorber_of, solve_columns
 from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.scores import Influence, Scores
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
+    """The fits of m outcomes on the same k regressors."""
+
     fits: Sequence[Estimation]
     sample: Sample  # the regressors and then every outcome, with any effects taken out
 
     def scores(self) -> Scores:
-        """Whose variance has each fit's on its diagonal. The fits must keep every regressor, and share a basis."""
-        first, count = self.fits[0].solution, len(self.fits)
-        k, basis = first.k, first.basis  # Workers are sent these, and cannot be sent a solution.
-        leftover = np.vstack(
-            [np.array([fit.solution.basis.matrix.high[:-1, -1] for fit in self.fits]).T, np.eye(count)]
-        )
-        shift = np.append(basis.shift[:-1], [fit.solution.basis.shift[-1] for fit in self.fits])
+        """Return the scores of all m × k coefficients, whose variance has each fit's as a block on its diagonal.
 
-        def rows(block: Block) -> MappedRows:
+        The fits must keep every regressor, and so share one Q.
+        """
+        first = self.fits[0].solution
+        k = first.k
+        basis = first.basis  # Workers can be sent a basis, but not a solution.
+        bases = [fit.solution.basis for fit in self.fits]
+        shift = np.append(basis.shift[:-1], [each.shift[-1] for each in bases])
+        negative_coefficients = np.column_stack([each.matrix.high[:-1, -1] for each in bases])
+        to_residuals = np.vstack([negative_coefficients, np.eye(len(bases))])
+
+        def first_rows(block: Block) -> MappedRows:
             return basis.rows(block.pick(range(k + 1)))
 
         def residuals(block: Block) -> Floats:
-            return kernels.transform(MappedRows(block.columns, shift, leftover, block.scale))
+            return kernels.transform(MappedRows(block.columns, shift, to_residuals, block.scale))
 
-        def scores(block: Block, z: Floats) -> tuple[Floats, Floats]:
-            return z[:-1] * residuals(block)[:, None], z[:0]
+        def scores(block: Block, q_and_e: Floats) -> tuple[Floats, Floats]:
+            return q_and_e[:-1] * residuals(block)[:, None], q_and_e[:0]
 
-        plain = Scores(self.sample, rows, first.scores.classical, first.df_residual, effects=first.effects)
-        return Influence(plain, scores, np.eye(count * k), residuals=residuals).as_scores(np.eye(count * k))
+        of_first = Scores(self.sample, first_rows, first.scores.classical, first.df_residual, effects=first.effects)
+        identity = np.eye(len(bases) * k)
+        return Influence(of_first, scores, identity, residuals=residuals).as_scores(identity)
 
 
 def fit_outcomes(problems: Sequence[Problem]) -> Outcomes | None:
-    """None where the columns are too ill conditioned, or too extreme, for their cross-products to be shared."""
-    first, sample = problems[0], with_outcomes(problems)
-    regressors, effects = list(range(len(first.design.columns))), absorber_of(first)
-    within = effects.within(sample, outcomes=len(problems)) if effects else None
-    known = within.squares if within else squared(sample, first.design.formula.intercept)
-    if known is None:
+    """Fit problems that differ only in their outcome.
+
+    Return None where the columns are too ill conditioned, or too extreme, for their cross-products to be shared.
+    """
+    design = problems[0].design
+    sample = with_outcomes(problems)
+    absorber = absorber_of(problems[0])
+    within = absorber.within(sample, outcomes=len(problems)) if absorber else None
+    first_pass = within.squares if within else shared_first_pass(sample, design.formula.intercept)
+    if first_pass is None:
         return None
+
+    regressors = range(len(design.columns))
     fits = []
-    for place, problem in enumerate(problems, start=len(regressors)):
-        problem.sample.memory.row_counts = sample.row_counts
-        own = within and within.part(problem.sample, [*regressors, place])
-        solution = solve_columns(problem, within=own, known=known.pick([*regressors, place]))
-        fits.append(estimation(problem, solution, own))
+    for outcome, problem in enumerate(problems, start=len(regressors)):
+        columns = [*regressors, outcome]
+        problem.sample.memory.row_counts = sample.row_counts  # so that no pass is made to count them again
+        its_within = within.part(problem.sample, columns) if within else None
+        solution = solve_columns(problem, within=its_within, first_pass=first_pass.pick(columns))
+        fits.append(ols_estimation(problem, solution, its_within))
     return Outcomes(fits, within.sample if within else sample)

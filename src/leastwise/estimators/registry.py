@@ -17,6 +17,7 @@ ESTIMATORS = {estimator.name: estimator for estimator in (OLS, FGLS, IV, TRUNCAT
 
 
 def estimate(estimator: Estimator, problem: Problem, parameters: Mapping[str, Any]) -> Estimation:
+    """Fit a problem with the estimator's own options, or refuse a formula that the estimator cannot take."""
     if problem.design.formula.instrumented and not estimator.instrumented:
         raise LeastwiseError("The formula has instruments in square brackets. Fit it with iv.")
     if estimator.instrumented and not problem.design.formula.instrumented:

@@ -8,7 +8,8 @@ import numpy as np
 from leastwise.absorb.absorber import Absorber, Within
 from leastwise.arrays import Floats
 from leastwise.design.sample import Sample
-from leastwise.estimators.solver.solve import Solution, solve
+from leastwise.estimators.solver.solution import Solution
+from leastwise.estimators.solver.solve import solve
 from leastwise.model.results import JointTest
 from leastwise.model.wald import calibrating, f_test
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov

@@ -9,7 +9,7 @@ from leastwise.arrays import Floats
 from leastwise.design.design import Design
 from leastwise.diagnostics.findings import Inflation
 from leastwise.estimators.estimates import Estimation
-from leastwise.estimators.ols import complement, constant_direction
+from leastwise.estimators.steps.constant import complement, constant_direction
 from leastwise.inference.margins.products import expand_stored_products
 from leastwise.model.model import Model
 from leastwise.model.wald import normalised

@@ -34,7 +34,7 @@ from leastwise.diagnostics.verdicts.wording import (
     p_text,
 )
 from leastwise.errors import counted, listed, quoted
-from leastwise.estimators.lagged_outcome import lagged_outcomes
+from leastwise.estimators.steps.lagged_outcome import lagged_outcomes
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.registry import SMALL_SAMPLE
 from leastwise.variance.series.hac import default_lags

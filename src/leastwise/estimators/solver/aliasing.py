@@ -4,7 +4,7 @@ The solver finds the combinations of columns that vanish. Everything here is alg
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 import numpy as np
@@ -15,71 +15,103 @@ from leastwise.estimators.solver.basis import Coefficients
 from leastwise.formula.terms import Term
 
 
-class _Dependences:
-    """The vanishing combinations that are still to be resolved, in units where 1 is the most that noise explains."""
+class _NullSpace:
+    """The vanishing combinations that no dropped column has yet resolved, scaled so that noise is at most 1."""
 
     def __init__(self, coefficients: Coefficients) -> None:
         self.sizes = coefficients.sizes
-        self.null = coefficients.null * self.sizes[:, None]
         self.kept = np.ones(len(self.sizes), dtype=bool)
+        vectors = coefficients.null * self.sizes[:, None]
         # An empty cell's column vanishes alone, and has no bearing on the others.
-        involved = np.abs(self.null) > 1
-        empty = (involved.sum(axis=0) == 1) & (coefficients.basis.shift[involved.argmax(axis=0)] == 0)
-        self.kept[involved[:, empty].argmax(axis=0)] = False
-        self.null = self.null[:, ~empty]
+        takes_part = np.abs(vectors) > 1
+        first_columns = takes_part.argmax(axis=0)
+        is_empty_cell = (takes_part.sum(axis=0) == 1) & (coefficients.basis.shift[first_columns] == 0)
+        self.kept[first_columns[is_empty_cell]] = False
+        self.vectors = vectors[:, ~is_empty_cell]  # (regressor, combination)
 
-    def live(self, columns: list[int]) -> list[int]:
+    def still_kept(self, columns: list[int]) -> list[int]:
+        """Return those of the columns that have not been dropped."""
         return [column for column in columns if self.kept[column]]
 
-    def span(self, columns: list[int]) -> Floats:
-        """An orthonormal basis of the combinations of these columns that the others span."""
-        if not (np.abs(self.null[columns]) > 1).any():
+    def spanned_by_others(self, columns: list[int]) -> Floats:
+        """Return an orthonormal basis of the combinations of these columns that the other columns span."""
+        if not (np.abs(self.vectors[columns]) > 1).any():
             return np.empty((len(columns), 0))
-        axes, sizes, _ = np.linalg.svd(self.null[columns], full_matrices=False)
-        spanned: Floats = axes[:, sizes > 1]
-        return spanned
+        axes, singular_values, _ = np.linalg.svd(self.vectors[columns], full_matrices=False)
+        return axes[:, singular_values > 1]
 
     def drop(self, columns: list[int]) -> None:
-        used = np.linalg.qr(self.null[columns].T)[0]
-        self.null = self.null - self.null @ used @ used.T
+        """Drop these columns, and with them the combinations that they take part in."""
+        resolved = np.linalg.qr(self.vectors[columns].T).Q
+        self.vectors = self.vectors - self.vectors @ resolved @ resolved.T
         self.kept[columns] = False
+
+    def unresolved(self) -> Floats:
+        """Return a basis of the combinations that are left, as columns in the regressors' own units."""
+        axes, singular_values, _ = np.linalg.svd(self.vectors, full_matrices=False)
+        is_left = singular_values > 1
+        return axes[:, is_left] * singular_values[is_left] / self.sizes[:, None]
 
 
 def _margins(design: Design, term: Term, columns: list[int]) -> Iterator[tuple[int, list[int]]]:
-    """Each set of the term's columns that runs through every level of some factors, and the one at their bases."""
+    """Yield each set of the term's columns that runs through every level of some factors, after its base column."""
     cells = {column: dict(design.regressors[column].dummies) for column in columns}
+    # A factor whose base the user chose comes first.
     factors = sorted(filter(design.is_factor, term.variables), key=lambda variable: variable.base is None)
-    bases = {v.name: design.base(v) for v in factors if any(cell[v.name] == design.base(v) for cell in cells.values())}
+    bases = {}
+    for factor in factors:
+        if any(cell[factor.name] == design.base(factor) for cell in cells.values()):
+            bases[factor.name] = design.base(factor)
+
     for count in range(1, len(bases) + 1):
         for names in combinations(bases, count):
             margins = defaultdict(list)
             for column, cell in cells.items():
-                margins[tuple(level for name, level in cell.items() if name not in names)].append(column)
+                other_levels = tuple(level for name, level in cell.items() if name not in names)
+                margins[other_levels].append(column)
             for margin in margins.values():
-                yield from ((c, margin) for c in margin if all(cells[c][name] == bases[name] for name in names))
+                for column in margin:
+                    if all(cells[column][name] == bases[name] for name in names):
+                        yield column, margin
+
+
+def _drop_spanned_terms(null_space: _NullSpace, terms: Mapping[Term, list[int]]) -> None:
+    """Drop each term that the others span, whole: the one with fewer columns first, and else the later one."""
+    for columns in sorted(terms.values(), key=lambda columns: (len(columns), -columns[0])):
+        kept = null_space.still_kept(columns)
+        if kept and null_space.spanned_by_others(kept).shape[1] == len(kept):
+            null_space.drop(kept)
+
+
+def _drop_base_levels(null_space: _NullSpace, design: Design, term: Term, columns: list[int]) -> None:
+    """Drop the base level of each factor that has a column for every level, if the others span their sum."""
+    kept = null_space.still_kept(columns)
+    spanned = null_space.spanned_by_others(kept)
+    if not spanned.size:
+        return
+    for base, margin in _margins(design, term, kept):
+        total = null_space.sizes[kept] * np.isin(kept, margin) * null_space.kept[kept]
+        outside_span = total - spanned @ (spanned.T @ total)
+        if null_space.kept[base] and np.linalg.norm(outside_span) < 1e-4 * total.max():
+            null_space.drop([base])
+            spanned = null_space.spanned_by_others(kept)
 
 
 def choose_columns(design: Design, coefficients: Coefficients) -> tuple[Flags, Floats]:
-    """The regressors to keep, and the vanishing combinations that were resolved by an arbitrary choice."""
-    found, terms = _Dependences(coefficients), defaultdict(list)
+    """Return the regressors to keep, and the vanishing combinations that only an arbitrary choice resolved."""
+    null_space = _NullSpace(coefficients)
+    terms = defaultdict(list)
     for index, column in enumerate(design.regressors):
         if column.term:
             terms[column.term].append(index)
-    # A term that the others span goes whole: the one with fewer columns, else the later.
-    for columns in sorted(terms.values(), key=lambda columns: (len(columns), -columns[0])):
-        if (live := found.live(columns)) and found.span(live).shape[1] == len(live):
-            found.drop(live)
-    # A factor that has a column for every level, and whose sum over them the others span, loses its base.
+
+    _drop_spanned_terms(null_space, terms)
     for term, columns in reversed(terms.items()):
-        spanned = found.span(live := found.live(columns))
-        for base, margin in _margins(design, term, live) if spanned.size else ():
-            total = found.sizes[live] * np.isin(live, margin) * found.kept[live]
-            if found.kept[base] and np.linalg.norm(total - spanned @ (spanned.T @ total)) < 1e-4 * total.max():
-                found.drop([base])
-                spanned = found.span(live)
-    axes, sizes, _ = np.linalg.svd(found.null, full_matrices=False)
-    overlap = axes[:, sizes > 1] * sizes[sizes > 1] / found.sizes[:, None]
-    for index in reversed(range(design.formula.intercept, len(found.kept))) if overlap.size else ():
-        if np.linalg.norm(found.null[index]) > 1:
-            found.drop([index])
-    return found.kept, overlap
+        _drop_base_levels(null_space, design, term, columns)
+    overlap = null_space.unresolved()
+    if overlap.size:  # No rule settles these, so the later columns go.
+        first_slope = int(design.formula.intercept)
+        for index in reversed(range(first_slope, len(null_space.kept))):
+            if np.linalg.norm(null_space.vectors[index]) > 1:
+                null_space.drop([index])
+    return null_space.kept, overlap

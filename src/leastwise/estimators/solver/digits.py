@@ -5,28 +5,52 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.sources.table import SINGLE_ROUNDING
 
-_FEWEST, _MOST = 6, 13  # Values with fewer digits may well be exact, and those with more are as good as doubles.
+_FEWEST_DIGITS = 6  # Values with fewer digits may well be exact.
+_MOST_DIGITS = 13  # Values with more are as good as doubles.
 _FINEST_COUNTED = 1e-3  # Amounts in cents or grams are counts, however many digits they have.
 
 
-def _on_grid(values: Floats, unit: Floats | float) -> bool:
+def _are_multiples(values: Floats, unit: Floats | float) -> bool:
+    """Say whether every value is a whole number of units, but for float64's own rounding."""
     steps = values / unit
     return bool((np.abs(steps - np.rint(steps)) <= 1e-15 * steps).all())
 
 
+def _significant_digits(values: Floats, leading_places: Floats) -> int | None:
+    """Return the fewest digits in which all the values can be written, or None if that takes too many."""
+    for digits in range(1, _MOST_DIGITS + 1):
+        if _are_multiples(values, leading_places * 10.0 ** (1 - digits)):
+            return digits
+    return None
+
+
+def _were_float32(values: Floats, units: Floats) -> bool:
+    """Say whether the values are float32's, written to their last place or with the fewest digits that tell them."""
+    singles = values.astype(np.float32)
+    if (np.abs(values - singles) <= 0.51 * units).all():
+        return True
+    return bool((singles.astype(str).astype(float) == values).all())
+
+
 def last_place(column: Floats) -> Floats:
-    """The unit of each value's last digit, where they were written with few digits or held in float32. Else 0."""
-    values = np.abs(column[(np.abs(column) > 1e-30) & (np.abs(column) < 1e30)])
-    if not len(values) or _on_grid(values, _FINEST_COUNTED):
+    """Return the unit of each value's last digit, if they were written with few digits or held in float32, else 0."""
+    sizes = np.abs(column)
+    values = sizes[(sizes > 1e-30) & (sizes < 1e30)]
+    if not len(values) or _are_multiples(values, _FINEST_COUNTED):
         return np.zeros(1)
-    leading, singles = 10.0 ** np.floor(np.log10(values)), values.astype(np.float32)
-    digits = next((d for d in range(1, _MOST + 1) if _on_grid(values, leading * 10.0 ** (1 - d))), None)
+    leading_places = 10.0 ** np.floor(np.log10(values))
+    float32_units = 2 * SINGLE_ROUNDING * values
+    digits = _significant_digits(values, leading_places)
     if digits is None:
-        return np.asarray(2 * SINGLE_ROUNDING * values * (values == singles).all())
-    if digits < _FEWEST:
+        are_float32 = (values == values.astype(np.float32)).all()
+        return float32_units if are_float32 else np.zeros(len(values))
+    if digits < _FEWEST_DIGITS:
         return np.zeros(1)
-    fixed = leading.max() * 10.0 ** (1 - digits)
-    unit = np.full(len(values), fixed) if _on_grid(values, fixed) else leading * 10.0 ** (1 - digits)
-    # A float32 is written out to a fixed number of digits, or with the fewest that tell it from its neighbours.
-    was_single = (np.abs(values - singles) <= 0.51 * unit).all() or (singles.astype(str).astype(float) == values).all()
-    return np.maximum(unit, 2 * SINGLE_ROUNDING * values) if was_single else unit
+
+    # They were written either to a fixed number of decimals, or to a fixed number of significant digits.
+    last_decimal = leading_places.max() * 10.0 ** (1 - digits)
+    if _are_multiples(values, last_decimal):
+        units = np.full(len(values), last_decimal)
+    else:
+        units = leading_places * 10.0 ** (1 - digits)
+    return np.maximum(units, float32_units) if _were_float32(values, units) else units

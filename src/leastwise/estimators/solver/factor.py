@@ -1,4 +1,4 @@
-"""One step of orthogonalisation, from a matrix of cross-products."""
+"""One step of orthogonalisation, from the matrix of cross-products of some columns Z."""
 
 from typing import NamedTuple
 
@@ -8,56 +8,70 @@ from leastwise.arrays import Flags, Floats
 
 # A pivot's rounding error, as a share of the squared length of its combination of unit columns.
 _PIVOT_ERROR = 1e-14
-_RESOLVED = 1e3 * _PIVOT_ERROR
+_LEAST_SOUND_PIVOT = 1e3 * _PIVOT_ERROR
 
 
 class Step(NamedTuple):
-    """Z @ matrix is orthonormal, but for columns that are only made orthogonal to the earlier sound ones."""
+    """A triangular change of basis after which Z is orthonormal.
 
-    matrix: Floats
+    A weak or a vanishing column is only made orthogonal to the sound ones before it, and keeps its length.
+    """
+
+    matrix: Floats  # The new columns are Z @ matrix.
     inverse: Floats
     growth: float  # by how much the step magnifies the cross-products' rounding
-    weak: Flags  # too nearly dependent for these cross-products to say more
-    vanishing: Flags  # dependent to within the noise
+    weak: Flags  # the columns that are too nearly dependent for these cross-products to say more
+    vanishing: Flags  # the columns that are dependent to within the noise
 
 
 def factor(gram: Floats, noise: Floats) -> Step:
-    """`noise` holds the cross-products of the error in the same columns."""
-    present = gram.diagonal() > 0
-    sizes = np.sqrt(np.where(present, gram.diagonal(), 1.0))
-    gram, noise = gram / sizes / sizes[:, None], noise / sizes / sizes[:, None]
+    """Return the step for the cross-products Z′Z. `noise` holds those of the errors in the same columns."""
+    is_nonzero = gram.diagonal() > 0
+    lengths = np.sqrt(np.where(is_nonzero, gram.diagonal(), 1.0))
+    gram = gram / lengths / lengths[:, None]
+    noise = noise / lengths / lengths[:, None]
     try:
         root = np.linalg.cholesky(gram).T
         matrix = np.linalg.inv(root)
         growth = np.einsum("ij,ij->j", matrix, matrix).max()
-        if growth * _RESOLVED < 1 and np.einsum("ij,ij->j", noise @ matrix, matrix).max() < 0.5:
-            return Step(matrix / sizes[:, None], root * sizes, growth, ~present, ~present)
+        if growth * _LEAST_SOUND_PIVOT < 1 and _largest_noise(matrix, noise) < 0.5:
+            return Step(matrix / lengths[:, None], root * lengths, growth, ~is_nonzero, ~is_nonzero)
     except np.linalg.LinAlgError:
         pass
-    transposed, weak, vanishing = _gram_schmidt(gram, noise, present)
-    return Step(transposed.T / sizes[:, None], np.linalg.inv(transposed.T) * sizes, np.inf, weak, vanishing)
+    matrix, weak, vanishing = _gram_schmidt(gram, noise, is_nonzero)
+    return Step(matrix / lengths[:, None], np.linalg.inv(matrix) * lengths, np.inf, weak, vanishing)
 
 
-def _gram_schmidt(gram: Floats, noise: Floats, present: Flags) -> tuple[Floats, Flags, Flags]:
-    """Column by column in the formula's order, so that of dependent columns it is the later one that vanishes."""
+def _largest_noise(matrix: Floats, noise: Floats) -> float:
+    """Return the largest share of a new column's sum of squares that is noise."""
+    return np.einsum("ij,ij->j", noise @ matrix, matrix).max()
+
+
+def _gram_schmidt(gram: Floats, noise: Floats, is_nonzero: Flags) -> tuple[Floats, Flags, Flags]:
+    """Return the step's matrix, and its weak and vanishing columns, for cross-products with a unit diagonal.
+
+    It goes column by column in the formula's order, so that of dependent columns it is the later one that vanishes.
+    """
     size = len(gram)
-    sound, rows = np.zeros((size, size)), np.eye(size)
-    weak, vanishing = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool)
-    loudest = noise.diagonal().sum()
+    combinations = np.eye(size)  # Row j gives the new column j.
+    sound = np.zeros((size, size))  # the same rows, for the columns that were made orthonormal
+    weak = np.zeros(size, dtype=bool)
+    vanishing = np.zeros(size, dtype=bool)
+    total_noise = noise.diagonal().sum()
     for j in range(size):
         overlaps = sound[:j, :j] @ gram[j, :j]
-        combination = rows[j, : j + 1]
+        combination = combinations[j, : j + 1]
         combination[:j] = -overlaps @ sound[:j, :j]
-        pivot, length = gram[j, j] - overlaps @ overlaps, combination**2 @ present[: j + 1]
-        at_most = pivot + _PIVOT_ERROR * length
-        if (
-            at_most <= loudest * (combination @ combination)
-            and at_most <= combination @ noise[: j + 1, : j + 1] @ combination
-        ):
+        pivot = gram[j, j] - overlaps @ overlaps
+        squared_length = combination**2 @ is_nonzero[: j + 1]
+        largest_pivot = pivot + _PIVOT_ERROR * squared_length
+        # The trace bounds the noise, and mostly spares us the quadratic form.
+        may_be_noise = largest_pivot <= total_noise * (combination @ combination)
+        if may_be_noise and largest_pivot <= combination @ noise[: j + 1, : j + 1] @ combination:
             vanishing[j] = True
-        elif pivot < _RESOLVED * length:
+        elif pivot < _LEAST_SOUND_PIVOT * squared_length:
             weak[j] = True
         else:
             combination /= np.sqrt(pivot)
-            sound[j] = rows[j]
-    return rows, weak, vanishing
+            sound[j] = combinations[j]
+    return combinations.T, weak, vanishing
