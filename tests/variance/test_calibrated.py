@@ -13,7 +13,7 @@ from shrunk import shrunk_series_test
 
 import leastwise as lw
 from leastwise.variance.leverage import cluster_jackknife
-from leastwise.variance.series import cosines
+from leastwise.variance.series import cosine_moments
 from leastwise.variance.series import time_order as series
 
 N, SIZES = 90, [1, 1, 2, 2, 3, 4, 5, 7, 9, 12, 14, 30]
@@ -132,7 +132,7 @@ def test_random_contrasts_stand_in_for_very_many_restrictions(monkeypatch):
     t = np.arange(600)
     data = {"y": lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=600)), "season": t % 30}
     exact = lw.ols("y ~ C(season)", data, vcov="HAR").f_test
-    monkeypatch.setattr(cosines, "_AFFORDABLE", 0)
+    monkeypatch.setattr(cosine_moments, "_AFFORDABLE", 0)
     probed = lw.ols("y ~ C(season)", data, vcov="HAR").f_test
     assert probed.statistic == pytest.approx(exact.statistic, rel=0.02)
     assert probed.df_den == pytest.approx(exact.df_den, rel=0.05)

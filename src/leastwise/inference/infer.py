@@ -15,9 +15,10 @@ from leastwise.inference.instruments.assessment import assess_instruments
 from leastwise.inference.instruments.first_stages import fit_reduced_form
 from leastwise.model import wald
 from leastwise.model.model import Instrumented, Model, Origin
-from leastwise.variance.covariance import Contrasts, Covariance, Vcov, leans_on
+from leastwise.variance.advice import clustering_advice
+from leastwise.variance.covariance import Contrasts, Covariance, Vcov
+from leastwise.variance.directions import leans_on
 from leastwise.variance.leverage.variances import CR2
-from leastwise.variance.liang_zeger import clustering_advice
 from leastwise.variance.scores import Scores
 
 _CANCELLED = 1e-5  # the share of the terms of c′Vc below which their sum has lost too many digits

@@ -9,7 +9,9 @@ from leastwise.model import wald
 from leastwise.model.results import SHRUNK, JointTest
 from leastwise.model.shrunk import shrunk_f
 from leastwise.notes import note
-from leastwise.variance.covariance import Covariance, DegreesOfFreedom, Shrinkage, shrinkage_of, visible_part
+from leastwise.variance.covariance import Covariance
+from leastwise.variance.degrees import DegreesOfFreedom, Shrinkage, shrinkage_of
+from leastwise.variance.directions import visible_part
 
 BORROWED_DF = note(
     "borrowed df",

@@ -23,7 +23,8 @@ from leastwise.model.reduced_form import ReducedForm
 from leastwise.model.results import Contrast, Instruments, JointTest, Summary
 from leastwise.model.spread import Uncertainty, design_notes, set_notes
 from leastwise.notes import Note, note
-from leastwise.variance.covariance import Covariance, Vcov, leans_on
+from leastwise.variance.covariance import Covariance, Vcov
+from leastwise.variance.directions import leans_on
 
 _BOUNDED_DF = note(
     "bounded df", "Some degrees of freedom are lower bounds, as the exact ones would take too long here."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.variance.covariance import Shrinkage
+from leastwise.variance.degrees import Shrinkage
 
 _NULL = 1e-12  # the share of the variance's trace below which an eigenvalue counts as 0
 _CAUTION = 4  # how fast the ridge grows with the noise in the variance, as tuned by simulation

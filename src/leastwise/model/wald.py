@@ -14,7 +14,9 @@ from leastwise.errors import counted
 from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.model.results import F_TESTS, HOTELLING, WALD, Contrast, JointTest
 from leastwise.notes import Note, note
-from leastwise.variance.covariance import Covariance, DegreesOfFreedom, symmetric_power
+from leastwise.variance.covariance import Covariance
+from leastwise.variance.degrees import DegreesOfFreedom
+from leastwise.variance.directions import symmetric_power
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 # A variance below this share of the terms that make it up is rounding error.

@@ -5,7 +5,14 @@ from leastwise.variance.scores import Scores
 
 
 def _classical(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
-    return Covariance(vcov.name, "classical (equal variances)", scores.classical, scores.df_residual, "n - k")
+    """Return the variance that the estimator has worked out under the textbook's assumptions."""
+    return Covariance(
+        name=vcov.name,
+        label="classical (equal variances)",
+        matrix=scores.classical,
+        df=scores.df_residual,
+        df_label="n - k",
+    )
 
 
 CLASSICAL = Variance("classical", _classical, robust=False)

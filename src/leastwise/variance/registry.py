@@ -1,4 +1,4 @@
-"""Every variance, and how the user's words pick one."""
+"""The list of every variance, and how the user's options pick one. A new variance is added to `VARIANCES`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,28 +20,34 @@ VARIANCES = {
     variance.name: variance
     for variance in (CLASSICAL, HC0, HC1, HC2, HC3, CR0, CR1, CR2, CR3, JACKKNIFE, CORRECTED, HAC, HAR, DK)
 }
-_ELSEWHERE = {"robust": "Stata's robust is HC1.", "cluster": "Name the column with cluster=.", "iid": "Use classical."}
+# The advice for names that other programs use.
+_FOREIGN_NAMES = {
+    "robust": "Stata's robust is HC1.",
+    "cluster": "Name the column with cluster=.",
+    "iid": "Use classical.",
+}
 
 
 class Defaults(NamedTuple):
-    """A variance for each kind of sample. The first three go by the number of cluster columns."""
+    """The variance that an estimator takes for each kind of sample, unless the user names one."""
 
-    rows: Variance
-    clusters: Variance
-    two_way: Variance
-    series: Variance
+    rows: Variance  # for independent rows
+    clusters: Variance  # for one cluster column
+    two_way: Variance  # for two
+    series: Variance  # for a time column and no clusters
 
     def suiting(self, cluster: Sequence[str], time: str | None) -> Variance:
-        return self.series if time and not cluster else self[len(cluster)]
+        """Return the variance for a sample with these cluster columns and this time column."""
+        if len(cluster) > 1:
+            return self.two_way
+        if cluster:
+            return self.clusters
+        return self.series if time else self.rows
 
 
-SMALL_SAMPLE = Defaults(HC2, CR2, CR3, HAR)
-REMEDIES = Defaults(CORRECTED, CORRECTED, CR3, HAR)
-STATA = Defaults(HC1, CR1, CR1, HC1)
-
-
-def _taking(ways: int) -> str:
-    return listed((name for name, variance in VARIANCES.items() if ways in variance.ways), last="or")
+SMALL_SAMPLE = Defaults(rows=HC2, clusters=CR2, two_way=CR3, series=HAR)
+REMEDIES = Defaults(rows=CORRECTED, clusters=CORRECTED, two_way=CR3, series=HAR)  # for fgls, eiv and truncated
+STATA = Defaults(rows=HC1, clusters=CR1, two_way=CR1, series=HC1)  # under vcov="stata"
 
 
 def choose(
@@ -52,51 +58,80 @@ def choose(
     df: str | None = None,
     method: str | None = None,
 ) -> Vcov:
-    cluster = sampling.cluster
-    if isinstance(vcov, str) and vcov.casefold() in _ELSEWHERE:
-        raise LeastwiseError(f"vcov cannot be '{vcov}'. {_ELSEWHERE[vcov.casefold()]}")
-    if len(cluster) > 2 or len(set(cluster)) < len(cluster):
+    """Return the variance that the user's options ask for, and refuse options that contradict one another.
+
+    `sampling.cluster` is what the user wrote. `sampling.clusters` falls back on a panel's units, which serve only a
+    variance that can take clusters.
+    """
+    if isinstance(vcov, str) and vcov.casefold() in _FOREIGN_NAMES:
+        raise LeastwiseError(f"vcov cannot be '{vcov}'. {_FOREIGN_NAMES[vcov.casefold()]}")
+    if len(sampling.cluster) > 2 or len(set(sampling.cluster)) < len(sampling.cluster):
         raise LeastwiseError("cluster takes one column, or two different ones.")
-    if vcov is None:
-        variance = defaults.suiting(sampling.clusters, sampling.time)
-        if lags is not None and not cluster:
-            variance = DK if sampling.panel else HAC
-    else:
-        variance = VARIANCES.get(choice("vcov", vcov, (*VARIANCES, "stata"))) or STATA.suiting(sampling.clusters, None)
-    if max(variance.ways):
-        cluster = sampling.clusters
-    name = variance.name
-    if len(cluster) not in variance.ways:
-        if not cluster:
-            raise LeastwiseError(f"{name} needs clusters. Name their column with cluster=.")
-        if 1 in variance.ways:
-            raise LeastwiseError(f"{name} is defined for one cluster column. With two, use {_taking(2)}.")
-        raise LeastwiseError(f"{name} would ignore the clusters. Use {_taking(len(cluster))}, or leave out cluster=.")
+
+    variance = _named_or_default(sampling, defaults, vcov, lags)
+    cluster = sampling.clusters if max(variance.ways) > 0 else sampling.cluster
+    _check_clusters(variance, cluster)
     if lags is not None and not variance.takes_lags:
-        raise LeastwiseError(f"lags belongs to vcov='HAC' and 'DK', and {name} would ignore it.")
+        raise LeastwiseError(f"lags belongs to vcov='HAC' and 'DK', and {variance.name} would ignore it.")
     if sampling.sampling_weights and not variance.robust:
-        raise LeastwiseError(f"The {name} variance does not hold under sampling weights. Leave out vcov=.")
+        raise LeastwiseError(f"The {variance.name} variance does not hold under sampling weights. Leave out vcov=.")
     return Vcov(variance, cluster, sampling.time, lags, df, sampled=bool(sampling.sampling_weights), method=method)
 
 
-def alternatives(sampling: Sampling, defaults: Defaults, own: Vcov) -> dict[str, Vcov]:
-    """Every variance that suits a sample, under a label that says which clusters it takes."""
-    found, cluster = {}, sampling.clusters
-    series = own.variance.serial or (sampling.time and not sampling.cluster)
-    panel = bool(sampling.panel) or own.variance.repeats
-    for columns in ((), *((column,) for column in cluster), *([cluster] if len(cluster) > 1 else [])):
-        for name, variance in VARIANCES.items():
-            suits = (not variance.serial or (series and variance.repeats == panel)) and (
-                variance.robust or not own.sampled
-            )
-            # The remedies' correction is more than least squares needs.
-            suits = suits and (variance is not CORRECTED or variance in (*defaults, own.variance))
-            if suits and len(columns) in variance.ways:
-                if len(columns) > 1:
-                    name += " two-way"
-                elif columns and (len(cluster) > 1 or 0 in variance.ways):
-                    name += f" by {columns[0]}"
-                found[name] = replace(
-                    own, variance=variance, cluster=columns, lags=own.lags if variance.takes_lags else None
-                )
-    return found
+def _named_or_default(sampling: Sampling, defaults: Defaults, vcov: str | None, lags: int | None) -> Variance:
+    """Return the variance that the user named, or else the one that suits the sample and the lags."""
+    if vcov is not None:
+        name = choice("vcov", vcov, (*VARIANCES, "stata"))
+        return STATA.suiting(sampling.clusters, None) if name == "stata" else VARIANCES[name]
+    if lags is not None and not sampling.cluster:
+        return DK if sampling.panel else HAC
+    return defaults.suiting(sampling.clusters, sampling.time)
+
+
+def _check_clusters(variance: Variance, cluster: Sequence[str]) -> None:
+    """Refuse a number of cluster columns that the variance cannot take."""
+    if len(cluster) in variance.ways:
+        return
+    name = variance.name
+    if not cluster:
+        raise LeastwiseError(f"{name} needs clusters. Name their column with cluster=.")
+    others = listed((other.name for other in VARIANCES.values() if len(cluster) in other.ways), last="or")
+    if 1 in variance.ways:
+        raise LeastwiseError(f"{name} is defined for one cluster column. With two, use {others}.")
+    raise LeastwiseError(f"{name} would ignore the clusters. Use {others}, or leave out cluster=.")
+
+
+def alternatives(sampling: Sampling, defaults: Defaults, current: Vcov) -> dict[str, Vcov]:
+    """Return every variance that suits a fit's sample, under a label that says which clusters it takes."""
+    cluster = sampling.clusters
+    clusterings: list[tuple[str, ...]] = [(), *((column,) for column in cluster)]
+    if len(cluster) > 1:
+        clusterings.append(cluster)
+    suitable = [variance for variance in VARIANCES.values() if _suits(variance, sampling, defaults, current)]
+
+    by_label = {}
+    for columns in clusterings:
+        for variance in suitable:
+            if len(columns) not in variance.ways:
+                continue
+            label = variance.name
+            if len(columns) > 1:
+                label += " two-way"
+            elif columns and (len(cluster) > 1 or 0 in variance.ways):
+                label += f" by {columns[0]}"
+            lags = current.lags if variance.takes_lags else None
+            by_label[label] = replace(current, variance=variance, cluster=columns, lags=lags)
+    return by_label
+
+
+def _suits(variance: Variance, sampling: Sampling, defaults: Defaults, current: Vcov) -> bool:
+    """Say whether a variance is worth comparing with a fit's current one, whatever the clusters."""
+    if variance.serial:
+        is_series = current.variance.serial or (sampling.time and not sampling.cluster)
+        is_panel = bool(sampling.panel) or current.variance.repeats
+        if not is_series or variance.repeats != is_panel:
+            return False
+    if current.sampled and not variance.robust:
+        return False
+    # The correction for fgls, eiv and truncated is more than least squares needs.
+    return variance is not CORRECTED or variance in (*defaults, current.variance)

@@ -11,9 +11,10 @@ from leastwise.variance.scores import Scores
 
 def _white(is_corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     """Return Σ q q′ e², times n / (n − k) if it is corrected."""
-    df = scores.df_residual
-    meat = scores.sandwich(0, np.empty((scores.k, 0)), 0).meat * (scores.n / df if is_corrected else 1.0)
-    covariance = Covariance(vcov.name, vcov.label, meat, df, "n - k")
+    sums = scores.sandwich(power=0, contrasts=np.empty((scores.k, 0)), first=0)
+    factor = scores.n / scores.df_residual if is_corrected else 1.0
+    meat = sums.meat * factor
+    covariance = Covariance(vcov.name, vcov.label, meat, scores.df_residual, "n - k")
     return with_leverage_one(covariance, scores, None, meat)
 
 

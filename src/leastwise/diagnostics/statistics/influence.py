@@ -18,7 +18,7 @@ from leastwise.execution.reduction import Reduction
 from leastwise.inference.prediction.observations import Observer
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.model.wald import normalised
-from leastwise.variance.covariance import leans_on
+from leastwise.variance.directions import leans_on
 
 SHOWN = 5  # the most rows of each kind that are kept and named
 MANY_LEVELS = 8  # A factor with more is taken for a control.

@@ -14,8 +14,8 @@ from leastwise.inference.events.histories import Histories, count_sharing, find_
 from leastwise.model.wald import quadratic
 from leastwise.notes import Note, note
 from leastwise.variance.clustering import Clusters
-from leastwise.variance.covariance import Contrasts, Covariance, Degrees, DegreesOfFreedom, Vcov, answered
-from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.covariance import Contrasts, Covariance, Vcov, attach_degrees
+from leastwise.variance.degrees import Degrees, DegreesOfFreedom, JointSums
 
 _FALSE_ALARM = 0.05  # the chance that a lone cluster which is no noisier than the others is taken to be
 _MOST_CELLS = 3e7  # of cluster and period
@@ -80,7 +80,7 @@ def with_borrowed_variance(fitted: Estimation, vcov: Vcov, covariance: Covarianc
     if not covariance.degrees:
         return result
     degrees = _BorrowedDegrees(covariance.degrees, covariance.leverage_one, df, matrix, list(noisier.values()))
-    return answered(degrees, asked, result)
+    return attach_degrees(degrees, asked, result)
 
 
 def _borrow_variances(histories: Histories, variogram: Floats) -> Iterator[_BorrowedVariance]:

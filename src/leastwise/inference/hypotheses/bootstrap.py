@@ -26,7 +26,8 @@ from leastwise.model.wald import normalised
 from leastwise.notes import note
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.clustering import Clusters, group_sums
-from leastwise.variance.covariance import Vcov, leans_on
+from leastwise.variance.covariance import Vcov
+from leastwise.variance.directions import leans_on
 from leastwise.variance.expanded import expanded, padded
 from leastwise.variance.liang_zeger import small_sample_factor
 from leastwise.variance.registry import STATA

@@ -38,7 +38,8 @@ from leastwise.model.saved.migration import migrated
 from leastwise.model.saved.schema import FORMAT_VERSION
 from leastwise.notes import Note, note, worded
 from leastwise.options import SAMPLING, given
-from leastwise.variance.covariance import Answers, Covariance, DegreesOfFreedom, Shrinkage, Vcov
+from leastwise.variance.covariance import AskedDegrees, Covariance, Vcov
+from leastwise.variance.degrees import DegreesOfFreedom, Shrinkage
 from leastwise.variance.registry import VARIANCES
 from leastwise.writing import PathLike, protect, replacing
 
@@ -222,7 +223,7 @@ def _covariance(saved: schema.Covariance, k: int) -> Covariance:
     shrinkage = (parts := fields.pop("shrinkage")) and Shrinkage(*parts)
     if shrinkage:
         _require((shrinkage.restating, (len(shrinkage.damping),) * 2), (shrinkage.damping, shrinkage.restating.shape))
-    return Covariance(**fields, answers=singles and Answers(_known(singles), _known(joint), _known(shrinkage)))
+    return Covariance(**fields, answers=singles and AskedDegrees(_known(singles), _known(joint), _known(shrinkage)))
 
 
 def _instruments(saved: schema.Instruments) -> Instruments:

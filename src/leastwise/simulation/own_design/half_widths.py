@@ -18,9 +18,10 @@ from leastwise.arrays import Floats
 from leastwise.model.wald import critical_value, quadratic, standard_errors
 from leastwise.simulation.experiment import stream
 from leastwise.simulation.own_design.fixed import FixedDesign, dense
-from leastwise.variance.covariance import Contrasts, Covariance, Vcov, answered
+from leastwise.variance.covariance import Contrasts, Covariance, Vcov, attach_degrees
 from leastwise.variance.leverage.rows.hat import excess, hat_of
 from leastwise.variance.series import har
+from leastwise.variance.series.cosine_sums import moments_of
 from leastwise.variance.series.cosines import Cosines
 from leastwise.variance.series.hac import default_lags
 
@@ -159,12 +160,13 @@ class HalfWidths:
     def _har_factor(self, own: Covariance, count: int, point: int) -> Floats:
         """The logarithm of what turns a sum of squared cosine scores into a squared half-width."""
         (n, k), rho = self.design.q.shape, -np.expm1(-_STEP * point)
-        reduction = Cosines(n, k, k, count, rho).reduction
-        moments = reduction.finish(reduction.summarise((0, np.vstack([self.design.q.T, self.design.residual]))))
+        moments = moments_of(Cosines(n, k, k, count, rho), np.vstack([self.design.q.T, self.design.residual]))
         unit = replace(own, matrix=2 / count * np.eye(k), calibration=(moments.working, moments.expected))
         with np.errstate(all="ignore"):  # for terms that are not estimable
             limits = self._limits(
-                answered(moments, Contrasts(self.directions, self.directions[:, :0]), unit) if own.answers else unit
+                attach_degrees(moments, Contrasts(self.directions, self.directions[:, :0]), unit)
+                if own.answers
+                else unit
             )
             return np.asarray(np.log(limits * _variances(unit, self.directions)[0]))
 

@@ -14,7 +14,8 @@ from leastwise.design.groupings import Grouping
 from leastwise.design.sample import Sample
 from leastwise.execution.reduction import Reduction
 from leastwise.variance.clustering import FEW_CELLS, Clusters, cell_keys, cells_that_recur
-from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov, joined_span
+from leastwise.variance.covariance import Contrasts, Covariance, Variance, Vcov
+from leastwise.variance.directions import joined_span
 from leastwise.variance.leverage.driver import corrected_covariance
 from leastwise.variance.leverage.route import Correction
 from leastwise.variance.leverage.variances import HC3
@@ -33,7 +34,7 @@ class _Cells(Clusters):
         return found if self.keys is None else np.searchsorted(self.keys, found)
 
     def sizes(self, sample: Sample) -> Integers:
-        return sample.total(self._counted)
+        return sample.total(self._sizes_in)
 
     def owners(self, effects: Absorber, grouping: Grouping) -> None:
         return None

@@ -7,7 +7,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.notes import Note, note
-from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, answered, leans_on, lone_rows
+from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, attach_degrees, lone_rows
+from leastwise.variance.directions import leans_on
 from leastwise.variance.leverage.groups.influence import influence_meat
 from leastwise.variance.leverage.groups.route import GroupRoute
 from leastwise.variance.leverage.pieces.cross_products import CrossProducts, suits_cross_products, suits_dummies
@@ -103,4 +104,4 @@ def corrected_covariance(correction: Correction, asked: Contrasts, vcov: Vcov) -
     if not correction.with_df:
         return covariance
     degrees = Satterthwaite(route, found.answers, found.mean, pooled, plain.df_residual)
-    return replace(answered(degrees, asked, covariance), df_label="Bell–McCaffrey")
+    return replace(attach_degrees(degrees, asked, covariance), df_label="Bell–McCaffrey")

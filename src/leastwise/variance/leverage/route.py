@@ -10,7 +10,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import Contrasts
-from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.degrees import JointSums
 from leastwise.variance.scores import Scores
 
 EXACT_ROWS, EXACT_TERMS = 10_000, 50  # up to which degrees of freedom are exact

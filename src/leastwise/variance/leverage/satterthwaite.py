@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.variance.covariance import DegreesOfFreedom, close_enough, is_tight, whitened
-from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.degrees import DegreesOfFreedom, JointSums, close_enough, is_tight
+from leastwise.variance.directions import whitened
 from leastwise.variance.leverage.route import Answer, Bounds, Route, Test
 
 # How far the first pass's whitening of a set of contrasts may be from the true one, for its sums or bounds to serve.

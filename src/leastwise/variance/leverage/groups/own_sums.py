@@ -13,7 +13,7 @@ from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.execution.reduction import add
 from leastwise.kernels.mapped_rows import MappedRows
-from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.degrees import JointSums
 from leastwise.variance.leverage.pieces.piece import Piece
 from leastwise.variance.leverage.route import Test
 from leastwise.variance.leverage.stacks import stacks_of

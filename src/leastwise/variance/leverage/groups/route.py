@@ -10,8 +10,9 @@ from leastwise.arrays import Floats
 from leastwise.execution.progress import progress
 from leastwise.execution.reduction import R, add
 from leastwise.execution.threads import ordered_map
-from leastwise.variance.covariance import Contrasts, whitened
-from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.covariance import Contrasts
+from leastwise.variance.degrees import JointSums
+from leastwise.variance.directions import whitened
 from leastwise.variance.leverage.adjustment.adjusted import LOST, Adjusted, adjusted_piece
 from leastwise.variance.leverage.adjustment.stand_in import Doubts, refine
 from leastwise.variance.leverage.groups.cluster_pairs import between_clusters, cluster_features, fewest_loadings

@@ -17,7 +17,7 @@ from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.execution.reduction import add
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows
-from leastwise.variance.covariance import symmetric_power
+from leastwise.variance.directions import symmetric_power
 from leastwise.variance.scores import Influence, Scores, summable
 
 _T = TypeVar("_T")

@@ -14,7 +14,7 @@ from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.kernels import indexed
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE, SparseColumns
-from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.degrees import JointSums
 from leastwise.variance.leverage.rows.hat import Hat
 
 

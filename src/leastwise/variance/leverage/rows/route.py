@@ -13,8 +13,9 @@ from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows
-from leastwise.variance.covariance import Contrasts, span_of, whitened
-from leastwise.variance.joint_sums import JointSums
+from leastwise.variance.covariance import Contrasts
+from leastwise.variance.degrees import JointSums
+from leastwise.variance.directions import span_of, whitened
 from leastwise.variance.leverage import pair_sums
 from leastwise.variance.leverage.pair_sums import Points, Tier, between_groups, row_masses
 from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, Test
