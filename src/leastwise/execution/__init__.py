@@ -1,20 +1,18 @@
-"""Who runs a reduction: threads on this machine, or workers on many."""
+"""Reductions over a table's rows, and who runs them: threads on this machine, or Dask's workers on many.
 
-from leastwise.errors import whole_number
-from leastwise.execution.reduction import Executor
-from leastwise.execution.threads import Threads, available_cores
-from leastwise.sources.dask.scheduler import Workers
-from leastwise.sources.streams import StreamTable
-from leastwise.sources.table import Table
+A table comes in partitions, and a span is a run of rows within one. A reduction summarises each span, merges the
+summaries in row order, and finishes. The merges follow a tree that the data fix, so threads change no digit.
 
+    reduction  `Reduction`, `Span`, and the `Executor` protocol
+    threads    the executor on this machine, `ordered_map`, and the limit on BLAS's own threads
+    workers    the executor on Dask
+    choice     which executor a table gets
+    sums       `GroupSums`, a summary that sums products of columns within groups
+    quantiles  exact quantiles in two passes
+    lazy       results that are computed when they are first wanted
+    progress   reports of how much of a pass is done
+"""
 
-def thread_count(threads: int | None) -> int:
-    return available_cores() if threads is None else whole_number("threads", threads, 1, 1024)
+from leastwise.execution.choice import executor_for, thread_count
 
-
-def executor_for(table: Table, threads: int | None) -> Executor:
-    if isinstance(table, StreamTable) and isinstance(table.store, Workers):
-        from leastwise.execution.workers import Distributed
-
-        return Distributed(table.store, table.columns)
-    return Threads(thread_count(threads))
+__all__ = ["executor_for", "thread_count"]

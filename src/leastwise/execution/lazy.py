@@ -8,14 +8,19 @@ from leastwise.execution.threads import serial_blas
 
 
 class Lazy(Generic[R]):
+    """A value that is computed on first use. The function is then let go, with any rows that it refers to."""
+
     _value: R
 
-    def __init__(self, find: Callable[[], R]) -> None:
-        self._find: Callable[[], R] | None = find
+    def __init__(self, compute: Callable[[], R]) -> None:
+        self._compute: Callable[[], R] | None = compute
 
     @property
     def value(self) -> R:
-        if find := self._find:  # Two threads may both find it, which does no harm.
+        """The function's result. Two threads may both compute it, which does no harm."""
+        compute = self._compute
+        if compute is not None:
             with serial_blas():
-                self._value, self._find = find(), None
+                self._value = compute()
+            self._compute = None
         return self._value
