@@ -6,12 +6,12 @@ A contrast `c` has one row for each coefficient and one column for each restrict
 from dataclasses import dataclass
 from functools import cached_property
 
+import har_definition
 import numpy as np
 from scipy import linalg, optimize, special
 
 BLIND = 1e-10  # leverage within this of 1 counts as 1
 SMALL_SHARE = 0.05
-FEWEST_COSINES, MOST_COSINES = 4, 64
 STORED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.975, 0.99, 0.995, 0.999)
 _NODES = special.roots_legendre(128)
 
@@ -153,31 +153,14 @@ def jackknife(fit, labels=None):
 
 def persistence(fit):
     """The working ρ and the number of cosines."""
-    n, df, lags = fit.n, fit.n - fit.k, (1, 2, 3, 4, 12)
-
-    def lagged(values):
-        return {lag: (values[lag:] * values[:-lag]).sum() for lag in lags}
-
-    def evidence(r, count, boost=1):
-        weight = np.clip(boost * np.sqrt(count) * (r[1] + r[2] + r[3] + r[4]) / 3, 0, 1)
-        return weight, max(max(r[lag] - 2 / np.sqrt(count), 0) ** (1 / lag) for lag in (4, 12))
-
-    scores = fit.q * fit.e[:, None]
-    r, s = lagged(fit.e / np.linalg.norm(fit.e)), lagged(fit.q)
-    rho_1, rho_4 = (max(r[lag] + (s[lag] * (1 + r[lag]) + 3 * lag * r[lag]) / df, 0) ** (1 / lag) for lag in (1, 4))
-    w, g = evidence({lag: r[lag] + s[lag] / df for lag in lags}, n, np.clip(100 / n, 1, 2))
-    rho = min(max(rho_1, w * rho_4, g), 1 - 1 / n)
-    scores_w, scores_g = evidence(lagged(scores / np.linalg.norm(scores)), n * fit.k)
-    u = max(rho, 0.7 * w, 0.7 * scores_w, scores_g, 0.1)
-    count = 0.4 * (n * (1 - u) / 0.3) ** (2 / 3) * (0.7 / min(u, 0.7)) ** (1 / 3)
-    return rho, min(int(np.clip(count + 1e-9, FEWEST_COSINES, MOST_COSINES)), df)
+    return har_definition.persistence(fit.q, fit.e)
 
 
 def har(fit, rule=None):
-    n, (rho, count) = fit.n, rule or persistence(fit)
-    count = min(count, n - fit.k)
-    cosines = np.sqrt(2 / count) * np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(n) + 0.5) / n)
-    return Calibrated(fit, *fit.adjusted(0.0), cosines, linalg.toeplitz(rho ** np.arange(n)))
+    """HAR as `har_definition` has it, in the form that also serves instruments and rows of leverage 1."""
+    rho, count = rule or persistence(fit)
+    cosines = har_definition.cosines(fit.n, min(count, fit.n - fit.k))
+    return Calibrated(fit, *fit.adjusted(0.0), cosines, linalg.toeplitz(rho ** np.arange(fit.n)))
 
 
 # Instruments

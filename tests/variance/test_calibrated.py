@@ -6,6 +6,7 @@ import calibrated as dense
 import numpy as np
 import pytest
 from calibrated import agree, expanded, scaled
+from har_definition import cosines
 from naive import close, regression, with_constant
 from scipy import stats
 from scipy.signal import lfilter
@@ -148,7 +149,7 @@ def assert_calibrated(fit, columns, u):
     """The fit's terms are the last of the columns, and have the errors and intervals of the definition."""
     plain, n = dense.Fit(columns, u), len(u)
     (rho, count), q = dense.persistence(plain), plain.q
-    waves = np.sqrt(2 / count) * np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(n) + 0.5) / n)
+    waves = cosines(n, count)
 
     def correlated(v):
         return lfilter([1], [1, -rho], v) + lfilter([1], [1, -rho], v[..., ::-1])[..., ::-1] - v

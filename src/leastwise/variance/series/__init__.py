@@ -9,8 +9,10 @@ HAR (Lazarus, Lewis, Stock and Watson 2018) projects the scores on B cosines, an
     s_j = √(2 / B) Q′D_j e,    where D_j is the diagonal matrix of cos(πj (t − ½) / n).
 
 We calibrate it to a working model in which the errors are an AR(1), with the covariance Σ_ts = ρ^|t − s|. That rescales
-each contrast's variance to be unbiased there, and gives Satterthwaite's degrees of freedom. The plain definition, on
-n × n matrices, is `har` in tests/support/calibrated.py. tests/variance/test_calibrated.py holds this code to it.
+each contrast's variance to be unbiased there, and gives Satterthwaite's degrees of freedom.
+
+**Read tests/support/har_definition.py first.** It is HAR in a page of n × n matrices, and
+tests/variance/test_har_definition.py holds this code to it. The files here reach its numbers with no such matrix.
 
     time_order      passes over the rows in time order, and sums over windows of them
     hac             Newey–West

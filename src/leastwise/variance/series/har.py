@@ -1,7 +1,8 @@
 """HAR: equal-weighted cosines (Lazarus, Lewis, Stock and Watson 2018), calibrated for errors that follow an AR(1).
 
 One pass over the rows chooses the AR(1)'s ρ and the number of cosines, and a second sums the scores. The rule that
-chooses is ours, and its constants were tuned by simulation. docs/methods.md has its steps, under the numbers used here.
+chooses is ours, and its constants were tuned by simulation. docs/methods.md has its steps, under the numbers used here,
+and tests/support/har_definition.py has the whole variance on dense matrices.
 """
 
 from dataclasses import replace
