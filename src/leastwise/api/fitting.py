@@ -63,7 +63,8 @@ class FitSettings(NamedTuple):
 def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
     """Return a call's settings. The variance is the named estimator's default unless the options choose one."""
     options = source.options
-    sampling = Sampling(**given(options, SAMPLING))
+    offset = given(options, ESTIMATORS[estimator].options).get("offset")
+    sampling = Sampling(**given(options, SAMPLING), offset=offset)
     level = given(options, LEVEL).get("level", LEVEL["level"].default)
     vcov = choose(sampling, ESTIMATORS[estimator].variances, **given(options, VARIANCE))
     origin = Origin(source.path, given(options, {**READING, **THREADS}))

@@ -34,7 +34,7 @@ from leastwise.design.inputs import (
     shifts_of,
 )
 from leastwise.design.sample import Sample
-from leastwise.design.selection import Selection
+from leastwise.design.selection import Exclusion, Selection
 from leastwise.design.time.events import Events, learn_events
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import Executor
@@ -52,6 +52,7 @@ _MANY_LEVELS = 300  # past which a factor gets the advice to absorb it
 class Problem:
     """All that an estimator is given: a design, the sample of its rows, and the levels of any absorbed effects."""
 
+    plan: "Plan"
     design: Design
     sample: Sample  # Its blocks hold the design's columns, then the outcome.
     selection: Selection
@@ -78,6 +79,12 @@ class Problem:
     def computed(self) -> Flags:
         """For each column, whether float64 rounds it in a way that double-double would not."""
         return np.array([is_computed(column) for column in self.columns])
+
+    def excluding(self, exclusion: Exclusion) -> "Problem":
+        """Return the problem without some more rows. Its levels and its singletons are found afresh."""
+        selection = self.plan.selection
+        narrower = replace(selection, exclusions=(*selection.exclusions, exclusion))
+        return replace(self.plan, selection=narrower).build_problem(self.sample.table, self.sample.executor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +174,7 @@ class Plan:
         if self.sampling.sampling_weights:
             sample = _with_sampling_weights(sample)
         return Problem(
+            plan=self,
             design=design,
             sample=sample,
             selection=selection,
@@ -197,7 +205,7 @@ def _select(
     coded_times = [name for name in sampling.time_columns if name not in rounding]
     required = distinct(factors, compared_of(values), formula.effect_columns, sampling.key_columns, coded_times)
     return Selection(
-        numbers=distinct(numbers_of(values), sampling.weight_columns, numeric_times),
+        numbers=distinct(numbers_of(values), sampling.number_columns, numeric_times),
         coded=distinct(required, keys),
         signs=signs,
         rounding=rounding,

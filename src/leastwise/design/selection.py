@@ -185,6 +185,13 @@ class _KeptRows(NamedTuple):
     gaps: frozenset[str]
 
 
+class Exclusion(NamedTuple):
+    """An estimator's own reason to drop rows, such as a level in which the outcome never varies."""
+
+    cause: str  # under which the rows are counted
+    keeps: Callable[[Rows], Flags]  # It also sees rows that are dropped for other causes, with their missing values.
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
     """The rule that picks a sample's rows from each span. It holds no data, so workers can be sent a copy."""
@@ -196,6 +203,7 @@ class Selection:
     where: Expression | None = None
     weights: str | None = None  # the column of precisions or of sampling weights
     freq_weights: str | None = None
+    exclusions: tuple[Exclusion, ...] = ()
     accompanied: Callable[[Rows], Flags] | None = None  # whether a row has others in its level of every absorbed effect
     common: Callable[[Rows], Flags] | None = None  # the same, for the effects of other formulas with the same sample
     optional: frozenset[str] = frozenset()  # among the coded columns, those that only come along, and may be missing
@@ -267,6 +275,8 @@ class Selection:
         for weight in (self.weights, self.freq_weights):
             if weight is not None:
                 yield "zero weight", rows.numbers[weight] != 0
+        for exclusion in self.exclusions:
+            yield exclusion.cause, exclusion.keeps(rows)
         for has_company in (self.common, self.accompanied):
             if has_company:
                 yield "singleton", has_company(rows)

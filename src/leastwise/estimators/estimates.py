@@ -24,6 +24,11 @@ from leastwise.options import Options
 from leastwise.variance.registry import SMALL_SAMPLE, Defaults
 from leastwise.variance.scores import Scores
 
+# The checks of `diagnostics` that apply after an estimator, by name. Each set holds the one before it.
+CHECKS_OF_REGRESSORS = frozenset({"variance_inflation"})
+CHECKS_OF_ERRORS = CHECKS_OF_REGRESSORS | {"jarque_bera", "heavy_tails"}
+EVERY_CHECK = CHECKS_OF_ERRORS | {"reset", "breusch_pagan", "white", "spread_by_group", "influence", "breusch_godfrey"}
+
 
 class Caveats(NamedTuple):
     """The sentences that each kind of output must add about an estimator that is not ordinary least squares."""
@@ -49,12 +54,18 @@ class Estimator:
     link: Link = IDENTITY
     instrumented: bool = False  # whether its formulas have instruments
     absorbs: bool = False  # whether its formulas may have absorbed effects
-    least_squares: bool = False  # whether it has leverages, and the checks and plots that rest on them
+    has_leverages: bool = False  # whether its scores are those of one least-squares solve, under any weights
+    checks: frozenset[str] = CHECKS_OF_REGRESSORS  # those that hold after it
     shows_errors: bool = True  # whether its residuals are a sample of its errors
     reweights: bool = False  # whether it estimates weights of its own
     structural: bool = False  # whether it lets the residuals go with a regressor, and so does not compare rows
     scenario: str = ""  # the one in the laboratory that shows it at work
     caveats: Caveats = field(default_factory=Caveats)
+
+    @property
+    def least_squares(self) -> bool:
+        """Whether its coefficients minimise a weighted sum of squared residuals of the outcome itself."""
+        return self.has_leverages and self.link is IDENTITY
 
 
 class Group(NamedTuple):
@@ -138,8 +149,13 @@ class Estimates:
 
     @property
     def least_squares(self) -> bool:
-        """Whether the fit has leverages, and the checks and plots that rest on them."""
+        """Whether the coefficients minimise a weighted sum of squared residuals of the outcome itself."""
         return self.estimator.least_squares
+
+    @property
+    def has_leverages(self) -> bool:
+        """Whether each row has a leverage, and so a measure of its influence."""
+        return self.estimator.has_leverages
 
     @property
     def bounds(self) -> tuple[float, float] | None:

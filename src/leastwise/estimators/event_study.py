@@ -12,7 +12,7 @@ from typing import Any
 from leastwise.absorb.equations import SpannedCells
 from leastwise.design.problem import Problem
 from leastwise.errors import LeastwiseError, listed, quoted
-from leastwise.estimators.estimates import Caveats, Estimation, Estimator
+from leastwise.estimators.estimates import EVERY_CHECK, Caveats, Estimation, Estimator
 from leastwise.estimators.ols import OLS
 from leastwise.options import Option, column_name
 
@@ -84,7 +84,8 @@ EVENT_STUDY = Estimator(
         "window": Option(str, "FIRST,LAST", "The event times to show, as in --window=-5,5.", _window, _window_text),
     },
     absorbs=True,
-    least_squares=True,
+    has_leverages=True,
+    checks=EVERY_CHECK,
     scenario="staggered-adoption",
     caveats=Caveats(
         assumptions=(

@@ -12,7 +12,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.problem import Problem
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimates import Estimation, Estimator, Skedastic
+from leastwise.estimators.estimates import EVERY_CHECK, Estimation, Estimator, Skedastic
 from leastwise.estimators.solver.solution import Solution
 from leastwise.estimators.steps.least_squares import solve_columns
 from leastwise.estimators.steps.statistics import least_squares_estimates, mean_outcome
@@ -76,7 +76,8 @@ FGLS = Estimator(
     abbreviation="FGLS",
     purpose="Fit with weights from a model of the variance.",
     fit=_fgls,
-    least_squares=True,
+    has_leverages=True,
+    checks=EVERY_CHECK,
     variances=REMEDIES,
     reweights=True,
 )

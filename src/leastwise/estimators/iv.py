@@ -22,7 +22,7 @@ from leastwise.design.design import Design
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, counted, listed, quoted
-from leastwise.estimators.estimates import Caveats, Estimates, Estimation, Estimator, Stages
+from leastwise.estimators.estimates import CHECKS_OF_ERRORS, Caveats, Estimates, Estimation, Estimator, Stages
 from leastwise.estimators.solver.solution import Solution
 from leastwise.estimators.steps.constant import complement, constant_direction
 from leastwise.estimators.steps.least_squares import absorb, solve_columns
@@ -220,6 +220,7 @@ IV = Estimator(
     purpose='Fit by two-stage least squares: "y ~ w + [x ~ z]".',
     fit=_iv,
     instrumented=True,
+    checks=CHECKS_OF_ERRORS,
     absorbs=True,
     structural=True,
     scenario="simultaneity",

@@ -8,7 +8,7 @@ from leastwise.absorb.absorber import Within
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.problem import Problem
-from leastwise.estimators.estimates import Estimation, Estimator, Group
+from leastwise.estimators.estimates import EVERY_CHECK, Estimation, Estimator, Group
 from leastwise.estimators.solver.solution import Solution
 from leastwise.estimators.steps.least_squares import absorb, solve_columns
 from leastwise.estimators.steps.statistics import column_mean, least_squares_estimates
@@ -77,6 +77,7 @@ OLS = Estimator(
     abbreviation="OLS",
     purpose="Fit a regression by least squares.",
     fit=_ols,
-    least_squares=True,
+    has_leverages=True,
+    checks=EVERY_CHECK,
     absorbs=True,
 )

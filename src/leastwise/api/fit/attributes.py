@@ -33,7 +33,7 @@ class FitAttributes:
         estimation = self.model.verified().rows(column)
         estimator = self.model.estimates.estimator
         wants_leverage = column == "leverage"
-        if wants_leverage and not estimator.least_squares:
+        if wants_leverage and not estimator.has_leverages:
             raise LeastwiseError(f"Leverage belongs to least squares, and {estimator.name} has none.")
         observe = Observer.of(estimation, wants_leverage)
         pieces = estimation.sample.each(lambda block: observe(block, influence=False)[column])

@@ -55,7 +55,7 @@ def request_for(formula: Formula, where: Expression | None, sampling: Sampling) 
     factors = [variable.name for variable in formula.variables if variable.factor and variable.name not in made]
     effects = [name for name in formula.effect_columns if name not in made]
     return Request(
-        numbers=distinct(numbers_of(values), sampling.weight_columns),
+        numbers=distinct(numbers_of(values), sampling.number_columns),
         factors=distinct(factors),
         keys=distinct(compared_of(values), effects, sampling.key_columns, studied),
         either=distinct(bare, sampling.time_columns),
@@ -64,7 +64,7 @@ def request_for(formula: Formula, where: Expression | None, sampling: Sampling) 
         without=distinct(
             formula.removed,
             effects,
-            sampling.weight_columns,
+            sampling.number_columns,
             sampling.key_columns,
             sampling.time_columns,
             studied,
@@ -101,7 +101,7 @@ def _derivation_for(formulas: Sequence[Formula], where: Expression | None, sampl
         bands=bands_of(variables),
         time=sampling.time,
         panel=sampling.panel,
-        weights=sampling.weight_columns,
+        weights=sampling.number_columns,
         step=Step.parse(sampling.step) if sampling.step else None,
         counts_periods=formulas[0].study is not None,
     )

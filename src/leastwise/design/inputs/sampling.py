@@ -24,6 +24,7 @@ class Sampling:
     sampling_weights: str | None = None
     panel: str | None = None
     step: str | None = None
+    offset: str | None = None  # a column or expression that an estimator with a link adds to its linear predictor
 
     def __post_init__(self) -> None:
         if self.step and not self.time:
@@ -55,6 +56,11 @@ class Sampling:
         """The columns or expressions of every kind of weight that was given."""
         kinds = (self.weights, self.sampling_weights, self.freq_weights)
         return tuple(name for name in kinds if name is not None)
+
+    @property
+    def number_columns(self) -> tuple[str, ...]:
+        """The columns or expressions that are read as numbers: the weights, and any offset."""
+        return (*self.weight_columns, self.offset) if self.offset else self.weight_columns
 
 
 def parse_condition(text: str | None) -> Expression | None:

@@ -109,7 +109,7 @@ class _ResidualScaler:
         return _ResidualScaler(
             basis=estimates.coefficients.basis,
             sigma=float(np.sqrt(estimates.sigma**2 + estimates.input_noise)),  # They hold the regressors' noise too.
-            leverage=fitted.scores.leverage if estimates.least_squares else None,
+            leverage=fitted.scores.leverage if estimates.has_leverages else None,
             bounds=estimates.bounds,
         )
 
@@ -256,7 +256,7 @@ def leverage_scatter(model: Model, names: int) -> LeverageScatter:
     """Return standardised residuals against leverage, with the `names` rows of largest Cook's distance named."""
     fitted = _rows_with_spread(model, "an influence plot")
     estimates = model.estimates
-    if not estimates.least_squares:
+    if not estimates.has_leverages:
         raise LeastwiseError(
             f"Leverage belongs to least squares, and {estimates.estimator.name} has none. Plot an ols fit."
         )

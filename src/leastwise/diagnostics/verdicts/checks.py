@@ -17,6 +17,7 @@ from leastwise.diagnostics.verdicts.influential_rows import check_influence
 from leastwise.diagnostics.verdicts.linearity import check_linearity
 from leastwise.diagnostics.verdicts.overlap import check_overlap
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimates import CHECKS_OF_REGRESSORS, EVERY_CHECK
 from leastwise.inference.call_text import Replication
 from leastwise.model.model import Model
 
@@ -31,8 +32,6 @@ _CHECKS = {
     "breusch_godfrey": check_independence,
     "variance_inflation": check_overlap,
 }
-# These hold after any estimator whose residuals show the errors.
-_OF_THE_ERRORS_ALONE = ("jarque_bera", "heavy_tails")
 # A cut, an outlier or a wandering series can make the mean look curved, so the headline names those first.
 _ROOT_CAUSES = ("exogeneity", "influence", "breusch_godfrey")
 _PERFECT_FIT = "The fit is perfect, so there are no residuals to examine."
@@ -41,11 +40,11 @@ _PERFECT_FIT = "The fit is perfect, so there are no residuals to examine."
 def _reason_to_skip(exam: Examination, name: str) -> str | None:
     """Return why a check does not apply to this fit, or None if it does."""
     estimator = exam.estimates.estimator
-    if name == "variance_inflation":  # It needs only the regressors.
+    if name in CHECKS_OF_REGRESSORS:
         return None
     if not exam.estimates.sigma:
         return _PERFECT_FIT
-    if estimator.least_squares or (estimator.shows_errors and name in _OF_THE_ERRORS_ALONE):
+    if name in estimator.checks:
         return None
     return f"This check is for least squares, and does not hold after {estimator.name}."
 
@@ -70,7 +69,7 @@ def _caveats(model: Model, has_problems: bool) -> list[str]:
     estimator = model.estimates.estimator
     if estimator.caveats.checks:
         return [estimator.caveats.checks]
-    if not model.estimates.least_squares:
+    if estimator.checks != EVERY_CHECK:
         return [f"Most checks do not hold after {estimator.name}, and were not run. Run them on the ols fit."]
     if not model.estimates.sigma:
         return [_PERFECT_FIT]
@@ -117,16 +116,17 @@ def _run_all(exam: Examination) -> Checks:
     if exam.named_rows:
         values = estimates_without(estimates, exam.named_rows).tolist()
         without_named_rows = dict(zip(estimates.terms, values, strict=False))
-    has_residual_checks = estimates.least_squares and bool(estimates.sigma)
+    has_influence = not _reason_to_skip(exam, "influence")
+    has_spreads = not _reason_to_skip(exam, "spread_by_group")
     return Checks(
         formula=estimates.design.formula.text,
         n=estimates.n,
         vcov=model.covariance.name,
         verdict=_headline(model, checks.values()),
         checks=checks,
-        influential_rows=tuple(exam.influence.rows) if has_residual_checks else (),
+        influential_rows=tuple(exam.influence.rows) if has_influence else (),
         estimates_without=without_named_rows,
-        spread_by_group=_labelled_spreads(model, exam.spread.groups) if has_residual_checks else (),
+        spread_by_group=_labelled_spreads(model, exam.spread.groups) if has_spreads else (),
         variance_inflation=exam.collinearity.factors,
         inflation_by_term=exam.inflation_by_term,
         condition_number=exam.collinearity.condition_number,

@@ -177,7 +177,7 @@ def check_tails(exam: Examination) -> Check:
     # A variance is estimated with a relative variance of (kurtosis − 1) / n.
     relative_error = float(np.sqrt((kurtosis - 1) / exam.estimates.n))
     in_logs = exam.call_in_logs() if worst == _RESIDUALS else None
-    plot = exam.call_to_plot("influence" if exam.estimates.least_squares else "residuals")
+    plot = exam.call_to_plot("influence" if exam.estimates.has_leverages else "residuals")
     sentence = "Look for mistakes, or take logs" if in_logs else "Look for mistakes in the data"
     return replace(
         check,

@@ -32,7 +32,7 @@ class Observer:
     @staticmethod
     def of(fitted: Estimation, leverage: bool = True) -> "Observer":
         estimates = fitted.estimates
-        directions = normalised(estimates.coefficients.each()[1])[0] if estimates.least_squares else None
+        directions = normalised(estimates.coefficients.each()[1])[0] if estimates.has_leverages else None
         return Observer(
             estimates.coefficients.basis,
             estimates.terms,
@@ -40,7 +40,7 @@ class Observer:
             estimates.ss_residual,
             estimates.n,
             estimates.df_residual,
-            fitted.scores.leverage if leverage and estimates.least_squares else None,
+            fitted.scores.leverage if leverage and estimates.has_leverages else None,
         )
 
     def __call__(self, block: Block, influence: bool = True, dfbetas: bool = True) -> dict[str, Floats]:
