@@ -9,7 +9,7 @@ from naive import close
 
 import leastwise as lw
 from leastwise.model.reduced_form import ReducedForm
-from leastwise.output.plots import charts
+from leastwise.output.plots import charts, estimate_charts
 
 Z, W, U, V = np.random.default_rng(0).normal(size=(4, 80))
 DATA = {"z": Z, "w": W, "x": Z + U + V, "y": W + U, "t": np.arange(80), "p": np.exp(2 * V), "c": np.arange(80) % 4}
@@ -107,7 +107,7 @@ def test_terms_with_no_estimate():
     fit = lw.ols("y ~ x + C(c) + C(b)", DATA)
     assert "No estimate for 'c[2]', 'c[3]' and 'b[1]', because terms overlap" in flat(lw.table(fit).render())
     assert "n/a" not in fit.explain()
-    assert "an estimate or its interval is missing" in charts.coefficient_chart(fit.model).note
+    assert "an estimate or its interval is missing" in estimate_charts.coefficient_chart(fit.model).note
     assert {row.term for row in fit.check().influential_rows} <= {"x", "c[1]"}
     for call in (lambda: fit.plot("added-variable", x="c[2]"), lambda: fit.sensitivity("c[2]")):
         with pytest.raises(lw.LeastwiseError, match="no estimate"):

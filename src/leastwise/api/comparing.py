@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from leastwise.diagnostics.findings import Omitted
     from leastwise.output.labels import LabelOption
-    from leastwise.output.tables.figures import Entry
+    from leastwise.output.tables.number_style import Entry
     from leastwise.output.tables.regression_table import RegressionTable, Spans
 
 Fits = Fit | Sequence[Fit] | Mapping[str, Fit]

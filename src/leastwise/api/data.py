@@ -148,11 +148,11 @@ def descriptives(
     from leastwise.descriptive.descriptives import describe_groups
     from leastwise.output.side_by_side import texts
     from leastwise.output.tables.descriptive_table import descriptive_table
-    from leastwise.output.tables.figures import Style
+    from leastwise.output.tables.number_style import NumberStyle
 
     source = resolve_input(data, options)
     sampling, vcov, level, origin = fit_settings("ols", source)
-    style = Style.of(digits, stars, below)
+    style = NumberStyle.of(digits, stars, below)
     group_column = None if by is None else column_name("by", by)
     with serial_blas():
         groups = describe_groups(source.data, texts("columns", columns), group_column, sampling, vcov, level, origin)

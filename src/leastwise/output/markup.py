@@ -7,9 +7,18 @@ from typing import Self
 
 from leastwise.errors import LeastwiseError, printable, quoted
 
-_FLAT, _RAISED = "0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+_FLAT = "0123456789-"
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _SYMBOLS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "×": "times", "±": "pm", "√": "surd"}
+
+
+def _greek_command(letter: str) -> str:
+    """Return the name of a Greek letter's command, which is its name in Unicode but for one spelling."""
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return name if letter.islower() else name.capitalize()
+
+
 _SPELLINGS = {
     **{mark: "\\" + mark for mark in "#$%&_{}"},
     # After \\ or a rule, these would be read as the start of an option.
@@ -28,21 +37,34 @@ _SPELLINGS = {
     "−": "$-$",
     "\xa0": "~",
     **{mark: f"$\\{name}$" for mark, name in _SYMBOLS.items()},
-    **{
-        letter: f"$\\{name if letter.islower() else name.capitalize()}$"
-        for letter in _GREEK
-        for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
-    },
+    **{letter: f"$\\{_greek_command(letter)}$" for letter in _GREEK},
 }
-# What LaTeX's default fonts can set, besides letters with these accents.
+# What LaTeX's default fonts can set, besides letters with the accents below.
 _KNOWN = set("ßæÆœŒøØłŁı£€¥°§©®µ…‘’“”¡¿·")
-_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "=", "\u0306": "u", "\u0307": "."}
-_ACCENTS |= {"\u0308": '"', "\u030a": "r", "\u030b": "H", "\u030c": "v", "\u0323": "d", "\u0327": "c"}
+# The command for each combining accent.
+_ACCENTS = {
+    "\N{COMBINING GRAVE ACCENT}": "`",
+    "\N{COMBINING ACUTE ACCENT}": "'",
+    "\N{COMBINING CIRCUMFLEX ACCENT}": "^",
+    "\N{COMBINING TILDE}": "~",
+    "\N{COMBINING MACRON}": "=",
+    "\N{COMBINING BREVE}": "u",
+    "\N{COMBINING DOT ABOVE}": ".",
+    "\N{COMBINING DIAERESIS}": '"',
+    "\N{COMBINING RING ABOVE}": "r",
+    "\N{COMBINING DOUBLE ACUTE ACCENT}": "H",
+    "\N{COMBINING CARON}": "v",
+    "\N{COMBINING DOT BELOW}": "d",
+    "\N{COMBINING CEDILLA}": "c",
+}
 
 
-def _character(character: str) -> str:
-    if character in _SPELLINGS or character.isascii() or character in _KNOWN:
-        return _SPELLINGS.get(character, character)
+def _spell_character(character: str) -> str:
+    """Return LaTeX that sets one character."""
+    if character in _SPELLINGS:
+        return _SPELLINGS[character]
+    if character.isascii() or character in _KNOWN:
+        return character
     base, *accents = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{base}}}"
@@ -73,32 +95,41 @@ class Latex(str):
     def __new__(cls, source: str, text: str | None = None) -> Self:
         if not isinstance(source, str):
             raise LeastwiseError(f"Latex takes a text, not {quoted(source)}.")
-        made = super().__new__(cls, printable(str(source if text is None else text)))
-        made.source = source
-        return made
+        marked = super().__new__(cls, printable(str(source if text is None else text)))
+        marked.source = source
+        return marked
 
 
 def escaped(text: str) -> str:
+    """Return LaTeX that sets the text as it reads. Text that is marked as LaTeX gives its source."""
     if isinstance(text, Latex):
         return text.source
-    parts = re.findall(f"[{_RAISED}]+|.", unicodedata.normalize("NFC", printable(text)))
-    flat = str.maketrans(_RAISED, _FLAT)
-    spelled = (f"$^{{{part.translate(flat)}}}$" if part[0] in _RAISED else _character(part) for part in parts)
-    return "".join("-{}" if part == "-" and "--" in text else part for part in spelled)
+    composed = unicodedata.normalize("NFC", printable(text))
+    spelled = []
+    for part in re.findall(f"[{_RAISED}]+|.", composed):  # a whole superscript, or else one character
+        if part[0] in _RAISED:
+            exponent = part.translate(str.maketrans(_RAISED, _FLAT))
+            spelled.append(f"$^{{{exponent}}}$")
+        elif part == "-" and "--" in text:  # LaTeX would join the hyphens into a dash.
+            spelled.append("-{}")
+        else:
+            spelled.append(_spell_character(part))
+    return "".join(spelled)
 
 
 def as_text(value: object) -> str:
-    """str() would drop the mark."""
+    """Return a value as a str, without dropping the mark of `Latex` as str() would."""
     return value if isinstance(value, Latex) else str(value)
 
 
 def joined(parts: Iterable[str], between: str = "") -> str:
-    """As str.join, but a part that is LaTeX stays so, and the rest stay text."""
+    """Join texts as str.join does, but so that a part that is LaTeX stays so, and the rest stay text."""
     parts = list(parts)
     if not any(isinstance(part, Latex) for part in parts):
         return between.join(parts)
     return Latex(escaped(between).join(map(escaped, parts)), between.join(parts))
 
 
-def raised(number: int) -> str:
+def superscript(number: int) -> str:
+    """Return a whole number in Unicode's raised digits."""
     return str(number).translate(str.maketrans(_FLAT, _RAISED))

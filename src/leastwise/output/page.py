@@ -1,9 +1,7 @@
 """A result laid out once, as paragraphs and grids, and then written as 80 columns of text or as HTML."""
 
-import textwrap
-import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from html import escape
 from typing import Any
@@ -11,147 +9,170 @@ from typing import Any
 from leastwise.errors import printable
 from leastwise.model.results import Record
 from leastwise.notes import Note
+from leastwise.output.spacing import WIDTH, align_left, align_right, width, wrap
 
-WIDTH = 80
-
-
-def width(text: str) -> int:
-    """In terminal cells."""
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+# The cells that are kept for a grid's names. With fewer than the first left, it stops aligning decimal points to save
+# room. With fewer than the second, further columns go into another panel.
+_ROOMY_NAMES = 12
+_CRAMPED_NAMES = 6
 
 
-def wrapped(text: str, indent: str = "", hang: str = "  ") -> list[str]:
-    text = printable(text)
-    if len(indent) + len(text) <= WIDTH:
-        return [indent + text]
-    return textwrap.wrap(text, WIDTH, initial_indent=indent, subsequent_indent=indent + hang, break_on_hyphens=False)
+def html_text(text: str) -> str:
+    """Return text as HTML that shows it as it is."""
+    # A notebook would typeset what stands between two dollar signs, unless each is in an element of its own.
+    return escape(printable(text)).replace("$", "<span>$</span>")
 
 
-def _on_points(cells: Sequence[str]) -> list[str]:
-    """Pad on the right, so that aligning on the right lines up the decimal points."""
+def _pad_decimals(cells: Sequence[str]) -> list[str]:
+    """Pad numbers on the right, so that aligning on the right lines up the decimal points."""
     tails = [len(cell) - cell.index(".") if "." in cell else 0 for cell in cells]
     longest = max(tails, default=0)
     return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
 
 
+def _total_width(columns: Iterable[Sequence[str]]) -> int:
+    """Return the width of padded columns side by side."""
+    return sum(width(column[0]) for column in columns)
+
+
+def _split_into_panels(columns: Sequence[list[str]], room: int) -> list[list[list[str]]]:
+    """Return the columns in runs that each fit in `room` cells. A run has at least one, however wide."""
+    panels: list[list[list[str]]] = [[]]
+    for column in columns:
+        if panels[-1] and _total_width([*panels[-1], column]) > room:
+            panels.append([])
+        panels[-1].append(column)
+    return panels
+
+
 @dataclass(frozen=True)
 class Grid:
+    """Rows of cells under a header, which is left out if it is all empty. The first column holds the rows' names.
+
+    `align` has a character for each column: "l" for left, "r" for right, "." for the decimal point, or "(" for a close
+    companion to the column before, as a standard error is to its estimate.
+    """
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    align: str  # for each column: l, r, or . for the decimal point; or ( for a close companion to the one before
+    align: str
 
-    def _columns(self, points: bool) -> list[list[str]]:
-        columns = []
-        for index, align in enumerate(self.align):
-            cells = [printable(row[index]) for row in self.rows]
-            cells = [printable(self.header[index]), *(_on_points(cells) if align == "." and points else cells)]
-            widths = list(map(width, cells))
-            size = max(widths) if index else 0
-            pads = [" " * (size - own) for own in widths]
-            gap = " " if align == "(" else "  " if index else ""
-            columns.append([gap + (c + pad if align in "l(" else pad + c) for c, pad in zip(cells, pads, strict=True)])
-        return columns
+    def _padded_column(self, index: int, on_points: bool) -> list[str]:
+        """Return a column's heading and cells, all of one width, which includes the gap before them."""
+        align = self.align[index]
+        cells = [printable(row[index]) for row in self.rows]
+        if align == "." and on_points:
+            cells = _pad_decimals(cells)
+        cells.insert(0, printable(self.header[index]))
+        size = max(map(width, cells))
+        gap = " " if align == "(" else "  "
+        pad = align_left if align in "l(" else align_right
+        return [gap + pad(cell, size) for cell in cells]
 
     def lines(self) -> list[str]:
-        names, *columns = self._columns(points=True)
+        """Return the grid as lines of text. Columns that would pass the margin go into another panel below."""
+        names = [printable(row[0]) for row in (self.header, *self.rows)]
         longest = max(map(width, names))
-        if sum(width(column[0]) for column in columns) + min(longest, 12) > WIDTH:
-            names, *columns = self._columns(points=False)
-        # Columns that would pass the margin go into a second grid below.
-        panels, used = [[]], 0  # type: ignore[var-annotated]
-        for column in columns:
-            if used + width(column[0]) > WIDTH - min(longest, 6) and panels[-1]:
-                panels, used = [*panels, []], 0
-            panels[-1].append(column)
-            used += width(column[0])
-        lines = []
-        for panel in panels:
-            room = max(min(longest, WIDTH - sum(width(column[0]) for column in panel)), 0)
+        indices = range(1, len(self.align))
+        columns = [self._padded_column(index, on_points=True) for index in indices]
+        if _total_width(columns) + min(longest, _ROOMY_NAMES) > WIDTH:
+            columns = [self._padded_column(index, on_points=False) for index in indices]
+
+        lines: list[str] = []
+        for panel in _split_into_panels(columns, WIDTH - min(longest, _CRAMPED_NAMES)):
+            if lines:
+                lines.append("")
+            room = max(min(longest, WIDTH - _total_width(panel)), 0)
             for name, *cells in zip(names, *panel, strict=True):
                 if width(name) > room:  # A long name gets a line of its own.
-                    lines += wrapped(name)
+                    lines += wrap(name)
                     name = ""
-                lines.append((name + " " * (room - width(name)) + "".join(cells)).rstrip())
-            lines.append("")
-        return lines[:-1] if any(self.header) else lines[1:-1]
+                lines.append((align_left(name, room) + "".join(cells)).rstrip())
+        return lines if any(self.header) else lines[1:]
+
+    def _html_row(self, cells: Sequence[str], tag: str) -> str:
+        """Return one row of the HTML table, whose cells have the tag th or td."""
+        parts = []
+        for cell, align in zip(cells, self.align, strict=True):
+            side = "left" if align in "l(" else "right"
+            parts.append(f'<{tag} style="text-align:{side}">{html_text(cell)}</{tag}>')
+        return f"<tr>{''.join(parts)}</tr>"
 
     def html(self) -> str:
-        def row(cells: Sequence[str], tag: str) -> str:
-            sides = ("left" if align in "l(" else "right" for align in self.align)
-            pairs = zip(cells, sides, strict=True)
-            return (
-                "<tr>"
-                + "".join(f'<{tag} style="text-align:{side}">{html_text(c)}</{tag}>' for c, side in pairs)
-                + "</tr>"
-            )
-
-        head = f"<thead>{row(self.header, 'th')}</thead>" if any(self.header) else ""
-        return f"<table>{head}<tbody>{''.join(row(cells, 'td') for cells in self.rows)}</tbody></table>"
+        """Return the grid as an HTML table."""
+        head = f"<thead>{self._html_row(self.header, 'th')}</thead>" if any(self.header) else ""
+        body = "".join(self._html_row(cells, "td") for cells in self.rows)
+        return f"<table>{head}<tbody>{body}</tbody></table>"
 
 
-def html_text(text: str) -> str:
-    # A notebook would typeset what stands between two dollar signs, unless each is in an element of its own.
-    return escape(printable(text)).replace("$", "<span>$</span>")
+def _is_call(text: str) -> bool:
+    """Return whether a line is code to copy, which advice marks by indenting it."""
+    return text.startswith("  ")
 
 
 @dataclass(frozen=True)
 class Lines:
-    """A paragraph whose lines each start afresh."""
+    """A paragraph whose texts each start a new line, indented under the heading if there is one."""
 
     texts: Sequence[str]
     heading: str = ""
-    hang: str = "  "
+    hang: str = "  "  # the further indent of a text that runs over
 
     def lines(self) -> list[str]:
+        """Return the paragraph as lines of text."""
         indent = "  " if self.heading else ""
-        body = []
-        for text in self.texts:  # An indented line is a call, which must survive being copied.
-            body += [indent + printable(text)] if text.startswith("  ") else wrapped(text, indent, self.hang)
-        return [*wrapped(self.heading), *body] if self.heading else body
+        lines = wrap(self.heading) if self.heading else []
+        for text in self.texts:
+            if _is_call(text):  # It must survive being copied, so it is not wrapped.
+                lines.append(indent + printable(text))
+            else:
+                lines += wrap(text, indent, self.hang)
+        return lines
 
     def html(self) -> str:
-        heading = [f"<strong>{html_text(self.heading)}</strong>"] if self.heading else []
-        body = (
-            f"<code>{html_text(text.strip())}</code>" if text.startswith("  ") else html_text(text)
-            for text in self.texts
-        )
-        return f"<p>{'<br>'.join([*heading, *body])}</p>"
+        """Return the paragraph as HTML."""
+        lines = [f"<strong>{html_text(self.heading)}</strong>"] if self.heading else []
+        for text in self.texts:
+            lines.append(f"<code>{html_text(text.strip())}</code>" if _is_call(text) else html_text(text))
+        return f"<p>{'<br>'.join(lines)}</p>"
+
+
+def note_lines(notes: Sequence[str]) -> Lines:
+    """Return the paragraph that gives each note once."""
+    return Lines([f"Note: {note}" for note in dict.fromkeys(notes)])
 
 
 @dataclass(frozen=True)
 class Page:
-    parts: Sequence[Grid | Lines]
-    notes: Sequence[str] = field(default=())
+    """All that a result prints: its grids and paragraphs, and then its notes."""
 
-    def _all(self, notes: bool) -> list[Grid | Lines]:
-        return [*self.parts, note_lines(self.notes)] if notes and self.notes else list(self.parts)
+    parts: Sequence[Grid | Lines]
+    notes: Sequence[str] = ()
+
+    def _shown_parts(self, with_notes: bool) -> Sequence[Grid | Lines]:
+        return [*self.parts, note_lines(self.notes)] if with_notes and self.notes else self.parts
 
     def text(self, notes: bool = True) -> str:
-        return "\n\n".join("\n".join(part.lines()) for part in self._all(notes))
+        """Return the page as text, with or without its notes."""
+        return "\n\n".join("\n".join(part.lines()) for part in self._shown_parts(notes))
 
     def html(self, notes: bool = True) -> str:
-        return (
-            f'<div class="leastwise tex2jax_ignore mathjax_ignore">{"".join(p.html() for p in self._all(notes))}</div>'
-        )
+        """Return the page as a fragment of HTML, with or without its notes."""
+        body = "".join(part.html() for part in self._shown_parts(notes))
+        return f'<div class="leastwise tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 @singledispatch
 def view(record: object) -> Page:
-    """The page for a record. Each module of pages registers its own."""
+    """Return the page for a record. Each module of pages registers its own, with `@view.register`."""
     raise NotImplementedError(type(record))
 
 
-def note_lines(notes: Sequence[str]) -> Lines:
-    return Lines([f"Note: {note}" for note in dict.fromkeys(notes)])
-
-
 def public(value: Any) -> Any:
-    """The same, with every note in it, at any depth, in the form that names no row."""
+    """Return the value with every note in it, at any depth, in the form that names no row."""
     if isinstance(value, Note):
         return value.public
-    if value is None or isinstance(value, (float, int, str)):
+    if value is None or isinstance(value, (float, int, str)):  # These are by far the most, so they leave early.
         return value
     if isinstance(value, Record):
         return replace(value, **public(vars(value)))  # type: ignore[type-var]

@@ -27,6 +27,7 @@ def _page(record: "Record") -> Printable:
 def _plot(
     record: "Contrast | JointTest | Margins", captions: Mapping[str, str], ax: "Axes | None", path: "PathLike | None"
 ) -> "Figure":
+    """Return the picture of slopes or means, or else of a test."""
     from leastwise.model.margin_records import Margins
 
     if isinstance(record, Margins):

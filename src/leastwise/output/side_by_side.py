@@ -15,101 +15,120 @@ from leastwise.output.markup import as_text
 Models = Model | Sequence[Model] | Mapping[str, Model]
 
 
-def headed(models: Models) -> dict[str, Model]:
+def by_heading(models: Models) -> dict[str, Model]:
+    """Return the models under their headings, which are "(1)", "(2)" and so on unless they came with some."""
     if isinstance(models, Model):
         models = [models]
-    pairs = models.items() if isinstance(models, Mapping) else ((f"({i})", m) for i, m in enumerate(models, start=1))
-    found = {as_text(heading): model for heading, model in pairs}
-    if not found:
+    if isinstance(models, Mapping):
+        columns = {as_text(heading): model for heading, model in models.items()}
+    else:
+        columns = {f"({place})": model for place, model in enumerate(models, start=1)}
+    if not columns:
         raise LeastwiseError("There is no model to show. Give a list of fits.")
-    return found
+    return columns
 
 
 def texts(option: str, given: object) -> list[str]:
-    found = [] if given is None else [given] if isinstance(given, str) else given
-    if not isinstance(found, list | tuple) or not all(isinstance(text, str) for text in found):
+    """Return the value of an option that takes nothing, a text or a list of texts, as a list."""
+    if given is None:
+        return []
+    if isinstance(given, str):
+        return [given]
+    if not isinstance(given, list | tuple) or not all(isinstance(text, str) for text in given):
         raise LeastwiseError(f"{option} takes a text or a list of texts, not {quoted(given)}.")
-    return list(found)
+    return list(given)
 
 
-class Part(NamedTuple):
-    """One of the things that a column is the product of."""
+class ColumnPart(NamedTuple):
+    """One of the things that a column is the product of: a number, or the dummy for one level of a factor."""
 
     variable: Variable
     level: str | None
 
     @property
     def name(self) -> str:
+        """Its name as a column alone, such as "x" or "g[b]"."""
         return self.variable.name if self.level is None else f"{self.variable.stem}[{self.level}]"
 
 
-def parts_of(design: Design, column: Column) -> list[Part]:
+def parts_of(design: Design, column: Column) -> list[ColumnPart]:
+    """Return what a column is the product of, in the formula's order. The intercept has no parts."""
+    if not column.term:
+        return []
     levels = {name: design.levels[name][position] for name, position in column.dummies}
-    variables = column.term.variables if column.term else ()
-    return [Part(variable, None if variable in column.numbers else levels[variable.name]) for variable in variables]
+    return [
+        ColumnPart(variable, None if variable in column.numbers else levels[variable.name])
+        for variable in column.term.variables
+    ]
 
 
 @dataclass(frozen=True)
 class Terms:
     """The terms of some models. A factor's name stands for all its dummies, and b:a is spelled as a:b came first."""
 
-    members: Mapping[str, Sequence[str]]
-    all: Sequence[str]
+    members: Mapping[str, Sequence[str]]  # for each name that an option may give, the columns that it stands for
+    usual: Sequence[str]  # the columns that are shown unless `keep` chooses
     spelling: Mapping[str, str]  # for each model's own name of a term or a column, the one that is shown
 
     @staticmethod
     def of(models: Sequence[Model]) -> "Terms":
+        """Return the terms of these models, in the order in which they first appear."""
         # What lies outside an event study's window is shown only when it is asked for by name.
         outside = {term for model in models for term in model.summary.coefficients}
         outside -= {term for model in models for term in model.summary.shown}
-        first: dict[frozenset[str], str] = {}
+        first_name_of: dict[frozenset[str], str] = {}  # by the parts of a product, in any order
         spelling: dict[str, str] = {}
-        members: dict[str, dict[str, None]] = {}
-        terms: dict[str, None] = {}
+        members: dict[str, dict[str, None]] = {}  # A dict of None is a set that keeps its order.
+        usual: dict[str, None] = {}
 
-        def spelled(name: str, parts: Iterable[str]) -> str:
-            return spelling.setdefault(name, first.setdefault(frozenset(parts), name))
+        def spell_once(name: str, parts: Iterable[str]) -> str:
+            first_name = first_name_of.setdefault(frozenset(parts), name)
+            return spelling.setdefault(name, first_name)
 
-        for design in (model.estimates.design for model in models):
+        for model in models:
+            design = model.estimates.design
             for column in design.regressors:
-                name = spelled(column.name, (part.name for part in parts_of(design, column)))
+                name = spell_once(column.name, (part.name for part in parts_of(design, column)))
                 members.setdefault(name, {})[name] = None
-                if name not in outside:
-                    terms[name] = None
-                    for family in column.term.families if column.term else ():
-                        members.setdefault(spelled(family, family.split(":")), {})[name] = None
-        return Terms({name: list(found) for name, found in members.items()}, list(terms), spelling)
+                if name in outside:
+                    continue
+                usual[name] = None
+                if column.term:
+                    for family in column.term.families:
+                        members.setdefault(spell_once(family, family.split(":")), {})[name] = None
+        return Terms({name: list(columns) for name, columns in members.items()}, list(usual), spelling)
 
-    def aligned(self, summary: Summary) -> Summary:
-        """The same, with the spellings that are shown."""
+    def respell(self, summary: Summary) -> Summary:
+        """Return a model's summary with its terms spelled as they are shown."""
         rows = (replace(row, name=self.spelling[term]) for term, row in summary.coefficients.items())
         aliased = tuple(self.spelling[term] for term in summary.aliased)
         return replace(summary, coefficients={row.name: row for row in rows}, aliased=aliased)
 
     def find(self, text: str) -> str | None:
+        """Return the shown name that the user's text means, with or without backticks or C(), in any order."""
         for name in (text, text.strip("`"), text.removeprefix("C(").removesuffix(")")):
             if self.spelling.get(name) in self.members:
                 return self.spelling[name]
-        return next((name for name in self.members if sorted(name.split(":")) == sorted(text.split(":"))), None)
+        parts = sorted(text.split(":"))
+        return next((name for name in self.members if sorted(name.split(":")) == parts), None)
 
-    def named(self, option: str, names: Names) -> dict[str, Sequence[str]]:
-        found = {}
+    def _columns_named(self, option: str, names: Names) -> dict[str, None]:
+        """Return the columns that an option's names stand for, each once and in the order given."""
+        columns: dict[str, None] = {}
         for text in texts(option, names):
             name = self.find(text)
             if name is None:
-                raise LeastwiseError(
-                    f"{option} names {quoted(text)}, which is no term. {suggestion(text, self.members)}"
-                )
-            found[name] = self.members[name]
-        return found
+                advice = suggestion(text, self.members)
+                raise LeastwiseError(f"{option} names {quoted(text)}, which is no term. {advice}")
+            columns |= dict.fromkeys(self.members[name])
+        return columns
 
-    def shown(self, keep: Names, drop: Names, order: Names) -> list[str]:
-        kept, dropped, first = (
-            dict.fromkeys(term for members in self.named(option, names).values() for term in members)
-            for option, names in (("keep", keep), ("drop", drop), ("order", order))
-        )
-        chosen = kept or dict.fromkeys(self.all)
-        terms = [term for term in first | chosen if term in chosen and term not in dropped]
+    def select(self, keep: Names, drop: Names, order: Names) -> list[str]:
+        """Return the columns to show: those kept and not dropped, with those that `order` names first."""
+        kept = self._columns_named("keep", keep) or dict.fromkeys(self.usual)
+        dropped = self._columns_named("drop", drop)
+        first = self._columns_named("order", order)
+        terms = [term for term in first | kept if term in kept and term not in dropped]
         if not terms:
             raise LeastwiseError("keep and drop leave no term to show.")
         return terms

@@ -1,7 +1,6 @@
 """The kinds of plot, and their options. Matplotlib is imported when one is drawn."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -14,8 +13,9 @@ from leastwise.model.results import captions
 from leastwise.options import Names
 from leastwise.output.labels import LabelOption
 from leastwise.output.plots import charts
-from leastwise.output.plots.charts import Chart, Forest, Truth
-from leastwise.output.plots.event_chart import EventChart, event_chart
+from leastwise.output.plots.charts import Truth
+from leastwise.output.plots.estimate_charts import coefficient_chart, event_chart
+from leastwise.output.plots.records import Chart, ScatterChart
 from leastwise.output.side_by_side import Models
 from leastwise.writing import PathLike
 
@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-KINDS: Mapping[str, Callable[..., Chart | EventChart | Forest | list[Chart]]] = {
+# A function from a model, and from the options that are its keywords, to a chart or to several panels.
+ChartMaker = Callable[..., Chart | list[ScatterChart]]
+
+KINDS: Mapping[str, ChartMaker] = {
     "fit": charts.fit_chart,
     "added-variable": charts.added_variable_chart,
     "residuals": charts.residual_chart,
@@ -31,15 +34,19 @@ KINDS: Mapping[str, Callable[..., Chart | EventChart | Forest | list[Chart]]] = 
     "qq": charts.qq_chart,
     "influence": charts.influence_chart,
     "diagnostics": charts.diagnostic_charts,
-    "coefficients": charts.coefficient_chart,
+    "coefficients": coefficient_chart,
     "event": event_chart,
 }
-_OPTIONS = {kind: list(signature(function).parameters)[1:] for kind, function in KINDS.items()}
+_OPTIONS = {
+    kind: [name for name, parameter in signature(make).parameters.items() if parameter.kind == parameter.KEYWORD_ONLY]
+    for kind, make in KINDS.items()
+}
+_OPTIONS_WITH_BY = {"x", "at", "level"}
 
 
 def kind_of(kind: object, options: Iterable[str]) -> str:
-    """The kind's own spelling, once it is known that none of these options belongs only to other kinds."""
-    name = "fit" if kind is None else choice("kind", str(kind).replace("_", "-"), [*KINDS])
+    """Return the kind's own spelling, once it is known that none of these options belongs only to other kinds."""
+    name = "fit" if kind is None else choice("kind", str(kind).replace("_", "-"), list(KINDS))
     for option in options:
         owners = [quoted(other) for other, known in _OPTIONS.items() if option in known]
         if owners and option not in _OPTIONS[name]:
@@ -47,26 +54,29 @@ def kind_of(kind: object, options: Iterable[str]) -> str:
     return name
 
 
-def _given(**values: object) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+def _given(**options: object) -> dict[str, Any]:
+    """Return the options that are not None."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
-def _figure(
-    make: Callable[..., Chart | EventChart | Forest | list[Chart]],
-    models: Models,
-    texts: Mapping[str, str],
-    ax: "Axes | None",
-    path: PathLike | None,
+def _usual_kind(model: Model, x: str | None) -> str:
+    """Return the kind of plot that a model gets when none is named."""
+    if model.study and x is None:
+        return "event"
+    return "added-variable" if model.estimates.absorbed else "fit"
+
+
+def _make_and_draw(
+    make: ChartMaker, models: Models, texts: Mapping[str, str], ax: "Axes | None", path: PathLike | None
 ) -> "Figure":
+    """Return the figure of the chart that `make` gives for the models, and save it if there is a path."""
     from leastwise.output.plots import draw, style
 
     if path is not None:
-        style.format_of(path)
+        style.format_of(path)  # A bad name is refused before the passes over the rows.
     with serial_blas():
         chart = make(models)
-    if isinstance(chart, list):
-        return style.handed_over(draw.draw_panels(chart, texts.get("title")), path)
-    return style.handed_over(draw.draw(replace(chart, **texts), ax), path)  # type: ignore[arg-type]
+    return draw.picture(chart, texts, ax, path)
 
 
 def plot(
@@ -95,25 +105,40 @@ def plot(
     path: PathLike | None = None,
 ) -> "Figure":
     """Draw on `ax` or on a new figure, and save it to `path` if given. An option left at None is the kind's default."""
-    options = _given(x=x, at=at, bands=bands, level=level, noise=noise, segments=segments or None, truth=truth)
-    options |= _given(xlim=xlim, label=label, names=names, keep=keep, drop=drop, order=order, labels=labels)
+    options = _given(
+        x=x,
+        at=at,
+        bands=bands,
+        level=level,
+        noise=noise,
+        segments=segments or None,
+        truth=truth,
+        xlim=xlim,
+        label=label,
+        names=names,
+        keep=keep,
+        drop=drop,
+        order=order,
+        labels=labels,
+    )
+    texts = captions(title, xlabel, ylabel)
     if by is not None:
-        from leastwise.output.plots import margin_plots
+        from leastwise.output.plots.margin_plots import fit_by_group
 
-        if kind_of(kind, options) != "fit" or options.keys() - {"x", "at", "level"}:
+        if kind_of(kind, options) != "fit" or options.keys() - _OPTIONS_WITH_BY:
             raise LeastwiseError("by belongs to the plot 'fit', where it goes with x, at and level alone.")
         with serial_blas():
-            chart = margin_plots.fit_by_group(expand_stored_products(model, x, by, *(at or ())), by, **options)
-        return margin_plots.figure_of(chart, captions(title, xlabel, ylabel), ax, path)
-    if kind is None and model.study and x is None:
-        kind = "event"
-    name = kind_of(kind or ("added-variable" if model.estimates.absorbed else None), options)
+            expanded = expand_stored_products(model, x, by, *(at or ()))
+        return _make_and_draw(partial(fit_by_group, by=by, **options), expanded, texts, ax, path)
+
+    name = kind_of(kind or _usual_kind(model, x), options)
     if name == "diagnostics" and _given(ax=ax, xlabel=xlabel, ylabel=ylabel):
         raise LeastwiseError(
             "The plot 'diagnostics' has several panels: it takes no ax or axis label. Draw each alone."
         )
-    make = charts.usual_chart if kind is None and not options else partial(KINDS[name], **options)
-    return _figure(make, model, captions(title, xlabel, ylabel), ax, path)
+    if kind is None and name != "event" and not options:
+        return _make_and_draw(charts.usual_chart, model, texts, ax, path)
+    return _make_and_draw(partial(KINDS[name], **options), model, texts, ax, path)
 
 
 def plot_coefficients(
@@ -130,6 +155,6 @@ def plot_coefficients(
     ax: "Axes | None" = None,
     path: PathLike | None = None,
 ) -> "Figure":
-    """The estimates and intervals of several models."""
-    make = partial(charts.coefficient_chart, keep=keep, drop=drop, order=order, labels=labels, level=level)
-    return _figure(make, models, captions(title, xlabel, ylabel), ax, path)
+    """Draw the estimates and intervals of several models."""
+    make = partial(coefficient_chart, keep=keep, drop=drop, order=order, labels=labels, level=level)
+    return _make_and_draw(make, models, captions(title, xlabel, ylabel), ax, path)

@@ -18,23 +18,26 @@ from leastwise.estimators.ols import OLS
 from leastwise.execution.threads import serial_blas
 from leastwise.inference.call_text import Replication
 from leastwise.model.model import Model
-from leastwise.output.page import Grid, Lines, public
+from leastwise.output.captions import estimator_title, fit_title, one_line
+from leastwise.output.page import Grid, public
 from leastwise.output.plots import charts, style
-from leastwise.output.plots.charts import Chart
 from leastwise.output.plots.draw import draw
-from leastwise.output.plots.event_chart import EventChart, event_chart
+from leastwise.output.plots.estimate_charts import event_chart
+from leastwise.output.plots.records import Chart
 from leastwise.output.report.unnamed_rows import with_unnamed_rows
-from leastwise.output.tables import equation
-from leastwise.output.tables.layout import Cell, padding
-from leastwise.output.text.summary import summary_page, title
+from leastwise.output.tables.equation import equation_terms
+from leastwise.output.tables.layout import Cell, PointAligner
+from leastwise.output.text.summary import coefficient_grid, facts, parts_after_coefficients, shown_rows
 from leastwise.output.text.verdicts import MARKS, sections
 from leastwise.output.words.explanation import paragraphs
 from leastwise.output.words.meaning import meaning
 from leastwise.writing import PathLike, replacing
 
-_WIDE, _NARROW = (7.4, 4.4), (4.0, 3.7)  # inches; the narrow one keeps its lettering legible on a phone
+_WIDE = (7.4, 4.4)  # inches
+_NARROW = (4.0, 3.7)  # keeps its lettering legible on a phone
 _MOST_EQUATION_TERMS = 8
-# By the name of the check that each goes with.
+_TITLE_BREAKS = re.compile(r"(?<=[:*+(~])(?=\w)")  # where a formula without spaces may break across lines
+# The diagnostic charts, by the name of the check that each goes with.
 _CHARTS = {
     "reset": charts.residual_chart,
     "breusch_pagan": charts.scale_location_chart,
@@ -44,101 +47,132 @@ _CHARTS = {
 
 
 def refuse_bad_name(path: PathLike) -> None:
+    """Refuse a path that does not end as an HTML file does."""
     if Path(str(path)).suffix.lower() not in (".html", ".htm"):
         raise LeastwiseError(
             f"A report is an HTML file, so end {quoted(path)} in .html. A browser can print it to PDF."
         )
 
 
-def _inlined(chart: Chart | EventChart, size: tuple[float, float]) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(style.rendered(draw(chart, size=size), "svg")).decode()
+def _data_url(chart: Chart, size: tuple[float, float]) -> str:
+    """Return a chart, drawn at `size` inches, as a URL that holds the whole picture."""
+    svg = style.rendered(draw(chart, size=size), "svg")
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
-def _picture(chart: Chart | EventChart) -> dict[str, str]:
+def _picture(chart: Chart) -> dict[str, str]:
+    """Return a chart's narrow picture, and the words for those who cannot see it."""
     words = f"{chart.title}. Across: {chart.x_label or 'all rows'}. Up: {chart.y_label}. {chart.note}"
-    return {"narrow": _inlined(chart, _NARROW), "words": words.strip()}
+    return {"narrow": _data_url(chart, _NARROW), "words": words.strip()}
 
 
-def _aligned(grid: Grid) -> list[tuple[str, list[tuple[str, str]]]]:
-    """Each row's name, and its numbers with the unseen padding that lines up their points."""
-    rows = [[Cell(text.strip("()"), numeric=True) for text in row[1:]] for row in grid.rows]
-    paddings = [padding(column) for column in zip(*rows, strict=True)]
+def _diagnostic_pictures(model: Model) -> dict[str, dict[str, str]]:
+    """Return the pictures that can be drawn, by the name of their check."""
+    pictures = {}
+    for name, make_chart in _CHARTS.items():
+        with suppress(LeastwiseError):  # The check beside it says why there is nothing to draw.
+            pictures[name] = _picture(make_chart(model))
+    return pictures
+
+
+def _lead_chart(model: Model, x: str | None) -> Chart:
+    """Return the chart that stands under the estimates."""
+    if x is None:
+        return event_chart(model) if model.study else charts.usual_chart(model)
+    if model.estimates.absorbed:
+        return charts.added_variable_chart(model, x=x)
+    return charts.fit_chart(model, x=x)
+
+
+def _padded_rows(grid: Grid) -> list[tuple[str, list[tuple[str, str]]]]:
+    """Return each row's name, and its numbers with the unseen padding after each that lines up their points."""
+    names = [name for name, *_ in grid.rows]
+    rows = [[Cell(text, is_number=True) for text in numbers] for _, *numbers in grid.rows]
+    aligners = [PointAligner(column) for column in zip(*rows, strict=True)]
     return [
-        (row[0], [(cell.text, pad(cell)[1]) for cell, pad in zip(cells, paddings, strict=True)])
-        for row, cells in zip(grid.rows, rows, strict=True)
+        (name, [(cell.text, aligner.padding(cell).after) for cell, aligner in zip(cells, aligners, strict=True)])
+        for name, cells in zip(names, rows, strict=True)
     ]
 
 
-def _pictures(model: Model) -> dict[str, dict[str, str]]:
-    found = {}
-    for name, chart in _CHARTS.items():
-        with suppress(LeastwiseError):  # The check beside it says why there is nothing to draw.
-            found[name] = _picture(chart(model))
-    return found
+def _data_remark(model: Model) -> str:
+    """Return what a reader must know to find the data, unless the calls name a file."""
+    path = model.origin.path if model.origin else None
+    if not path:
+        return "The data came from a table in memory: DATA stands for it saved as a file, and data for it."
+    return "The data came from standard input." if path == "-" else ""
 
 
-def _reproduction(model: Model, name: str, options: Mapping[str, str], row_names: bool) -> dict[str, str]:
-    arguments = [json.dumps(name), *(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in options.items())]
-    own = model.estimates.estimator
-    estimator = None if own is OLS or own.options or own.instrumented else own.name  # The others go without saying.
-    command = Replication(model, shell=True, portable=True).fit("report", estimator=estimator, **options, output=name)
+def _reproduction(model: Model, file_name: str, options: Mapping[str, str], row_names: bool) -> dict[str, str]:
+    """Return the command and the Python calls that would make this report again."""
+    estimator = model.estimates.estimator
+    goes_without_saying = estimator is OLS or estimator.options or estimator.instrumented
+    command = Replication(model, shell=True, portable=True).fit(
+        "report", estimator=None if goes_without_saying else estimator.name, **options, output=file_name
+    )
+    arguments = [json.dumps(file_name)]
+    arguments += [f"{name}={json.dumps(text, ensure_ascii=False)}" for name, text in options.items()]
     if row_names:
         command += " --row-names"
         arguments.append("row_names=True")
-    data = model.origin and model.origin.path
-    memory = "The data came from a table in memory: DATA stands for it saved as a file, and data for it."
     return {
         "command": command,
         "fit": f"fit = {Replication(model, portable=True).fit()}",
         "report": f"fit.report({', '.join(arguments)})",
-        "remark": "The data came from standard input." if data == "-" else "" if data else memory,
+        "remark": _data_remark(model),
         "version": version("leastwise"),
     }
 
 
-def _shown(value: object) -> object:
+def _without_controls(value: object) -> object:
+    """Return any text that the template prints without control characters."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _html(
-    model: Model, lead: Chart | EventChart, checks: Checks, name: str, options: Mapping[str, str], row_names: bool
-) -> str:
-    summary, words, folder = model.summary, meaning(model), files(__package__)
-    notes = (*words.notes, *checks.notes)
-    facts, estimates, *others = summary_page(summary).parts
-    assert isinstance(facts, Lines)
-    assert isinstance(estimates, Grid)
+def _fill_template(**values: object) -> str:
+    """Return report.html filled with the values, and with report.css inside it."""
+    folder = files(__package__)
     environment = jinja2.Environment(
-        autoescape=True, finalize=_shown, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        finalize=_without_controls,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    short = len(summary.coefficients) <= _MOST_EQUATION_TERMS and not summary.absorbed
-    return environment.from_string(
-        (folder / "report.html").read_text("utf-8")
-    ).render(
-        css=Markup((folder / "report.css").read_text("utf-8")),
-        title=(heading := options.get("title") or " ".join(summary.formula.split())),
-        pieces=re.split(r"(?<=[:*+(~])(?=\w)", heading),  # where a line may break
-        facts=[title(summary) if options.get("title") else title(summary).partition(":")[0], *facts.texts[1:]],
+    template = environment.from_string((folder / "report.html").read_text("utf-8"))
+    return template.render(css=Markup((folder / "report.css").read_text("utf-8")), **values)
+
+
+def _report_html(
+    model: Model, lead: Chart, checks: Checks, file_name: str, options: Mapping[str, str], row_names: bool
+) -> str:
+    """Return the whole report. `lead` is the chart that stands under the estimates."""
+    summary = model.summary
+    words = meaning(model)
+    notes = (*words.notes, *checks.notes)
+    estimates = coefficient_grid(shown_rows(summary), summary.df_varies, parentheses=False)
+    has_equation = len(summary.coefficients) <= _MOST_EQUATION_TERMS and not summary.absorbed
+    # The formula is said once: as the heading, or else under the user's own.
+    heading = options.get("title") or one_line(summary.formula)
+    subheading = fit_title(summary) if options.get("title") else estimator_title(summary)
+    return _fill_template(
+        title=heading,
+        pieces=_TITLE_BREAKS.split(heading),
+        facts=[subheading, *facts(summary)],
         verdict=checks.verdict,
         outcome=summary.outcome,
-        equation=equation.pieces(summary, {}, None) if short else [],
-        header=[heading.strip("()") for heading in estimates.header[1:]],
-        estimates=_aligned(estimates),
-        others=others,
+        equation=equation_terms(summary, {}, None) if has_equation else [],
+        header=estimates.header[1:],
+        estimates=_padded_rows(estimates),
+        others=list(parts_after_coefficients(summary)),
         notes=dict.fromkeys(notes if row_names else public(notes)),
-        lead=_picture(lead) | {"wide": _inlined(lead, _WIDE)},
+        lead=_picture(lead) | {"wide": _data_url(lead, _WIDE)},
         paragraphs=paragraphs(words),
         sections=sections(checks),
-        pictures=_pictures(model),
+        pictures=_diagnostic_pictures(model),
         marks=MARKS,
-        reproduction=_reproduction(model, name, options, row_names),
+        reproduction=_reproduction(model, file_name, options, row_names),
     )
-
-
-def _lead(model: Model, x: str | None) -> Chart | EventChart:
-    if x is None:
-        return event_chart(model) if model.study else charts.usual_chart(model)
-    return (charts.added_variable_chart if model.estimates.absorbed else charts.fit_chart)(model, x=x)
 
 
 def write_report(
@@ -146,12 +180,14 @@ def write_report(
 ) -> Checks:
     """Write one self-contained HTML file, and return its checks. `shell` writes their advice as commands."""
     model.rows("a report")
-    model = model if row_names else with_unnamed_rows(model)
+    if not row_names:
+        model = with_unnamed_rows(model)
     refuse_bad_name(path)
     options = {name: str(value) for name, value in (("title", title), ("x", x)) if value is not None}
     with replacing(path) as scratch, serial_blas():
-        lead = _lead(model, x)
+        lead = _lead_chart(model, x)
         checks = check(Replication(model, shell, portable=True))
         # Only the file's name is shown, since the reader has no use for the author's folders.
-        scratch.write_text(_html(model, lead, checks, Path(path).name, options, row_names), encoding="utf-8")
+        html = _report_html(model, lead, checks, Path(path).name, options, row_names)
+        scratch.write_text(html, encoding="utf-8")
     return checks

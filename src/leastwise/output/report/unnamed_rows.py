@@ -11,24 +11,28 @@ from leastwise.design.inputs.subsets import Subset
 from leastwise.model.model import Model
 from leastwise.sources.table import Table
 
+_NUMBERED_LINE = re.compile(r"(?P<number>(?:line|row) \d+)(?: \('.*'\))?")
+
 
 def _by_number(table: Table, row: int) -> str:
+    """Return the words that point to a row by its line or its position, and never by its name."""
     if isinstance(table, Subset):
         return _by_number(table.whole, int(table.rows[row]))
     place = table.locate(row)
     # A text file or a sheet gives its own number for the line, and then any name in brackets.
-    if table.by_hand and (line := re.fullmatch(r"((?:line|row) \d+)(?: \('.*'\))?", place)):
-        return line[1]
+    line = _NUMBERED_LINE.fullmatch(place)
+    if table.by_hand and line:
+        return line["number"]
     position = int(table._in_data(np.array([row]))[0])
     # Any other whole number is a label in an index, such as a patient's.
     return place if place in (f"row {position}", f"row {position + 1}") else f"the row at position {position}"
 
 
 def with_unnamed_rows(model: Model) -> Model:
-    """The same model, with all that it has worked out so far."""
+    """Return a copy of the model whose rows have no names, with all that it has worked out so far."""
     fitted = model.rows("a report")
     table = copy(fitted.sample.table)
     vars(table)["locate"] = partial(_by_number, fitted.sample.table)
-    twin = copy(model)
-    vars(twin)["live"] = fitted.on(replace(fitted.sample, table=table))
-    return twin
+    unnamed = copy(model)
+    vars(unnamed)["live"] = fitted.on(replace(fitted.sample, table=table))
+    return unnamed

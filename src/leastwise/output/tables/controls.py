@@ -1,6 +1,7 @@
 """The rows of yes and no that tell a table's reader what else each model holds fixed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from leastwise.design.design import INTERCEPT, Column
@@ -19,62 +20,85 @@ class Control(NamedTuple):
 
     @staticmethod
     def of(column: Column) -> "Control":
-        return Control(frozenset(dict(column.dummies)), frozenset(variable.name for variable in column.numbers))
+        """Return the control that a dummy, or its product with numbers, is a part of."""
+        factors = frozenset(name for name, _ in column.dummies)
+        return Control(factors, frozenset(variable.name for variable in column.numbers))
 
     def spans(self, other: "Control") -> bool:
-        """Effects for each state and year are effects for each year too."""
+        """Return whether it includes the other, as effects for each state and year include those for each year."""
         return self.slope_on == other.slope_on and self.factors >= other.factors
 
 
 def _controls(model: Model) -> Iterator[Control]:
+    """Yield all that a model controls for, by dummies or by absorbed effects."""
     design = model.estimates.design
-    yield from (Control.of(column) for column in design.regressors if column.dummies)
+    for column in design.regressors:
+        if column.dummies:
+            yield Control.of(column)
     for effect in design.formula.absorbed:
-        yield Control(frozenset(effect.columns))
-        yield from (Control(frozenset(effect.columns), frozenset([slope.name])) for slope in effect.slopes)
+        factors = frozenset(effect.columns)
+        yield Control(factors)
+        for slope in effect.slopes:
+            yield Control(factors, frozenset([slope.name]))
 
 
-def _holds(model: Model, control: Control) -> bool:
+def _holds_fixed(model: Model, control: Control) -> bool:
+    """Return whether the model holds this control fixed, under any spelling."""
     if any(held.spans(control) for held in _controls(model)):
         return True
-    # A column of 0 and 1 is its own dummy.
     name, *others = control.factors
-    return not others and not control.slope_on and name in model.estimates.terms and name in moments_of(model).binary
+    if others or control.slope_on:
+        return False
+    return name in model.estimates.terms and name in moments_of(model).binary  # A column of 0 and 1 is its own dummy.
 
 
-def _hidden(model: Model, terms: Terms, shown: Sequence[str]) -> list[Column]:
-    """The regressors that have an estimate, and no row in the table."""
-    seen = {INTERCEPT, *shown}
+def _hidden_regressors(model: Model, terms: Terms, shown: Sequence[str]) -> list[Column]:
+    """Return the regressors that have an estimate, and no row in the table."""
+    not_hidden = {INTERCEPT, *shown}
     estimated = model.summary.shown
-    return [c for c in model.estimates.design.regressors if c.name in estimated and terms.spelling[c.name] not in seen]
+    return [
+        column
+        for column in model.estimates.design.regressors
+        if column.name in estimated and terms.spelling[column.name] not in not_hidden
+    ]
 
 
-def _absorbed(model: Model, labels: Labels) -> Iterator[tuple[Control, str]]:
-    """The effects that the formula names, with their labels."""
-    for effect in model.estimates.design.formula.absorbed:
-        for slope, label in effect_rows(effect, labels) if effect.names else ():
-            yield Control(frozenset(effect.columns), frozenset([slope] if slope else [])), label
-
-
-def included(
-    models: Sequence[Model], terms: Terms, shown: Sequence[str], labels: Labels
-) -> list[tuple[str, list[str]]]:
-    """The label and the answers for each hidden factor, for the other hidden regressors, and for each effect."""
-    hidden = [_hidden(model, terms, shown) for model in models]
+def _dummy_labels(hidden: Iterable[Column], terms: Terms, shown: Sequence[str], labels: Labels) -> dict[Control, str]:
+    """Return a label for each factor that has hidden dummies."""
     dummies: dict[Control, str] = {}
-    for column in (column for columns in hidden for column in columns):
+    for column in hidden:
         if column.term and column.dummies and Control.of(column) not in dummies:
             name = terms.spelling[column.term.name]
             other = "" if set(shown).isdisjoint(terms.members[name]) else "Other "
             dummies[Control.of(column)] = joined([other, labels.get(name, name), " dummies"])
+    return dummies
+
+
+def _effect_labels(models: Sequence[Model], labels: Labels) -> dict[Control, str]:
+    """Return a label for each absorbed effect that a formula names."""
     effects: dict[Control, str] = {}
     for model in models:
-        for control, label in _absorbed(model, labels):
-            effects.setdefault(control, label)
+        for effect in model.estimates.design.formula.absorbed:
+            if not effect.names:
+                continue
+            for slope, label in effect_rows(effect, labels):
+                control = Control(frozenset(effect.columns), frozenset([slope] if slope else []))
+                effects.setdefault(control, label)
+    return effects
+
+
+def control_rows(
+    models: Sequence[Model], terms: Terms, shown: Sequence[str], labels: Labels
+) -> list[tuple[str, list[str]]]:
+    """Return a label and each model's answer: for each hidden factor, the other hidden regressors, and each effect."""
+    hidden = [_hidden_regressors(model, terms, shown) for model in models]
+    dummies = _dummy_labels(chain(*hidden), terms, shown, labels)
+    effects = _effect_labels(models, labels)
 
     def answers(control: Control) -> list[bool]:
-        return [_holds(model, control) for model in models]
+        return [_holds_fixed(model, control) for model in models]
 
+    # A factor that one model has as dummies and another absorbs has one row, under the effect's label.
     rows = [(effects.get(control, label), answers(control)) for control, label in dummies.items()]
     hides_numbers = [any(not column.dummies for column in columns) for columns in hidden]
     if any(hides_numbers):

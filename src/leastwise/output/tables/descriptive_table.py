@@ -10,20 +10,27 @@ from leastwise.errors import listed, quoted
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, plain
 from leastwise.options import Names
 from leastwise.output.captions import variance_in_words
-from leastwise.output.labels import LabelOption, Labels, absent_labels, given_labels, names_of, part_label
+from leastwise.output.labels import LabelOption, Labels, absent_labels_notes, given_labels, names_of, part_label
 from leastwise.output.markup import as_text, joined
 from leastwise.output.numbers import MISSING, p_value
 from leastwise.output.page import public
-from leastwise.output.side_by_side import Part, texts
+from leastwise.output.side_by_side import ColumnPart, texts
 from leastwise.output.tables.contents import FACTS, sample_facts
-from leastwise.output.tables.figures import Style, figure, number_cell, places_for
-from leastwise.output.tables.formats.plain import csv
-from leastwise.output.tables.layout import Cell, Layout, Row, spanning, stacked
+from leastwise.output.tables.formats.plain import CsvLine, csv
+from leastwise.output.tables.layout import Cell, ColumnSpan, Row, TableLayout, spanning, stacked, text_row
+from leastwise.output.tables.number_style import NumberStyle, number_cell, places_for, typeset
 from leastwise.output.tables.printed import PrintedTable
 
+_ALL_ROWS = ""  # the one group of a table without `by`
 
-def _part(row: Described) -> Part:
-    return Part(row.variable, row.level)
+
+def _part(row: Described) -> ColumnPart:
+    return ColumnPart(row.variable, row.level)
+
+
+def _count(row: Described, group: str) -> int:
+    """Return the number of a group's rows that have a value in this column."""
+    return row.groups[group].n if group in row.groups else 0
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,15 +48,15 @@ class DescriptiveTable(PrintedTable):
     >>> lw.descriptives(lw.example("cps1985"), ["wage", "union"], by="gender").save("balance.docx")
     """
 
-    found: Descriptives
+    descriptives: Descriptives
     labels: Labels
-    style: Style
+    style: NumberStyle
     title: str
     footnotes: Sequence[str]
     notes: Sequence[str]
 
     def to_dict(self) -> dict[str, Any]:
-        """The numbers behind the table, as the command prints them under --json.
+        """Return the numbers behind the table, as the command prints them under --json.
 
         Returns
         -------
@@ -60,155 +67,240 @@ class DescriptiveTable(PrintedTable):
         Examples
         --------
         >>> import leastwise as lw
-        >>> found = lw.descriptives(lw.example("cps1985"), "wage", by="gender").to_dict()
-        >>> round(found["columns"]["wage"]["differences"]["male"]["estimate"], 2)
+        >>> numbers = lw.descriptives(lw.example("cps1985"), "wage", by="gender").to_dict()
+        >>> round(numbers["columns"]["wage"]["differences"]["male"]["estimate"], 2)
         2.12
         """
+        by = self.descriptives.by
+        columns = {
+            _part(row).name: self._comparison_fields(row) if by else row.groups[_ALL_ROWS]
+            for row in self.descriptives.rows
+        }
+        groups = self._groups if by else []
+        return dict(plain({"by": by, "groups": groups, "columns": columns, "notes": self.notes}))
 
-        def compared(row: Described) -> dict[str, Any]:
-            others = {group: self._difference(row, group) for group in self.found.groups[1:]}
-            differences = {g: own and {key: getattr(own, key) for key in COEFFICIENT_KEYS} for g, own in others.items()}
-            return {
-                "groups": row.groups,
-                "differences": differences,
-                "f_test": row.comparison and row.comparison.f_test,
-            }
+    def _comparison_fields(self, row: Described) -> dict[str, Any]:
+        """Return what `to_dict` gives for one row of a table by group."""
+        differences = {}
+        for group in self._groups[1:]:
+            difference = self._difference(row, group)
+            differences[group] = {key: getattr(difference, key) for key in COEFFICIENT_KEYS} if difference else None
+        f_test = row.comparison.f_test if row.comparison else None
+        return {"groups": row.groups, "differences": differences, "f_test": f_test}
 
-        by = self.found.by
-        columns = {_part(row).name: compared(row) if by else row.groups[""] for row in self.found.rows}
-        return dict(
-            plain({"by": by, "groups": self.found.groups if by else [], "columns": columns, "notes": self.notes})
-        )
+    @property
+    def _groups(self) -> Sequence[str]:
+        return self.descriptives.groups
+
+    @property
+    def _has_joint_test(self) -> bool:
+        """Whether there are so many groups that a last column tests them all at once."""
+        return len(self._groups) > 2
 
     def _label(self, name: str) -> str:
         return self.labels.get(name, name)
 
-    def _name(self, row: Described) -> str:
-        label = part_label(_part(row), self.labels, alone=True)
-        return label if label is not None else row.variable.name + ("" if row.level is None else f": {row.level}")
+    def _row_label(self, row: Described) -> str:
+        """Return the user's label for a row, or else its column's name and any level."""
+        label = part_label(_part(row), self.labels, is_alone=True)
+        if label is not None:
+            return label
+        return row.variable.name if row.level is None else f"{row.variable.name}: {row.level}"
 
-    def _heading(self, group: str) -> str:
-        return self.labels.get(f"{self.found.by}[{group}]", group)
+    def _group_heading(self, group: str) -> str:
+        return self.labels.get(f"{self.descriptives.by}[{group}]", group)
 
     def _difference(self, row: Described, group: str) -> Contrast | None:
-        return row.comparison.coefficients.get(f"{self.found.by}[{group}]") if row.comparison else None
+        """Return a group's difference from the first group, if it has one."""
+        return row.comparison.coefficients.get(f"{self.descriptives.by}[{group}]") if row.comparison else None
 
     def _places(self, row: Described) -> int:
-        sizes = [own.sd if own.sd > 0 else abs(own.mean) for own in row.groups.values()]
+        """Return the decimal places for a column's means, which follow from its largest spread."""
+        sizes = [moments.sd if moments.sd > 0 else abs(moments.mean) for moments in row.groups.values()]
         return places_for(max(sizes), self.style.digits)
 
-    def _whole(self, row: Described) -> Row:
-        own, places = row.groups[""], self._places(row)
-        if row.level is not None:
-            return Row(
-                self._name(row), [number_cell(f"{own.n:,}"), number_cell(figure(own.mean, places)), *[Cell()] * 3]
-            )
-        whole = 0 if own.min.is_integer() and own.max.is_integer() else places
-        numbers = [f"{own.n:,}", *map(figure, own[1:], (places, places, whole, whole))]
-        return Row(self._name(row), [*map(number_cell, numbers)])
-
-    def _stacks(self, row: Described, counts: bool) -> Iterator[list[Cell]]:
-        groups, places = self.found.groups, self._places(row)
-        for own in map(row.groups.get, groups):
-            if counts:
-                yield [number_cell(f"{own.n if own else 0:,}")]
-            spread = [number_cell(f"[{figure(own.sd, places)}]")] if own and row.level is None else []
-            yield [number_cell(figure(own.mean, places) if own else MISSING), *spread]
-        for difference in (self._difference(row, group) for group in groups[1:]):
-            yield self.style.estimate(difference) if difference else [Cell(MISSING)]
-        if len(groups) > 2:
-            yield [number_cell(p_value(row.comparison.f_test.p_value if row.comparison else math.nan))]
-
-    def _comparisons(self) -> Iterator[str]:
-        summaries = [row.comparison for row in self.found.rows if row.comparison]
-        if not summaries:
-            return
-        clusters, alike = [*map(self._label, self.found.clusters)], len({s.clusters for s in summaries}) == 1
-        words = variance_in_words(summaries[0], clusters, summaries, counted=alike)
-        between = ", " if self.style.below == "std_error" else ". Standard errors are "
-        yield joined([self.style.legend(summaries[0].level), between, words, "."])
-        if len(self.found.groups) > 2:
-            yield "The last column tests that all groups have the same mean."
-
-    def _gaps(self) -> Iterator[str]:
-        def lacking(row: Described) -> bool:
-            differences = (self._difference(row, group) for group in self.found.groups[1:])
-            return any(own is None or math.isnan(own.std_error) for own in differences)
-
-        if names := [quoted(self._name(row)) for row in self.found.rows if lacking(row)]:
-            yield f"A group has too few rows or clusters to compare {listed(names)}."
-
-    def _notes(self) -> Iterator[str]:
-        found = self.found
-        if found.by:
-            yield "Means, with standard deviations in square brackets."
-        if any(row.level is not None for row in found.rows):
-            yield "The mean of a category is its share of the rows that have a value."
-        yield from self._comparisons()
-        facts = sample_facts(found.sampling, self.labels)
-        yield from (joined([FACTS[fact], text, "."]) for fact, text in facts.items() if text)
-        yield from (*self._gaps(), *(self.style.star_notes() if found.by else ()), *self.footnotes)
-
     @property
-    def _layout(self) -> Layout:
-        found, notes = self.found, [*self._notes()]
-        if not found.by:
-            head = Row("", [*map(Cell, ("N", "Mean", "SD", "Min", "Max"))])
-            return Layout(
-                title=self.title, spans=[], head=head, body=[*map(self._whole, found.rows)], foot=[], notes=notes
-            )
-        first, *others = groups = [*map(self._heading, found.groups)]
-        sizes = {tuple(row.groups[g].n if g in row.groups else 0 for g in found.groups) for row in found.rows}
-        counts, tests = len(sizes) > 1, ["p-value"] if len(others) > 1 else []
-        differences, after = [joined([others[0], first], " − ")], [("Difference", 1)]
-        if tests:
-            differences, after = others, [(joined(["Difference from ", first]), len(others)), ("Joint test", 1)]
-        spans = [spanning([(self._label(found.by), len(groups) * (1 + counts)), *after])]
-        if counts:
-            spans.append(spanning([*((group, 2) for group in groups), ("", len(others) + len(tests))]))
-        headings = [*(["N", "Mean"] * len(groups) if counts else groups), *differences, *tests]
-        totals = [Cell(f"{n:,}") for n in next(iter(sizes))] + [Cell()] * (len(others) + len(tests))
-        return Layout(
+    def _layout(self) -> TableLayout:
+        return self._layout_by_group() if self.descriptives.by else self._layout_of_all_rows()
+
+    # The table without groups.
+
+    def _moments_row(self, row: Described) -> Row:
+        """Return a column's count, mean, spread and range. A level of a factor has only its count and its share."""
+        moments = row.groups[_ALL_ROWS]
+        places = self._places(row)
+        cells = [number_cell(f"{moments.n:,}"), number_cell(typeset(moments.mean, places))]
+        if row.level is None:
+            end_places = 0 if moments.min.is_integer() and moments.max.is_integer() else places
+            cells.append(number_cell(typeset(moments.sd, places)))
+            cells += [number_cell(typeset(end, end_places)) for end in (moments.min, moments.max)]
+        else:
+            cells += [Cell(), Cell(), Cell()]
+        return Row(self._row_label(row), cells)
+
+    def _layout_of_all_rows(self) -> TableLayout:
+        """Return the table without groups, which has one line for each row."""
+        return TableLayout(
             title=self.title,
-            spans=spans,
-            head=Row("", [*map(Cell, headings)]),
-            body=[line for row in found.rows for line in stacked(self._name(row), [*self._stacks(row, counts)])],
-            foot=[] if counts else [Row("Observations", totals)],
-            notes=notes,
+            spans=[],
+            head=text_row("", ("N", "Mean", "SD", "Min", "Max")),
+            body=[self._moments_row(row) for row in self.descriptives.rows],
+            foot=[],
+            notes=list(self._reader_notes()),
         )
 
-    def _records(self) -> Iterator[Sequence[object]]:
-        groups = self.found.groups
-        yield ["column", "statistic", *(self._heading(group) if self.found.by else "value" for group in groups)]
-        for row in self.found.rows:
-            name, differences = self._name(row), [self._difference(row, group) for group in groups]
-            yield from (
-                [name, key, *(getattr(row.groups.get(g), key, None) for g in groups)] for key in Moments._fields
-            )
-            for key in COEFFICIENT_KEYS if row.comparison else ():
-                yield [name, key.replace("estimate", "difference"), *(getattr(own, key, None) for own in differences)]
-            if row.comparison and len(groups) > 2:
-                yield [name, "joint_p_value", *[row.comparison.f_test.p_value] * len(groups)]
+    # The balance table. Where the data's columns differ in their counts, each group has a column N beside its means.
+
+    def _mean_stack(self, row: Described, group: str) -> list[Cell]:
+        """Return a group's mean over its standard deviation, or the share alone for a level of a factor."""
+        if group not in row.groups:
+            return [Cell(MISSING)]
+        moments = row.groups[group]
+        places = self._places(row)
+        cells = [number_cell(typeset(moments.mean, places))]
+        if row.level is None:
+            cells.append(number_cell(f"[{typeset(moments.sd, places)}]"))
+        return cells
+
+    def _stacks(self, row: Described, with_counts: bool) -> Iterator[list[Cell]]:
+        """Yield the cells for one column of the data, in each of the table's columns."""
+        for group in self._groups:
+            if with_counts:
+                yield [number_cell(f"{_count(row, group):,}")]
+            yield self._mean_stack(row, group)
+        for group in self._groups[1:]:
+            difference = self._difference(row, group)
+            yield self.style.estimate(difference) if difference else [Cell(MISSING)]
+        if self._has_joint_test:
+            yield [number_cell(p_value(row.comparison.f_test.p_value if row.comparison else math.nan))]
+
+    def _headings(self, with_counts: bool) -> tuple[list[list[ColumnSpan]], list[str]]:
+        """Return the rows of spans, and the headings under them."""
+        groups = [self._group_heading(group) for group in self._groups]
+        first, *others = groups
+        if self._has_joint_test:
+            comparison_spans = [(joined(["Difference from ", first]), len(others)), ("Joint test", 1)]
+            comparisons = [*others, "p-value"]
+        else:
+            comparison_spans = [("Difference", 1)]
+            comparisons = [joined([others[0], first], " − ")]
+
+        means = ["N", "Mean"] * len(groups) if with_counts else groups
+        assert self.descriptives.by
+        spans = [spanning([(self._label(self.descriptives.by), len(means)), *comparison_spans])]
+        if with_counts:
+            group_spans = [(group, 2) for group in groups]
+            spans.append(spanning([*group_spans, ("", len(comparisons))]))
+        return spans, means + comparisons
+
+    def _layout_by_group(self) -> TableLayout:
+        """Return the table by group. Counts that are the same for every row are given once, at the foot."""
+        rows = self.descriptives.rows
+        counts, *other_counts = {tuple(_count(row, group) for group in self._groups) for row in rows}
+        with_counts = bool(other_counts)
+        spans, headings = self._headings(with_counts)
+        body: list[Row] = []
+        for row in rows:
+            body += stacked(self._row_label(row), list(self._stacks(row, with_counts)))
+        foot = []
+        if not with_counts:
+            blanks = [""] * (len(headings) - len(counts))
+            foot.append(text_row("Observations", [f"{count:,}" for count in counts] + blanks))
+        notes = list(self._reader_notes())
+        return TableLayout(
+            title=self.title, spans=spans, head=text_row("", headings), body=body, foot=foot, notes=notes
+        )
+
+    # The notes that are saved with either.
+
+    def _notes_on_tests(self) -> Iterator[str]:
+        """Yield what stands under each difference, and which variance it rests on."""
+        summaries = [row.comparison for row in self.descriptives.rows if row.comparison]
+        if not summaries:
+            return
+        clusters = [self._label(column) for column in self.descriptives.clusters]
+        have_same_clusters = len({summary.clusters for summary in summaries}) == 1
+        variance = variance_in_words(summaries[0], clusters, summaries, with_counts=have_same_clusters)
+        between = ", " if self.style.below == "std_error" else ". Standard errors are "
+        yield joined([self.style.legend(summaries[0].level), between, variance, "."])
+        if self._has_joint_test:
+            yield "The last column tests that all groups have the same mean."
+
+    def _lacks_a_test(self, row: Described) -> bool:
+        differences = (self._difference(row, group) for group in self._groups[1:])
+        return any(difference is None or math.isnan(difference.std_error) for difference in differences)
+
+    def _reader_notes(self) -> Iterator[str]:
+        """Yield the notes that are printed as part of the table."""
+        descriptives = self.descriptives
+        if descriptives.by:
+            yield "Means, with standard deviations in square brackets."
+        if any(row.level is not None for row in descriptives.rows):
+            yield "The mean of a category is its share of the rows that have a value."
+        yield from self._notes_on_tests()
+        for fact, text in sample_facts(descriptives.sampling, self.labels).items():
+            if text:
+                yield joined([FACTS[fact], text, "."])
+        untested = [quoted(self._row_label(row)) for row in descriptives.rows if self._lacks_a_test(row)]
+        if untested:
+            yield f"A group has too few rows or clusters to compare {listed(untested)}."
+        if descriptives.by:
+            yield from self.style.star_notes()
+        yield from self.footnotes
+
+    # CSV, in which each line has a column of the data, the name of a statistic, and its value in each group.
+
+    def _csv_lines(self, row: Described) -> Iterator[CsvLine]:
+        """Yield a line for each of one row's numbers, with a cell for each group."""
+        label = self._row_label(row)
+        by_group = [row.groups.get(group) for group in self._groups]
+        for key in Moments._fields:
+            yield [label, key, *(getattr(moments, key, None) for moments in by_group)]
+        if not row.comparison:
+            return
+        differences = [self._difference(row, group) for group in self._groups]
+        for key in COEFFICIENT_KEYS:
+            name = "difference" if key == "estimate" else key
+            yield [label, name, *(getattr(difference, key, None) for difference in differences)]
+        if self._has_joint_test:
+            yield [label, "joint_p_value", *(row.comparison.f_test.p_value for _ in self._groups)]
 
     def _csv(self) -> str:
-        return csv(self._records(), self.style.digits)
+        """Return the table as the text of a CSV file."""
+        headings = [self._group_heading(group) if self.descriptives.by else "value" for group in self._groups]
+        lines: list[CsvLine] = [["column", "statistic", *headings]]
+        for row in self.descriptives.rows:
+            lines += self._csv_lines(row)
+        return csv(lines, self.style.digits)
+
+
+def _names_for_labels(descriptives: Descriptives) -> list[str]:
+    """Return all the names that the user may give a label for."""
+    names = []
+    for row in descriptives.rows:
+        names += [*names_of(row.variable), _part(row).name]
+    names += [*descriptives.clusters, *descriptives.sampling.weight_columns]
+    if descriptives.by:
+        names.append(descriptives.by)
+        names += [f"{descriptives.by}[{group}]" for group in descriptives.groups]
+    return names
 
 
 def descriptive_table(
-    found: Descriptives, style: Style, labels: LabelOption, title: str | None, notes: Names
+    descriptives: Descriptives, style: NumberStyle, labels: LabelOption, title: str | None, notes: Names
 ) -> DescriptiveTable:
-    known = [name for row in found.rows for name in (*names_of(row.variable), _part(row).name)]
-    known += [*found.clusters, *found.sampling.weight_columns]
-    known += [found.by, *(f"{found.by}[{group}]" for group in found.groups)] if found.by else []
-    rows = [replace(row, comparison=public(row.comparison)) for row in found.rows]
-    summaries = ((_part(row).name, row.comparison) for row in rows if row.comparison)
-    general = public(tuple(found.notes))
-    own = [f"{name}: {note}" for name, summary in summaries for note in summary.notes if note not in general]
+    """Return the table for some descriptive statistics. It names no row of the data."""
+    rows = [replace(row, comparison=public(row.comparison)) for row in descriptives.rows]
+    general_notes = public(tuple(descriptives.notes))
+    column_notes = []
+    for row in rows:
+        if row.comparison:
+            column_notes += [f"{_part(row).name}: {note}" for note in row.comparison.notes if note not in general_notes]
     return DescriptiveTable(
-        found=replace(found, rows=rows, notes=()),
-        labels=given_labels(labels, known, found.descriptions),
+        descriptives=replace(descriptives, rows=rows, notes=()),
+        labels=given_labels(labels, _names_for_labels(descriptives), descriptives.descriptions),
         style=style,
         title="" if title is None else as_text(title),
         footnotes=texts("notes", notes),
-        notes=[*general, *own, *absent_labels(labels, bool(found.descriptions))],
+        notes=[*general_notes, *column_notes, *absent_labels_notes(labels, bool(descriptives.descriptions))],
     )

@@ -1,12 +1,12 @@
 """The fitted line as a textbook writes it, with each standard error beneath its coefficient."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from html import escape
-from itertools import chain
 from typing import Any, NamedTuple
 
+from leastwise.design.design import INTERCEPT
 from leastwise.errors import choice, listed, printable
 from leastwise.model.display import Printable, Result
 from leastwise.model.model import Model
@@ -15,61 +15,109 @@ from leastwise.output.captions import variance_clause
 from leastwise.output.labels import LabelOption, checked_labels
 from leastwise.output.markup import escaped
 from leastwise.output.numbers import share
-from leastwise.output.page import WIDTH, width, wrapped
 from leastwise.output.sets import set_sentence, weak_iv_robust_rows
-from leastwise.output.tables.figures import checked_digits, decimals, fixed
+from leastwise.output.spacing import WIDTH, width, wrap
+from leastwise.output.tables.number_style import checked_digits, estimate_places, fixed
 
-Piece = tuple[str, str, str, str]  # a sign, a size, its standard error and the term's name
-
-
-def pieces(summary: Summary, labels: Mapping[str, str], digits: int | None) -> list[Piece]:
-    pieces = []
-    for term, row in summary.coefficients.items():
-        places = decimals(row, digits, 2)
-        name = "" if term == "Intercept" else printable(labels.get(term, term))
-        pieces.append(("+-"[row.estimate < 0], fixed(abs(row.estimate), places), fixed(row.std_error, places), name))
-    return pieces
+_USUAL_PLACES = 2
+_DEEPEST_INDENT = 16  # of the lines after the first
 
 
-def as_text(summary: Summary, labels: Mapping[str, str], digits: int | None) -> str:
-    start = f"{printable(labels.get(summary.outcome, summary.outcome))} ="
-    indent = " " * min(width(start) - 1, 16)
-    lines = [[start, ""]]
-    for index, (sign, size, error, name) in enumerate(pieces(summary, labels, digits)):
-        lead = f" {sign} " if index else " -" if sign == "-" else " "
-        if index and width(lines[-1][0] + lead + name) + max(len(size), len(error)) + 2 > WIDTH:
-            lines.append([indent, ""])
-        above, below = lines[-1]
-        # The points line up, and the term moves right if the standard error before it is in the way.
-        overhang = len(error.partition(".")[0]) + 1 - len(size.partition(".")[0])
-        place = max(width(above + lead) - overhang, len(below) + 1)
-        above += lead.rjust(place + overhang - width(above))
-        lines[-1] = [f"{above}{size} {name}".rstrip(), f"{below.ljust(place)}({error})"]
-    remarks = [f"plus effects for {listed(summary.absorbed, 99)}"] if summary.absorbed else []
+class EquationTerm(NamedTuple):
+    """One term of the equation, as text."""
+
+    sign: str
+    size: str  # the coefficient without its sign
+    std_error: str
+    name: str  # empty for the intercept
+
+
+def equation_terms(summary: Summary, labels: Mapping[str, str], digits: int | None) -> list[EquationTerm]:
+    """Return the terms of the right side, in order."""
+    terms = []
+    for name, row in summary.coefficients.items():
+        places = estimate_places(row, digits, _USUAL_PLACES)
+        term = EquationTerm(
+            sign="-" if row.estimate < 0 else "+",
+            size=fixed(abs(row.estimate), places),
+            std_error=fixed(row.std_error, places),
+            name="" if name == INTERCEPT else printable(labels.get(name, name)),
+        )
+        terms.append(term)
+    return terms
+
+
+def _digits_before_point(text: str) -> int:
+    return text.index(".") if "." in text else len(text)
+
+
+def _with_term(above: str, below: str, lead: str, term: EquationTerm) -> tuple[str, str]:
+    """Return a line and the line of standard errors under it, with one more term. `lead` is its sign, with spaces."""
+    # The decimal points line up, so the standard error and its parenthesis start this far left of the coefficient.
+    overhang = _digits_before_point(term.std_error) + 1 - _digits_before_point(term.size)
+    # The term moves right if the standard error before it is in the way.
+    start = max(width(above + lead) - overhang, len(below) + 1)
+    above += lead.rjust(start + overhang - width(above))
+    return f"{above}{term.size} {term.name}".rstrip(), f"{below.ljust(start)}({term.std_error})"
+
+
+def _equation_lines(outcome: str, terms: Sequence[EquationTerm]) -> list[str]:
+    """Return lines of terms that fit the page, each followed by its line of standard errors."""
+    above = f"{outcome} ="
+    below = ""
+    indent = " " * min(width(above) - 1, _DEEPEST_INDENT)
+    lines = []
+    for index, term in enumerate(terms):
+        if index == 0:
+            lead = " -" if term.sign == "-" else " "
+        else:
+            lead = f" {term.sign} "
+            if width(above + lead + term.name) + max(len(term.size), len(term.std_error)) + 2 > WIDTH:
+                lines += [above, below]
+                above = indent
+                below = ""
+        above, below = _with_term(above, below, lead, term)
+    return [*lines, above, below]
+
+
+def _remarks(summary: Summary, labels: Mapping[str, str], digits: int | None) -> Iterator[str]:
+    """Yield what is said under the equation: the effects, the fit, the variance, and any robust sets."""
+    if summary.absorbed:
+        yield f"plus effects for {listed(summary.absorbed, 99)}"
     measure = "R²" if summary.centred else "uncentred R²"
     fit = "" if math.isnan(summary.r_squared) else f", {measure} = {share(summary.r_squared)}"
-    remarks.append(f"n = {summary.n:,}{fit}; {variance_clause(summary)}")
+    yield f"n = {summary.n:,}{fit}; {variance_clause(summary)}"
     for row in weak_iv_robust_rows(summary):
-        show = partial(fixed, places=decimals(row, digits, 2))
-        remarks.append(set_sentence(row, printable(labels.get(row.name, row.name)), show))
-    return "\n".join(chain(*lines, *map(wrapped, remarks)))
+        show = partial(fixed, places=estimate_places(row, digits, _USUAL_PLACES))
+        yield set_sentence(row, printable(labels.get(row.name, row.name)), show)
 
 
-def _math(text: str) -> str:
+def _as_text(summary: Summary, labels: Mapping[str, str], digits: int | None) -> str:
+    """Return the equation as plain text, followed by the remarks on it."""
+    outcome = printable(labels.get(summary.outcome, summary.outcome))
+    lines = _equation_lines(outcome, equation_terms(summary, labels, digits))
+    for remark in _remarks(summary, labels, digits):
+        lines += wrap(remark)
+    return "\n".join(lines)
+
+
+def _latex_number(text: str) -> str:
     mantissa, _, exponent = text.partition("e")
     return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else text
 
 
-def as_latex(summary: Summary, labels: Mapping[str, str], digits: int | None) -> str:
-    """For math mode. It needs no package."""
+def _as_latex(summary: Summary, labels: Mapping[str, str], digits: int | None) -> str:
+    """Return the equation for math mode. It needs no package."""
     parts = [rf"\widehat{{\textrm{{{escaped(labels.get(summary.outcome, summary.outcome))}}}}} ="]
-    for index, (sign, size, error, name) in enumerate(pieces(summary, labels, digits)):
-        term = rf"\mathop{{{_math(size)}}}\limits_{{({_math(error)})}}"
-        term += rf"\textrm{{{escaped(name)}}}" if name else ""
-        parts.append(f"{sign} {term}" if index or sign == "-" else term)
-    return " ".join(
-        [*parts, *(rf"+ \textrm{{{escaped(labels.get(name, name))} effects}}" for name in summary.absorbed)]
-    )
+    for index, term in enumerate(equation_terms(summary, labels, digits)):
+        if index > 0 or term.sign == "-":
+            parts.append(term.sign)
+        coefficient = rf"\mathop{{{_latex_number(term.size)}}}\limits_{{({_latex_number(term.std_error)})}}"
+        name = rf"\textrm{{{escaped(term.name)}}}" if term.name else ""
+        parts.append(coefficient + name)
+    for effect in summary.absorbed:
+        parts.append(rf"+ \textrm{{{escaped(labels.get(effect, effect))} effects}}")
+    return " ".join(parts)
 
 
 class _Preformatted(NamedTuple):
@@ -113,6 +161,6 @@ class Equation(Result, str):
 
 
 def equation(model: Model, *, digits: int | None = None, labels: LabelOption = None, format: str = "text") -> Equation:
-    """As "text", or as "latex" for math mode."""
-    write = as_text if choice("format", format, ("text", "latex")) == "text" else as_latex
+    """Return a model's equation as "text", or as "latex" for math mode."""
+    write = _as_text if choice("format", format, ("text", "latex")) == "text" else _as_latex
     return Equation(write(model.summary, checked_labels(labels, [model]), checked_digits(digits)))

@@ -7,22 +7,28 @@ import numpy as np
 
 from leastwise.model.model import Model
 from leastwise.model.results import Summary
-from leastwise.model.spread import few_clusters_notes
+from leastwise.model.spread import Uncertainty, few_clusters_notes
 from leastwise.notes import Note
 from leastwise.output.side_by_side import Terms
+
+
+def _coefficients_uncertainty(model: Model) -> Uncertainty:
+    """Return the coefficients' standard errors, and why any is missing. It takes no pass over the rows."""
+    _, contrasts = model.estimates.coefficients.each()
+    return model.spread(contrasts, with_df=False)
 
 
 def notes_on_shown(
     model: Model, summary: Summary, terms: Terms, shown: Collection[str], stats: Collection[str]
 ) -> list[Note]:
-    """The summary's notes without those on hidden terms and on tests that have no row.
+    """Return the summary's notes, without those on hidden terms and on tests that have no row.
 
     A note that names several terms, or the worst of them, is made anew for the terms that are shown.
     """
     names = model.estimates.terms
     visible = np.array([terms.spelling[name] in shown for name in names])
-    spread = model.spread(model.estimates.coefficients.each()[1], with_df=False)
-    unwanted = {note.public for note in model.explain_spread(names, spread)}
+    uncertainty = _coefficients_uncertainty(model)
+    unwanted = {note.public for note in model.explain_spread(names, uncertainty)}
     unwanted.update(note for note in summary.notes if note.kind == "few clusters")
     unwanted.update(summary.f_test.notes)
     unwanted.update(note for name, row in summary.coefficients.items() if name not in shown for note in row.notes)
@@ -30,21 +36,22 @@ def notes_on_shown(
     if summary.pre_trend and ("pre_trend" not in stats or np.isnan(summary.pre_trend.p_value)):
         unwanted.update(summary.pre_trend.notes)
     remade = [
-        *model.explain_spread([*compress(names, visible)], spread.of(visible)),
-        *few_clusters_notes(model.estimates, model.covariance, model.vcov, spread, visible),
+        *model.explain_spread(list(compress(names, visible)), uncertainty.of(visible)),
+        *few_clusters_notes(model.estimates, model.covariance, model.vcov, uncertainty, visible),
     ]
-    return [*(note for note in summary.notes if note not in unwanted), *(note.public for note in remade)]
+    kept = [note for note in summary.notes if note not in unwanted]
+    return kept + [note.public for note in remade]
 
 
 def causes_of_missing_errors(model: Model, terms: Terms) -> dict[str, str]:
-    """For each term without a standard error, a clause that says why."""
-    spread = model.spread(model.estimates.coefficients.each()[1], with_df=False)
+    """Return a clause that says why, for each term that has no standard error."""
+    uncertainty = _coefficients_uncertainty(model)
     causes: dict[str, str] = {}
-    for position in np.flatnonzero(np.isnan(spread.std_error)):
+    for position in np.flatnonzero(np.isnan(uncertainty.std_error)):
         name = terms.spelling[model.estimates.terms[position]]
-        if spread.negative[position]:
+        if uncertainty.negative[position]:
             causes[name] = "the two-way variance is negative"
-        elif spread.leverage_one[position]:
+        elif uncertainty.leverage_one[position]:
             causes[name] = model.covariance.cause.public
         else:
             causes[name] = "its variance is too small beside the others to resolve"

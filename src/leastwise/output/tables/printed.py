@@ -9,12 +9,12 @@ from leastwise.errors import LeastwiseError, choice, listed, quoted
 from leastwise.model.display import Printable, Result
 from leastwise.output.page import note_lines
 from leastwise.output.tables.formats import latex, plain, web
-from leastwise.output.tables.layout import Layout
+from leastwise.output.tables.layout import TableLayout
 from leastwise.writing import PathLike, replacing
 
 _ENDINGS = {".txt": "text", ".md": "markdown", ".html": "html", ".tex": "latex", ".docx": "word", ".csv": "csv"}
 _OTHER_NAMES = {**{ending[1:]: name for ending, name in _ENDINGS.items()}, "htm": "html"}
-_WRITERS: Mapping[str, Callable[[Layout], str]] = {
+_WRITERS: Mapping[str, Callable[[TableLayout], str]] = {
     "text": plain.text,
     "markdown": plain.markdown,
     "html": web.fragment,
@@ -38,16 +38,18 @@ def format_of(format: str | None, path: PathLike | None = None) -> str:
 class _TablePage:
     """A table as it is shown to its author, with the notes that are not saved with it."""
 
-    layout: Layout
+    layout: TableLayout
     author_notes: Sequence[str]
 
     def text(self, notes: bool = True) -> str:
+        """Return the table as plain text. `notes` adds those that are meant for its author."""
         lines = [plain.text(self.layout)]
         if notes and self.author_notes:
             lines += ["", *note_lines(self.author_notes).lines()]
         return "\n".join(lines)
 
     def html(self, notes: bool = True) -> str:
+        """Return the table as a fragment of HTML. `notes` adds those that are meant for its author."""
         html = web.fragment(self.layout)
         if notes and self.author_notes:
             html += note_lines(self.author_notes).html()
@@ -61,7 +63,7 @@ class PrintedTable(Result, ABC):
 
     @property
     @abstractmethod
-    def _layout(self) -> Layout:
+    def _layout(self) -> TableLayout:
         """The table's cells, from which every format but CSV is written."""
 
     @abstractmethod

@@ -1,80 +1,27 @@
 """Models side by side: the options of a table, and the table as users hold it."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from leastwise.errors import LeastwiseError, choice, counted, quoted, whole_number
-from leastwise.model.results import COEFFICIENT_KEYS, Contrast, Summary, plain
+from leastwise.model.model import Model
+from leastwise.model.results import Summary, plain
 from leastwise.options import Names, confidence_level
-from leastwise.output.labels import LabelOption, absent_labels, checked_labels
+from leastwise.output.labels import LabelOption, absent_labels_notes, checked_labels
 from leastwise.output.markup import as_text
 from leastwise.output.page import public
-from leastwise.output.sets import in_words
-from leastwise.output.side_by_side import Models, Terms, headed, texts
-from leastwise.output.tables.contents import (
-    STATISTICS,
-    Contents,
-    lay_out,
-    model_facts,
-    usual_statistics,
-)
-from leastwise.output.tables.controls import included
-from leastwise.output.tables.figures import Entry, Style, Test, checked_entry
+from leastwise.output.side_by_side import Models, Terms, by_heading, texts
+from leastwise.output.tables.contents import STATISTICS, Contents, usual_statistics
+from leastwise.output.tables.controls import control_rows
 from leastwise.output.tables.fit_notes import causes_of_missing_errors, notes_on_shown
-from leastwise.output.tables.formats.plain import csv, csv_number
-from leastwise.output.tables.layout import Layout, Span, spanning
+from leastwise.output.tables.layout import ColumnSpan, TableLayout, spanning
+from leastwise.output.tables.number_style import Entry, NumberStyle, Test, checked_entry
 from leastwise.output.tables.printed import PrintedTable
+from leastwise.output.tables.regression_csv import regression_csv
+from leastwise.output.tables.regression_layout import lay_out
 
-Spans = Mapping[str, int] | Sequence[tuple[str, int]]
-
-
-def _model_fields(summary: Summary, stats: Collection[str]) -> dict[str, Any]:
-    facts = {name.lower().replace(" ", "_"): text for name, text in model_facts(summary, {}).items()}
-    stages = summary.instruments.first_stage if summary.instruments else {}
-    return {
-        **{key: getattr(summary, key) for key in ("outcome", "estimator", "n", "r_squared", "adj_r_squared")},
-        **({"r_squared_within": summary.r_squared_within} if summary.absorbed else {}),
-        **{key: getattr(summary, key) for key in ("mean_outcome", "sigma", "aic", "bic") if key in stats},
-        "level": str(summary.level),  # as text, which digits leaves alone
-        "vcov": summary.vcov,
-        "clusters": " and ".join(map(str, summary.clusters)),
-        **{name: text for name, text in facts.items() if text},
-        **{f"first_stage_f[{name}]": test.statistic for name, test in stages.items()},
-        **({"pre_trend_p_value": summary.pre_trend.p_value} if summary.pre_trend else {}),
-    }
-
-
-def _own_records(label: str, entries: Sequence[Entry]) -> Iterator[Sequence[object]]:
-    if not all(entry is None or isinstance(entry, Test) for entry in entries):
-        yield [label, "value", *(None if isinstance(entry, Test) else entry for entry in entries)]
-    for key in (*COEFFICIENT_KEYS, "df_num", "df_den"):
-        if any(hasattr(entry, key) for entry in entries):
-            yield [label, key, *(getattr(entry, key, None) for entry in entries)]
-
-
-def _records(contents: Contents) -> Iterator[Sequence[object]]:
-    def statistics(label: str, found: Sequence[Contrast | None]) -> Iterator[Sequence[object]]:
-        return ([label, key, *(getattr(row, key, None) for row in found)] for key in COEFFICIENT_KEYS)
-
-    summaries, show = contents.summaries.values(), partial(csv_number, digits=contents.style.digits)
-    yield ["term", "statistic", *(re.sub(r"^\((\d+)\)$", r"model \1", heading) for heading in contents.summaries)]
-    for term in contents.terms:
-        found = [summary.coefficients.get(term) for summary in summaries]
-        yield from statistics(contents.label(term), found)
-        if any(sets := [in_words(row.conf_set, show) if row and row.wald else None for row in found]):
-            yield [contents.label(term), "weak_instrument_set", *sets]
-    if any(averages := [summary.average for summary in summaries]):
-        yield from statistics("average", averages)
-    yield from ([name, "included", *answers] for name, answers in contents.included)
-    for label, entries in contents.rows.items():
-        yield from _own_records(label, entries)
-    if contents.spans:
-        yield [None, "span", *(span.text for span in contents.spans for _ in range(span.size))]
-    fields = [_model_fields(summary, contents.stats) for summary in summaries]
-    yield from ([None, key, *(own.get(key) for own in fields)] for key in {key: 0 for own in fields for key in own})
+Spans = Mapping[str, int] | Sequence[tuple[str, int]]  # each heading, with its number of columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,14 +50,14 @@ class RegressionTable(PrintedTable):
     notes: Sequence[str]
 
     @property
-    def _layout(self) -> Layout:
+    def _layout(self) -> TableLayout:
         return lay_out(self.contents)
 
     def _csv(self) -> str:
-        return csv(_records(self.contents), self.contents.style.digits)
+        return regression_csv(self.contents)
 
     def to_dict(self) -> dict[str, Any]:
-        """The numbers behind the table, as the command prints them under --json.
+        """Return the numbers behind the table, as the command prints them under --json.
 
         Returns
         -------
@@ -128,37 +75,75 @@ class RegressionTable(PrintedTable):
         return {"terms": list(self.contents.terms), "models": models, "rows": plain(self.contents.rows)}
 
 
-def _stats(stats: Names | Mapping[str, str], summaries: Sequence[Summary]) -> dict[str, str]:
+def _checked_columns(models: Models, headings: Names) -> dict[str, Model]:
+    """Return the models under the user's headings, or else under those that they came with."""
+    columns = by_heading(models)
+    if headings is None:
+        return columns
+    given = texts("headings", headings)
+    if not len(given) == len(set(given)) == len(columns):
+        raise LeastwiseError(f"Each model needs a heading of its own: give {len(columns)} that differ.")
+    return dict(zip(given, columns.values(), strict=True))
+
+
+def _checked_stats(stats: Names | Mapping[str, str], summaries: Sequence[Summary]) -> dict[str, str]:
+    """Return the label of each statistic that is asked for."""
+    known = list(STATISTICS)
     if isinstance(stats, Mapping):
-        return {choice("stats", name, [*STATISTICS]): as_text(label) for name, label in stats.items()}
+        return {choice("stats", name, known): as_text(label) for name, label in stats.items()}
     asked = usual_statistics(summaries) if stats is None else texts("stats", stats)
-    return {name: STATISTICS[name][0] for name in (choice("stats", text, [*STATISTICS]) for text in asked)}
+    names = [choice("stats", text, known) for text in asked]
+    return {name: STATISTICS[name].label for name in names}
 
 
-def _rows(rows: object, count: int) -> dict[str, list[Entry]]:
-    if not isinstance(rows, Mapping | None):
+def _checked_rows(rows: object, count: int) -> dict[str, list[Entry]]:
+    """Return the user's rows, each with an entry for all `count` models. A single value stands for all."""
+    if rows is None:
+        return {}
+    if not isinstance(rows, Mapping):
         raise LeastwiseError("rows takes each row's label and its cells, as in rows={'Controls': ['no', 'yes']}.")
-    found = {}
-    for label, cells in (rows or {}).items():
+    entries = {}
+    for label, cells in rows.items():
         if isinstance(cells, str) or not isinstance(cells, Collection):
             cells = [cells] * count
         if len(cells) != count or isinstance(cells, Mapping | set):
             raise LeastwiseError(
                 f"The row {quoted(label)} needs a list of {counted(count, 'cell')}, one for each model."
             )
-        found[as_text(label)] = [public(checked_entry(cell)) for cell in cells]
-    return found
+        entries[as_text(label)] = [public(checked_entry(cell)) for cell in cells]
+    return entries
 
 
-def _spans(spans: object, count: int) -> list[Span]:
-    pairs = [*spans.items()] if isinstance(spans, Mapping) else [] if spans is None else spans
-    if not isinstance(pairs, list | tuple) or not all(isinstance(p, list | tuple) and len(p) == 2 for p in pairs):
+def _is_pair(value: object) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2
+
+
+def _checked_spans(spans: object, count: int) -> list[ColumnSpan]:
+    """Return the user's spans, with a blank one over any of the `count` columns that they leave."""
+    if spans is None:
+        return []
+    pairs = list(spans.items()) if isinstance(spans, Mapping) else spans
+    if not isinstance(pairs, list | tuple) or not all(map(_is_pair, pairs)):
         raise LeastwiseError("spans takes each heading and its number of columns, as in spans={'OLS': 2, 'IV': 1}.")
     sizes = [(as_text(text), whole_number("A span's number of columns", size, 1)) for text, size in pairs]
-    if (rest := count - sum(size for _, size in sizes)) < 0:
-        have = f"The spans cover {count - rest:,} columns, and the table has {count:,}."
+    covered = sum(size for _, size in sizes)
+    if covered > count:
+        have = f"The spans cover {covered:,} columns, and the table has {count:,}."
         raise LeastwiseError(f"{have} Give each heading its number of columns, from the left.")
-    return spanning([*sizes, ("", rest)] if sizes and rest else sizes)
+    if 0 < covered < count:
+        sizes.append(("", count - covered))
+    return spanning(sizes)
+
+
+def _author_notes(contents: Contents, columns: Mapping[str, Model], terms: Terms) -> Iterator[str]:
+    """Yield the notes of the fits, and of the tests in the user's rows, that bear on what is shown."""
+    for heading, summary in contents.summaries.items():
+        for note in notes_on_shown(columns[heading], summary, terms, contents.terms, contents.stats):
+            yield f"{heading}: {note}" if len(columns) > 1 else note
+    for label, entries in contents.rows.items():
+        for entry in entries:
+            if isinstance(entry, Test):
+                yield from (f"{label}: {note}" for note in entry.notes)
 
 
 def table(
@@ -179,40 +164,32 @@ def table(
     title: str | None = None,
     notes: Names = None,
 ) -> RegressionTable:
-    """Models side by side."""
-    columns = headed(models)
+    """Return a table of models side by side. `leastwise.table` documents the options."""
+    columns = _checked_columns(models, headings)
     fits = list(columns.values())
-    if headings is not None:
-        given = texts("headings", headings)
-        if not len(given) == len(set(given)) == len(fits):
-            raise LeastwiseError(f"Each model needs a heading of its own: give {len(fits)} that differ.")
-        columns = dict(zip(given, fits, strict=True))
-    names, terms = checked_labels(labels, fits), Terms.of(fits)
-    shown = terms.shown(keep, drop, order)
-    share = fits[0].level if level is None else confidence_level(level)
-    summaries = {
-        heading: terms.aligned(public(model.summary if model.level == share else model.summary_at(share)))
-        for heading, model in columns.items()
-    }
+    names = checked_labels(labels, fits)
+    terms = Terms.of(fits)
+    shown = terms.select(keep, drop, order)
+    level = fits[0].level if level is None else confidence_level(level)
+    summaries = {}
+    for heading, model in columns.items():
+        summary = model.summary if model.level == level else model.summary_at(level)
+        summaries[heading] = terms.respell(public(summary))
+
     contents = Contents(
         summaries=summaries,
         clusters=[model.vcov.cluster for model in fits],
         causes=[causes_of_missing_errors(model, terms) for model in fits],
         terms=shown,
-        included=included(fits, terms, shown, names),
-        rows=_rows(rows, len(fits)),
-        stats=_stats(stats, [*summaries.values()]),
-        spans=_spans(spans, len(fits)),
+        included=control_rows(fits, terms, shown, names),
+        rows=_checked_rows(rows, len(fits)),
+        stats=_checked_stats(stats, list(summaries.values())),
+        spans=_checked_spans(spans, len(fits)),
         labels=names,
-        style=Style.of(digits, stars, below),
+        style=NumberStyle.of(digits, stars, below),
         title="" if title is None else as_text(title),
         notes=texts("notes", notes),
     )
-    own = [
-        f"{heading}: {note}" if len(fits) > 1 else note
-        for heading, summary in summaries.items()
-        for note in notes_on_shown(columns[heading], summary, terms, shown, contents.stats)
-    ]
-    for label, entries in contents.rows.items():
-        own += (f"{label}: {note}" for entry in entries if isinstance(entry, Test) for note in entry.notes)
-    return RegressionTable(contents, [*own, *absent_labels(labels, any(m.estimates.descriptions for m in fits))])
+    has_descriptions = any(model.estimates.descriptions for model in fits)
+    author_notes = [*_author_notes(contents, columns, terms), *absent_labels_notes(labels, has_descriptions)]
+    return RegressionTable(contents, author_notes)

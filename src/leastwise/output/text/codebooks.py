@@ -8,7 +8,8 @@ from typing import overload
 
 from leastwise.errors import choice
 from leastwise.model.results import Record
-from leastwise.output.page import WIDTH, Grid, Lines, Page, view
+from leastwise.output.page import Grid, Lines, Page, view
+from leastwise.output.spacing import WIDTH
 from leastwise.sources.examples import FOLDER, example
 
 
@@ -58,25 +59,26 @@ def codebook(name: str | None = None) -> Codebook | Codebooks:
 
     if name is None:
         return Codebooks({key: book(key) for key in facts})
-    return book(choice("The example", name, [*facts]))
+    return book(choice("The example", name, list(facts)))
 
 
 class _Glossary(Grid):
-    """Names and their meanings, which wrap in their own column."""
+    """A grid of names and their meanings, which wrap in their own column."""
 
     def lines(self) -> list[str]:
+        """Return each name with its meaning wrapped beside it."""
         room = max(len(name) for name, _ in self.rows) + 2
-        return [
-            line
-            for name, meaning in self.rows
-            for line in textwrap.wrap(meaning, WIDTH, initial_indent=name.ljust(room), subsequent_indent=" " * room)
-        ]
+        lines = []
+        for name, meaning in self.rows:
+            lines += textwrap.wrap(meaning, WIDTH, initial_indent=name.ljust(room), subsequent_indent=" " * room)
+        return lines
 
 
 @view.register
 def _codebook_page(book: Codebook) -> Page:
     heading = Lines([f"{book.name}: {book.title}", f"{book.n:,} rows. Each is {book.row}."])
-    return Page([heading, _Glossary(["", ""], [*book.columns.items()], "ll"), Lines([f"Source: {book.source}"])])
+    glossary = _Glossary(["", ""], list(book.columns.items()), "ll")
+    return Page([heading, glossary, Lines([f"Source: {book.source}"])])
 
 
 @view.register

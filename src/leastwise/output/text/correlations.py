@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Integers
 from leastwise.errors import counted
 from leastwise.inference.margins.fitted_values import pick
 from leastwise.model.results import Record, plain
@@ -38,27 +38,30 @@ class Correlations(Record):
     notes: tuple[Note, ...]
 
     def __getitem__(self, pair: tuple[str, str]) -> float:
-        return float(self.values[tuple(self.columns.index(pick("A column", name, self.columns)) for name in pair)])
+        places = tuple(self.columns.index(pick("A column", name, self.columns)) for name in pair)
+        return float(self.values[places])
+
+    def _by_name(self, matrix: Floats | Integers) -> dict[str, dict[str, float]]:
+        """Return a matrix over the columns as a dict of dicts."""
+        rows = (dict(zip(self.columns, row, strict=True)) for row in matrix.tolist())
+        return dict(zip(self.columns, rows, strict=True))
 
     def to_dict(self) -> dict[str, Any]:
-        """What the command prints under --json.
+        """Return what the command prints under --json.
 
         Examples
         --------
         >>> lw.correlations(schools, ["testscr", "str"]).to_dict()["rows"]["str"]["testscr"]
         420
         """
-        values, rows = (
-            {
-                name: dict(zip(self.columns, row, strict=True))
-                for name, row in zip(self.columns, matrix.tolist(), strict=True)
-            }
-            for matrix in (self.values, self.rows.astype(np.int64))
-        )
-        return {"correlations": plain(values), "rows": rows, "notes": plain(self.notes)}
+        return {
+            "correlations": plain(self._by_name(self.values)),
+            "rows": self._by_name(self.rows.astype(np.int64)),
+            "notes": plain(self.notes),
+        }
 
     def tidy(self) -> pl.DataFrame:
-        """A table with a row for each pair of columns.
+        """Return a table with a row for each pair of columns.
 
         Examples
         --------
@@ -72,12 +75,17 @@ class Correlations(Record):
 
 
 @view.register
-def _correlations_page(found: Correlations) -> Page:
-    fewest, most, names = found.rows.min(), found.rows.max(), found.columns
+def _correlations_page(record: Correlations) -> Page:
+    """Return the triangle below the diagonal, which has no row for the first column and no column for the last."""
+    names = record.columns
+    cells = []
+    for place in range(1, len(names)):
+        values = [MISSING if np.isnan(value) else f"{value:.3f}" for value in record.values[place, :place]]
+        blanks = [""] * (len(names) - 1 - place)
+        cells.append([names[place], *values, *blanks])
+    grid = Grid(["", *names[:-1]], cells, "l" + "r" * (len(names) - 1))
+
+    fewest = record.rows.min()
+    most = record.rows.max()
     rows = counted(most, "row") if fewest == most else f"the {fewest:,.0f} to {most:,.0f} rows that have both columns"
-    cells = [
-        [name, *(MISSING if np.isnan(r) else f"{r:.3f}" for r in found.values[at, :at]), *[""] * (len(names) - 1 - at)]
-        for at, name in enumerate(names)
-    ]
-    grid = Grid(["", *names[:-1]], cells[1:], "l" + "r" * (len(names) - 1))
-    return Page([Lines([f"Correlations, from {rows}"]), grid], found.notes)
+    return Page([Lines([f"Correlations, from {rows}"]), grid], record.notes)

@@ -13,6 +13,11 @@ from leastwise.output.numbers import number
 from leastwise.output.page import Grid, Lines, Page, view
 
 _SHOWN_LEVELS = 6
+_LONGEST_LEVEL = 30  # letters
+# The years 1 to 9999, which are all that Python can write, in days since 1970.
+_FIRST_DAY = -719_162
+_END_DAY = 2_932_896
+# The heading of each field of a column's summary that is a value from the data.
 _RANKED = {"min": "min", "25%": "lower_quartile", "median": "median", "75%": "upper_quartile", "max": "max"}
 
 
@@ -34,26 +39,26 @@ class DataSummary(Record, Description):
     Examples
     --------
     >>> import leastwise as lw
-    >>> found = lw.describe(lw.example("cps1985"), by="gender")
-    >>> [(group.level, group.rows) for group in found.groups]
+    >>> summary = lw.describe(lw.example("cps1985"), by="gender")
+    >>> [(group.level, group.rows) for group in summary.groups]
     [('female', 245), ('male', 289)]
     """
 
     @classmethod
     def of(cls, description: Description) -> "DataSummary":
-        """The same description, able to print itself. `leastwise.describe` calls this.
+        """Return the same description, able to print itself. `leastwise.describe` calls this.
 
         Examples
         --------
         >>> import leastwise as lw
-        >>> found = lw.describe(lw.example("caschool"))
-        >>> found.of(found).rows
+        >>> summary = lw.describe(lw.example("caschool"))
+        >>> summary.of(summary).rows
         420
         """
         return cls(description.rows, description.by, description.groups, description.notes)
 
     def to_dict(self) -> dict[str, Any]:
-        """What the command prints under --json.
+        """Return what the command prints under --json.
 
         Returns
         -------
@@ -66,10 +71,10 @@ class DataSummary(Record, Description):
         >>> lw.describe(lw.example("cps1985")).to_dict()["columns"]["education"]["max"]
         18.0
         """
-        groups = [
-            {"level": group.level, "rows": group.rows, "columns": {c.name: plain(asdict(c)) for c in group.columns}}
-            for group in self.groups
-        ]
+        groups = []
+        for group in self.groups:
+            columns = {column.name: plain(asdict(column)) for column in group.columns}
+            groups.append({"level": group.level, "rows": group.rows, "columns": columns})
         body = {"columns": groups[0]["columns"]} if self.by is None else {"by": self.by, "groups": groups}
         return {"rows": self.rows, **body, "notes": list(self.notes)}
 
@@ -78,70 +83,92 @@ def _name(column: ColumnSummary) -> str:
     return column.name or "(row names)"
 
 
-def _value(value: float, column: ColumnSummary, end: bool) -> str:
-    if math.isnan(value):
-        return ""
-    if column.type == "date" and -719_162 <= value < 2_932_896:  # the years 1 to 9999
+def _date_text(value: float, column: ColumnSummary) -> str:
+    """Return a value as a date if its column holds dates, and else nothing."""
+    if column.type == "date" and _FIRST_DAY <= value < _END_DAY:
         return (datetime(1970, 1, 1) + timedelta(days=value)).date().isoformat()
-    # A mean is rounded like an estimate, but the ends of a range are values from the data.
-    return f"{value:.{15 if value.is_integer() else 4 if abs(value) < 1e4 else 6}g}" if end else number(value, 5)
+    return ""
 
 
-def _short(level: str) -> str:
-    return level if len(level) <= 30 else f"{level[:29]}…"
+def _mean_text(column: ColumnSummary) -> str:
+    """Return a column's mean, rounded like an estimate."""
+    if math.isnan(column.mean):
+        return ""
+    return _date_text(column.mean, column) or number(column.mean, 5)
 
 
-def _levels(column: ColumnSummary) -> str:
-    count = column.level_count or 0
-    shown = list(map(_short, column.levels[:_SHOWN_LEVELS]))
-    return f"{_name(column)} ({count:,}): {', '.join([*shown, '…'] if count > len(shown) else shown)}"
-
-
-def _columns(columns: Sequence[ColumnSummary]) -> Grid:
-    rows = [
-        [
-            _name(column),
-            column.type,
-            f"{column.missing:,}",
-            _value(column.mean, column, end=False),
-            _spread(column),
-            *(_value(getattr(column, key), column, end=True) for key in _RANKED.values()),
-        ]
-        for column in columns
-    ]
-    return Grid(["", "type", "missing", "mean", "sd", *_RANKED], rows, "ll" + "r" * 8)
-
-
-def _spread(column: ColumnSummary) -> str:
+def _sd_text(column: ColumnSummary) -> str:
     return "" if math.isnan(column.sd) else number(column.sd)
 
 
-def _side_by_side(groups: Sequence[GroupSummary]) -> Grid:
-    """A column for each group. The lines for a column of the data are those that say something."""
+def _value_text(value: float, column: ColumnSummary) -> str:
+    """Return a value from the data, such as the end of a range: with no trailing zeros, and in full if it is whole."""
+    if math.isnan(value):
+        return ""
+    if date := _date_text(value, column):
+        return date
+    if value.is_integer():
+        return f"{value:.15g}"
+    return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.6g}"
+
+
+def _shorten(level: str) -> str:
+    return level if len(level) <= _LONGEST_LEVEL else f"{level[: _LONGEST_LEVEL - 1]}…"
+
+
+def _levels_line(column: ColumnSummary) -> str:
+    """Return a column's count of levels, and the first few of them."""
+    count = column.level_count or 0
+    shown = [_shorten(level) for level in column.levels[:_SHOWN_LEVELS]]
+    if count > len(shown):
+        shown.append("…")
+    return f"{_name(column)} ({count:,}): {', '.join(shown)}"
+
+
+def _columns_grid(columns: Sequence[ColumnSummary]) -> Grid:
+    """Return a line for each column of the data."""
+    rows = []
+    for column in columns:
+        ranked = [_value_text(getattr(column, field), column) for field in _RANKED.values()]
+        rows.append([_name(column), column.type, f"{column.missing:,}", _mean_text(column), _sd_text(column), *ranked])
+    header = ["", "type", "missing", "mean", "sd", *_RANKED]
+    return Grid(header, rows, "ll".ljust(len(header), "r"))
+
+
+def _groups_grid(groups: Sequence[GroupSummary]) -> Grid:
+    """Return a column for each group. The lines for a column of the data are those that say something."""
     rows = [["rows", "", *(f"{group.rows:,}" for group in groups)]]
-    for own in zip(*(group.columns for group in groups), strict=True):
+    for in_groups in zip(*(group.columns for group in groups), strict=True):
         lines = {
-            "mean": [_value(column.mean, column, end=False) for column in own],
-            "sd": list(map(_spread, own)),
-            "median": [_value(column.median, column, end=True) for column in own],
-            "levels": [f"{column.level_count:,}" if column.level_count else "" for column in own],
-            "missing": [f"{column.missing:,}" if column.missing else "" for column in own],
+            "mean": [_mean_text(column) for column in in_groups],
+            "sd": [_sd_text(column) for column in in_groups],
+            "median": [_value_text(column.median, column) for column in in_groups],
+            "levels": [f"{column.level_count:,}" if column.level_count else "" for column in in_groups],
+            "missing": [f"{column.missing:,}" if column.missing else "" for column in in_groups],
         }
-        shown = (line for line in lines.items() if any(line[1]))
-        rows += [[_name(own[0]) if not index else "", word, *cells] for index, (word, cells) in enumerate(shown)]
-    header = ["(missing)" if group.level is None else _short(group.level) for group in groups]
+        name = _name(in_groups[0])
+        for measure, cells in lines.items():
+            if any(cells):
+                rows.append([name, measure, *cells])
+                name = ""  # It stands beside the first line alone.
+    header = ["(missing)" if group.level is None else _shorten(group.level) for group in groups]
     return Grid(["", "", *header], rows, "ll" + "r" * len(groups))
 
 
 @view.register
-def description_page(summary: DataSummary) -> Page:
+def _data_summary_page(summary: DataSummary) -> Page:
     columns = summary.groups[0].columns if summary.groups else ()
-    size = f"{counted(summary.rows, 'row')}, {counted(len(columns) + (summary.by is not None), 'column')}"
-    parts: list[Grid | Lines] = [Lines([size]), _columns(columns)]
-    if summary.by is not None:
-        parts = [Lines([f"{size}, by {summary.by}"]), _side_by_side(summary.groups)]
-    elif levels := [_levels(column) for column in columns if column.level_count]:
-        parts.append(Lines(levels, "Levels"))
-    if labels := [f"{column.name}: {column.label}" for column in columns if column.label]:
+    rows = counted(summary.rows, "row")
+    parts: list[Grid | Lines]
+    if summary.by is None:
+        parts = [Lines([f"{rows}, {counted(len(columns), 'column')}"]), _columns_grid(columns)]
+        levels = [_levels_line(column) for column in columns if column.level_count]
+        if levels:
+            parts.append(Lines(levels, "Levels"))
+    else:
+        heading = f"{rows}, {counted(len(columns) + 1, 'column')}, by {summary.by}"
+        parts = [Lines([heading]), _groups_grid(summary.groups)]
+    labels = [f"{column.name}: {column.label}" for column in columns if column.label]
+    if labels:
         parts.append(Lines(labels, "Labels"))
     return Page(parts, summary.notes)

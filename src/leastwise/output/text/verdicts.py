@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from leastwise.diagnostics.findings import NOTHING, Check, Checks, Omitted, Sensitivity
 from leastwise.diagnostics.statistics.collinearity import HIGH_INFLATION
+from leastwise.output.captions import one_line
 from leastwise.output.numbers import number, percent, share
 from leastwise.output.page import Grid, Lines, Page, view
 
-MARKS = {"fine": "ok", "minor": "note", "problem": "PROBLEM", "untested": "not tested"}
-_SEVERITY = ("problem", "minor", "fine", "untested")
+MARKS = {"fine": "ok", "minor": "note", "problem": "PROBLEM", "untested": "not tested"}  # as each status is printed
+_SEVERITY = ("problem", "minor", "fine", "untested")  # from the gravest down
+_HARMLESS_ROWS = 3  # how many of the most influential rows are listed where they are no problem
 
 
-class Section(NamedTuple):
+class CheckSection(NamedTuple):
     """The checks of one assumption. They often end in the same words, which are said once."""
 
     assumption: str
@@ -25,19 +27,30 @@ class Section(NamedTuple):
     advice: Sequence[str]  # a line that starts with two spaces is a call
     grids: Sequence[Grid]
 
-    def lines(self, heading: str) -> Lines:
+    def paragraph(self) -> Lines:
+        """Return the verdicts, the evidence, what it means and what to do, under the assumption and its mark."""
         evidence = [f"{check.title}: {check.evidence}" for check in self.checks if check.evidence]
-        return Lines([*self.verdicts, *evidence, *self.meanings, *self.advice], f"{heading} [{MARKS[self.status]}]")
+        heading = f"{self.assumption} [{MARKS[self.status]}]"
+        return Lines([*self.verdicts, *evidence, *self.meanings, *self.advice], heading)
 
 
-def _section(checks: Sequence[Check], grids: Sequence[Grid] = ()) -> Section:
-    status = min((check.status for check in checks), key=_SEVERITY.index)
-    decisive: Sequence[Check] = [check for check in checks if check.status == status]
-    if checks[0].name == "exogeneity":  # No test beside it can vouch for it.
-        status, decisive = checks[0].status, checks
+def _gravest(checks: Sequence[Check]) -> Check:
+    """Return the first check of the gravest status."""
+    return min(checks, key=lambda check: _SEVERITY.index(check.status))
+
+
+def _section(checks: Sequence[Check], grids: Sequence[Grid] = ()) -> CheckSection:
+    """Return the section for one assumption's checks, with the status and the verdicts of the gravest."""
+    first = checks[0]
+    if first.name == "exogeneity":  # No test beside it can vouch for it.
+        status = first.status
+        decisive = checks
+    else:
+        status = _gravest(checks).status
+        decisive = [check for check in checks if check.status == status]
     advice = dict.fromkeys(check.advice for check in checks if check.advice != NOTHING)
-    return Section(
-        assumption=checks[0].assumption,
+    return CheckSection(
+        assumption=first.assumption,
         status=status,
         verdicts=list(dict.fromkeys(check.verdict for check in decisive)),
         checks=checks,
@@ -47,69 +60,92 @@ def _section(checks: Sequence[Check], grids: Sequence[Grid] = ()) -> Section:
     )
 
 
-def _tables(record: Checks, names: Sequence[str]) -> Iterator[Grid]:
+def _influence_grid(record: Checks) -> Grid:
+    """Return the most influential rows. Only a few are listed when none is a problem."""
+    rows = record.influential_rows
+    if record["influence"].status != "problem":
+        rows = rows[:_HARMLESS_ROWS]
+    cells = [
+        [
+            f"  {row.row}",
+            number(row.leverage, 2),
+            number(row.studentised, 2),
+            number(row.cooks_distance, 2),
+            row.term,
+            number(row.estimate),
+            number(row.estimate_without),
+        ]
+        for row in rows
+    ]
+    return Grid(["", "leverage", "t", "Cook", "moves most", "from", "to"], cells, "l...l..")
+
+
+def _evidence_grids(record: Checks, checks: Sequence[Check]) -> Iterator[Grid]:
+    """Yield the grids that go with some of the record's checks."""
+    names = {check.name for check in checks}
     if "spread_by_group" in names and len(record.spread_by_group) > 1:
         cells = [[f"  {group}", f"{rows:,}", number(sd)] for group, rows, sd in record.spread_by_group]
         yield Grid(["", "rows", "residual sd"], cells, "lr.")
     if "influence" in names and record.influential_rows:
-        cells = [
-            [
-                f"  {row.row}",
-                *(number(value, 2) for value in (row.leverage, row.studentised, row.cooks_distance)),
-                row.term,
-                number(row.estimate),
-                number(row.estimate_without),
-            ]
-            for row in record.influential_rows[: None if record["influence"].status == "problem" else 3]
-        ]
-        yield Grid(["", "leverage", "t", "Cook", "moves most", "from", "to"], cells, "l...l..")
+        yield _influence_grid(record)
 
 
-def sections(record: Checks) -> list[Section]:
+def sections(record: Checks) -> list[CheckSection]:
+    """Return a section for each assumption, in the order of the checks."""
     groups = [list(group) for _, group in groupby(record.checks.values(), lambda check: check.assumption)]
-    return [_section(checks, [*_tables(record, [check.name for check in checks])]) for checks in groups]
+    return [_section(checks, list(_evidence_grids(record, checks))) for checks in groups]
 
 
-def _gist(section: Section) -> str:
-    first = section.checks[0]
-    decisive = [check for check in section.checks if check.status == section.status]
-    shown = first if first.name == "exogeneity" else max(decisive, key=lambda check: check.needs_action)
-    return shown.gist or "does not apply here"
+def _gist(section: CheckSection) -> str:
+    """Return a section's few words for the scoreboard, from the check that decides its status."""
+    check = section.checks[0]
+    if check.name != "exogeneity":
+        decisive = [other for other in section.checks if other.status == section.status]
+        check = max(decisive, key=lambda other: other.needs_action)
+    return check.gist or "does not apply here"
 
 
-def _inflation(record: Checks) -> Lines:
-    entries, footnote = [], []
-    for name, (factor, unrelated) in record.inflation_by_term.items():
-        entries.append(f"{name} {factor:{'.1f' if factor < 100 else '.3g'}}")
-        if factor > HIGH_INFLATION >= unrelated:
-            entries[-1] += "*"
-            footnote = ["* Harmless: it comes from terms that are made of the same variable."]
-    return Lines([f"Variance inflation: {', '.join(entries)}", *footnote])
+def _inflation_lines(record: Checks) -> Lines:
+    """Return each term's variance inflation, with a star where a high one is harmless."""
+    entries = []
+    footnotes = []
+    for name, (factor, among_unrelated) in record.inflation_by_term.items():
+        entry = f"{name} {factor:.1f}" if factor < 100 else f"{name} {factor:.3g}"
+        if factor > HIGH_INFLATION >= among_unrelated:
+            entry += "*"
+            footnotes = ["* Harmless: it comes from terms that are made of the same variable."]
+        entries.append(entry)
+    return Lines([f"Variance inflation: {', '.join(entries)}", *footnotes])
 
 
 @view.register
 def _checks_page(record: Checks) -> Page:
-    title = f"Checks: {' '.join(record.formula.split())} ({record.n:,} rows, {record.vcov})"
-    found = sections(record)
-    scores = [[section.assumption, MARKS[section.status], _gist(section)] for section in found]
+    """Return a scoreboard of all the assumptions, and then in full only what calls for action, problems first."""
+    title = f"Checks: {one_line(record.formula)} ({record.n:,} rows, {record.vcov})"
+    all_sections = sections(record)
+    scores = [[section.assumption, MARKS[section.status], _gist(section)] for section in all_sections]
     parts: list[Grid | Lines] = [Lines([title, record.verdict]), Grid(["", "", ""], scores, "lll")]
     if record.inflation_by_term:
-        parts.append(_inflation(record))
-    for section in sorted(found, key=lambda section: section.status != "problem"):
-        if pressing := [check for check in section.checks if check.needs_action]:
-            gravest = min(pressing, key=lambda check: _SEVERITY.index(check.status))
-            parts.append(_section([gravest]).lines(section.assumption))
-            parts += section.grids if gravest.status == "problem" else ()
+        parts.append(_inflation_lines(record))
+    for section in sorted(all_sections, key=lambda section: section.status != "problem"):
+        pressing = [check for check in section.checks if check.needs_action]
+        if not pressing:
+            continue
+        gravest = _gravest(pressing)
+        parts.append(_section([gravest]).paragraph())
+        if gravest.status == "problem":
+            parts += section.grids
     parts.append(Lines(['Every test and next step is in the report, in --json, and in check()["reset"].']))
     return Page(parts, record.notes)
 
 
 @view.register
 def _check_page(check: Check) -> Page:
-    return Page([_section([check]).lines(check.assumption)])
+    return Page([_section([check]).paragraph()])
 
 
-def _on_the_interval(record: Sensitivity) -> str:
+def _interval_sentence(record: Sensitivity) -> str:
+    """Return the sentence on how strong an omitted variable must be for the interval to reach 0."""
     if math.isnan(record.robustness_value_interval):
         return "There is no standard error, so nothing can be said of the interval."
     if not record.robustness_value_interval:
@@ -117,52 +153,52 @@ def _on_the_interval(record: Sensitivity) -> str:
     return f"At {share(record.robustness_value_interval)}, the {percent(record.level)} interval would reach 0."
 
 
+def _bounds_grid(record: Sensitivity) -> Grid:
+    """Return the estimate under omitted variables that are some multiples as strong as the benchmark."""
+    cells = [
+        [
+            f"{bound.times:g} × {record.benchmark}",
+            share(bound.r_squared_regressor),
+            share(bound.r_squared_outcome),
+            number(bound.estimate, beside=record.std_error),
+            number(bound.conf_low, beside=record.std_error),
+            number(bound.conf_high, beside=record.std_error),
+        ]
+        for bound in record.bounds
+    ]
+    header = ["as strong as", "R² regressor", "R² outcome", "estimate", f"{percent(record.level)} low", "high"]
+    return Grid(header, cells, "l.....")
+
+
 @view.register
 def _sensitivity_page(record: Sensitivity) -> Page:
     estimate = f"{number(record.estimate, beside=record.std_error)} ({number(record.std_error)}, {record.vcov})"
+    title = f"Sensitivity to an omitted variable: {record.term} = {estimate}"
     lines = [
         f"Robustness value {share(record.robustness_value)}: an omitted variable that explained that share of what is "
         f"left of both {record.term} and {record.outcome} would bring the estimate to 0.",
-        _on_the_interval(record),
+        _interval_sentence(record),
         f"One that explained all that is left of {record.outcome} would still need "
         f"{share(record.partial_r_squared)} of {record.term}, the partial R².",
     ]
-    parts: list[Grid | Lines] = [
-        Lines([f"Sensitivity to an omitted variable: {record.term} = {estimate}"]),
-        Lines(lines),
-    ]
+    parts: list[Grid | Lines] = [Lines([title]), Lines(lines)]
     if record.bounds:
-        cells = [
-            [
-                f"{bound.times:g} × {record.benchmark}",
-                share(bound.r_squared_regressor),
-                share(bound.r_squared_outcome),
-                *(
-                    number(value, beside=record.std_error)
-                    for value in (bound.estimate, bound.conf_low, bound.conf_high)
-                ),
-            ]
-            for bound in record.bounds
-        ]
-        header = ["as strong as", "R² regressor", "R² outcome", "estimate", f"{percent(record.level)} low", "high"]
-        parts.append(Grid(header, cells, "l....."))
+        parts.append(_bounds_grid(record))
     return Page(parts, record.notes)
 
 
 @view.register
 def _omitted_page(record: Omitted) -> Page:
-    parts: list[Grid | Lines] = [
-        Lines([f"Short: {record.short}", f"Long: {record.long}", f"Rows: {record.n:,} in common"])
-    ]
-    for term, (short, long, change, shares) in record.terms.items():
+    heading = Lines([f"Short: {record.short}", f"Long: {record.long}", f"Rows: {record.n:,} in common"])
+    parts: list[Grid | Lines] = [heading]
+    for term, (short, long, change, contributions) in record.terms.items():
         cells = [
             ["short", number(short, 5), ""],
             ["long", number(long, 5), ""],
             ["short - long", number(change, 5), ""],
         ]
-        cells += [
-            [f"  from {name}", number(part, 5), f"{part / change:.0%}" if change else ""]
-            for name, part in shares.items()
-        ]
+        for name, contribution in contributions.items():
+            portion = f"{contribution / change:.0%}" if change else ""
+            cells.append([f"  from {name}", number(contribution, 5), portion])
         parts.append(Grid([term, "estimate", "share"], cells, "l.r"))
     return Page(parts, record.notes)

@@ -1,71 +1,93 @@
 """A table as LaTeX that needs only booktabs, and compiles under pdfLaTeX and LuaLaTeX."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from leastwise.output.markup import Latex, escaped
-from leastwise.output.tables.layout import Cell, Layout, Row, Span
+from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, Row, TableLayout
 
-_HEADING, _LABEL = 15, 46  # letters, past which a column's heading and a row's label wrap
-_LETTER = 0.46  # em
+# The letters past which a column's heading and a row's label wrap.
+_LONGEST_HEADING = 15
+_LONGEST_LABEL = 46
+_LETTER_WIDTH = 0.46  # em
+_MINUS = re.compile(r"(?<![^ }])-(?=\d)")  # a hyphen that starts a number
 
 
 def _text(text: str) -> str:
-    return text.source if isinstance(text, Latex) else re.sub(r"(?<![^ }])-(?=\d)", "$-$", escaped(text))
+    """Return LaTeX for any text, with true minus signs."""
+    return text.source if isinstance(text, Latex) else _MINUS.sub("$-$", escaped(text))
 
 
 def _wrapped(text: str, room: int, align: str) -> str:
-    """Its last line is level with the row, so that an estimate stays next to its standard error."""
+    """Return the text, in a box that wraps it if it is well over `room` letters.
+
+    The box's last line is level with the row, so that an estimate stays next to its standard error.
+    """
     room = max([room, *(len(word) + 1 for word in text.split())])
     if len(text) <= room + 2 or isinstance(text, Latex):
         return _text(text)
-    return rf"\parbox[b]{{{room * _LETTER:.1f}em}}{{{align}\strut {_text(text)}\strut}}"
+    return rf"\parbox[b]{{{room * _LETTER_WIDTH:.1f}em}}{{{align}\strut {_text(text)}\strut}}"
 
 
-def _digits(text: str) -> str:
-    stars = text.count("*")
-    return escaped(text.replace("*", "").replace("-", "−")) + (f"$^{{{'*' * stars}}}$" if stars else "")
+def _number(text: str) -> str:
+    """Return LaTeX for a number, or for its padding, with any stars raised after it."""
+    digits = escaped(text.replace("*", "").replace("-", "−"))
+    stars = "*" * text.count("*")
+    return digits + f"$^{{{stars}}}$" if stars else digits
 
 
-def _cell(cell: Cell, padding: Callable[[Cell], tuple[str, str]]) -> str:
-    if not cell.numeric:
+def _phantom(padding: str) -> str:
+    return rf"\hphantom{{{_number(padding)}}}" if padding else ""
+
+
+def _cell(cell: Cell, aligner: PointAligner) -> str:
+    """Return a cell's LaTeX. A number has unseen padding that lines up its decimal point."""
+    if not cell.is_number:
         return _text(cell.text)
-    before, after = (rf"\hphantom{{{_digits(text)}}}" if text else "" for text in padding(cell))
-    return before + _digits(cell.text + cell.stars) + after
+    padding = aligner.padding(cell)
+    return _phantom(padding.before) + _number(cell.text + cell.stars) + _phantom(padding.after)
 
 
-def _heading(text: str, size: int = 1) -> str:
-    text = _wrapped(text, _HEADING * size, r"\centering")
-    return rf"\multicolumn{{{size}}}{{c}}{{{text}}}" if size > 1 else text
+def _heading(text: str, columns: int = 1) -> str:
+    text = _wrapped(text, _LONGEST_HEADING * columns, r"\centering")
+    return rf"\multicolumn{{{columns}}}{{c}}{{{text}}}" if columns > 1 else text
 
 
 def _line(label: str, cells: Sequence[str]) -> str:
-    # Right after a rule or a line's end, these would be taken for its option.
-    return " & ".join(["{}" + label if label.startswith(("(", "[", "*")) else label, *cells]) + r" \\"
+    if label.startswith(("(", "[", "*")):  # Right after a rule or a line's end, these would be taken for its option.
+        label = "{}" + label
+    return " & ".join([label, *cells]) + r" \\"
 
 
-def _spans(spans: Sequence[Span]) -> list[str]:
-    rules = " ".join(rf"\cmidrule(lr){{{span.start + 2}-{span.stop + 1}}}" for span in spans if span.text.strip())
-    return [_line("", [_heading(span.text, span.size) for span in spans]), rules]
+def _span_lines(spans: Sequence[ColumnSpan]) -> list[str]:
+    """Return a row of spans, and the rules under them. LaTeX counts columns from 1, which is that of the labels."""
+    rules = [rf"\cmidrule(lr){{{span.start + 2}-{span.stop + 1}}}" for span in spans if not span.is_blank]
+    return [_line("", [_heading(span.text, span.size) for span in spans]), " ".join(rules)]
 
 
-def latex(layout: Layout) -> str:
-    paddings = layout.paddings()
+def _row_line(row: Row, aligners: Sequence[PointAligner]) -> str:
+    label = _wrapped(row.label, _LONGEST_LABEL, r"\raggedright")
+    return _line(label, list(map(_cell, row.cells, aligners)))
 
-    def part(rows: Sequence[Row]) -> list[str]:
-        labels = (_wrapped(row.label, _LABEL, r"\raggedright") for row in rows)
-        cells = ([*map(_cell, row.cells, paddings)] for row in rows)
-        return [r"\midrule", *map(_line, labels, cells)] if rows else []
+
+def latex(layout: TableLayout) -> str:
+    """Return the table with its notes, as a float with a caption if it has a title."""
+    aligners = layout.aligners()
+    rows = []
+    for spans in layout.spans:
+        rows += _span_lines(spans)
+    rows.append(_line("", [_heading(cell.text) for cell in layout.head.cells]))
+    for part in (layout.body, layout.foot):
+        if part:
+            rows.append(r"\midrule")
+            rows += [_row_line(row, aligners) for row in part]
 
     # The table is measured in a box, so that its notes wrap to its own width.
     table = [
         r"\leavevmode\begingroup\setbox0=\hbox{%",
-        rf"\begin{{tabular}}{{l{'c' * len(paddings)}}}",
+        rf"\begin{{tabular}}{{l{'c' * len(aligners)}}}",
         r"\toprule",
-        *(line for spans in layout.spans for line in _spans(spans)),
-        _line("", [_heading(cell.text) for cell in layout.head.cells]),
-        *part(layout.body),
-        *part(layout.foot),
+        *rows,
         r"\bottomrule",
         r"\end{tabular}}%",
         r"\ifdefined\resizebox\ifdim\wd0>\linewidth\setbox0=\hbox{\resizebox{\linewidth}{!}{\box0}}\fi\fi",

@@ -8,98 +8,124 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from leastwise.errors import printable
-from leastwise.output.page import WIDTH, width
+from leastwise.output.spacing import WIDTH, align_left, centre, width
 from leastwise.output.spreadsheet import inert_frame
-from leastwise.output.tables.figures import fixed
-from leastwise.output.tables.layout import Cell, Layout, Row, Span
+from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, TableLayout, span_of_each_column, text_row
+from leastwise.output.tables.number_style import fixed
 
-_GAP = "   "
-# Besides markup: what would start a link, an emoji or a heading unasked.
+CsvLine = Sequence[object]  # texts, numbers, and None for an empty cell
+
+_GAP = "   "  # between columns
+_NARROWEST_NOTES = 60  # Notes wrap to the table's width, within this and the page's.
+# Markdown's markup, and what would start a link, an emoji or a heading unasked.
 _MARKDOWN = re.compile(r"[\\`*_\[\]|$~^#{}@]|(?<=www)\.|:(?=\S)|^[-+]|(?<=^\d)[.)]", re.IGNORECASE)
 
 
-def _centred(text: str, size: int, fill: str = " ") -> str:
-    gap = size - width(text)
-    return fill * (gap // 2) + text + fill * (gap - gap // 2)
-
-
-def _aligned(column: Sequence[Cell]) -> list[str]:
-    halves = [cell.halves() for cell in column if cell.numeric]
-    left, right = (max((len(pair[side]) for pair in halves), default=0) for side in (0, 1))
-    texts = [c.halves()[0].rjust(left) + c.halves()[1].ljust(right) if c.numeric else c.text for c in column]
+def _aligned_column(column: Sequence[Cell]) -> list[str]:
+    """Return a column's texts at one width. Its numbers line up on their points, and are centred as a block."""
+    aligner = PointAligner(column)
+    texts = [aligner.spaced(cell) if cell.is_number else cell.text for cell in column]
     size = max(map(width, texts))
-    return [_centred(text, size) for text in texts]
+    return [centre(text, size) for text in texts]
 
 
-def _padded(labels: Sequence[str]) -> list[str]:
+def _aligned_labels(labels: Sequence[str]) -> list[str]:
     size = max(map(width, labels))
-    return [label + " " * (size - width(label)) for label in labels]
+    return [align_left(label, size) for label in labels]
 
 
-def text(layout: Layout) -> str:
-    labels, columns = _padded([row.label for row in layout.rows]), [*map(_aligned, layout.columns)]
+def _room(span: ColumnSpan, sizes: Sequence[int]) -> int:
+    """Return the width of a span's columns and the gaps between them, given each column's."""
+    return sum(sizes[span.start : span.stop]) + len(_GAP) * (span.size - 1)
+
+
+def _span_text(span: ColumnSpan, room: int = 0) -> str:
+    """Return a span's text, centred in `room` cells if it is shorter. Over several columns, dashes show its reach."""
+    if span.size > 1 and not span.is_blank:
+        return centre(f"- {span.text} -", room, "-")
+    return centre(span.text, room)
+
+
+def _column_sizes(layout: TableLayout, columns: Sequence[Sequence[str]]) -> list[int]:
+    """Return each column's width. The columns under a span that is too long for them widen in turn."""
     sizes = [width(column[0]) for column in columns]
-
-    def room(span: Span) -> int:
-        return sum(sizes[span.start : span.stop]) + len(_GAP) * (span.size - 1)
-
-    def ruled(span: Span) -> str:
-        return f"- {span.text} -" if span.size > 1 and span.text.strip() else span.text
-
-    for span in (span for spans in reversed(layout.spans) for span in spans):
-        for extra in range(width(ruled(span)) - room(span)):
-            sizes[span.start + extra % span.size] += 1
-    above = (
-        [" " * width(labels[0]), *(_centred(ruled(s), room(s), " " if ruled(s) == s.text else "-") for s in spans)]
-        for spans in layout.spans
-    )
-    rows = ([label, *map(_centred, cells, sizes)] for label, *cells in zip(labels, *columns, strict=True))
-    head, *rest = map(_GAP.join, rows)
-    rule, body, foot = "-" * width(head), rest[: len(layout.body)], rest[len(layout.body) :]
-    notes = [
-        line
-        for note in layout.notes
-        for line in textwrap.wrap(note, min(max(len(rule), 60), WIDTH), break_on_hyphens=False)
-    ]
-    lines = [rule, *map(_GAP.join, above), head, rule, *body, rule, *([*foot, rule] if foot else []), *notes]
-    return "\n".join(line.rstrip() for line in [*filter(None, [layout.title]), *lines])
+    for spans in reversed(layout.spans):
+        for span in spans:
+            for extra in range(width(_span_text(span)) - _room(span, sizes)):
+                sizes[span.start + extra % span.size] += 1
+    return sizes
 
 
-def _markdown(text: str) -> str:
+def text(layout: TableLayout) -> str:
+    """Return the table as plain text, with rules of hyphens."""
+    labels = _aligned_labels([row.label for row in layout.rows])
+    columns = [_aligned_column(column) for column in layout.columns]
+    sizes = _column_sizes(layout, columns)
+    rows = []
+    for label, *cells in zip(labels, *columns, strict=True):
+        rows.append(_GAP.join([label, *map(centre, cells, sizes)]))
+    head, *rest = rows
+    rule = "-" * width(head)
+
+    lines = [layout.title, rule] if layout.title else [rule]
+    no_label = " " * width(labels[0])
+    for spans in layout.spans:
+        lines.append(_GAP.join([no_label, *(_span_text(span, _room(span, sizes)) for span in spans)]))
+    lines += [head, rule, *rest[: len(layout.body)], rule]
+    if layout.foot:
+        lines += [*rest[len(layout.body) :], rule]
+    notes_width = min(max(len(rule), _NARROWEST_NOTES), WIDTH)
+    for note in layout.notes:
+        lines += textwrap.wrap(note, notes_width, break_on_hyphens=False)
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _markdown_text(text: str) -> str:
     escaped = _MARKDOWN.sub(r"\\\g<0>", text.strip())
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def markdown(layout: Layout) -> str:
-    """Markdown cannot align on a point, so the source is aligned and the columns are centred. Spans are repeated."""
+def _markdown_cell(cell: Cell) -> Cell:
+    text = cell.text if cell.is_number else _markdown_text(cell.text)
+    return cell._replace(text=text, stars=cell.stars.replace("*", r"\*"))
 
-    def escaped(cell: Cell) -> Cell:
-        return Cell(cell.text if cell.numeric else _markdown(cell.text), cell.stars.replace("*", r"\*"), cell.numeric)
 
-    above = [Row("", [Cell(span.text) for span in spans for _ in range(span.size)]) for spans in layout.spans]
-    rows = [*above, *layout.rows]
-    columns = [_padded([_markdown(row.label) for row in rows])]
-    columns += [_aligned([*map(escaped, column)]) for column in zip(*(row.cells for row in rows), strict=True)]
-    first, *rest = (f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
-    rule = (
-        "|:" + "-" * (width(columns[0][0]) + 1) + "".join(f"|:{'-' * max(width(c[0]), 1)}:" for c in columns[1:]) + "|"
-    )
-    title = [f"**{_markdown(layout.title)}**"] if layout.title.strip() else []
-    return "\n\n".join([*title, "\n".join([first, rule, *rest]), *map(_markdown, layout.notes)])
+def markdown(layout: TableLayout) -> str:
+    """Return the table as Markdown, which has neither decimal alignment nor spans.
+
+    So the source is aligned and the columns are centred, and a span's text is repeated over each of its columns.
+    """
+    span_rows = [text_row("", (span.text for span in span_of_each_column(spans))) for spans in layout.spans]
+    rows = [*span_rows, *layout.rows]
+    labels = _aligned_labels([_markdown_text(row.label) for row in rows])
+    cells_by_row = [[_markdown_cell(cell) for cell in row.cells] for row in rows]
+    columns = [_aligned_column(column) for column in zip(*cells_by_row, strict=True)]
+    head, *body = [f"| {' | '.join(cells)} |" for cells in zip(labels, *columns, strict=True)]
+
+    left_rule = "|:" + "-" * (width(labels[0]) + 1)
+    centred_rules = [f"|:{'-' * max(width(column[0]), 1)}:" for column in columns]
+    rule = "".join([left_rule, *centred_rules, "|"])
+
+    paragraphs = [f"**{_markdown_text(layout.title)}**"] if layout.title.strip() else []
+    paragraphs.append("\n".join([head, rule, *body]))
+    paragraphs += [_markdown_text(note) for note in layout.notes]
+    return "\n\n".join(paragraphs)
 
 
 def csv_number(value: float, digits: int | None) -> str:
+    """Return a number in full, unless `digits` is given."""
     return repr(float(value)) if digits is None else fixed(value, digits)
 
 
-def csv(records: Iterable[Sequence[object]], digits: int | None) -> str:
-    """A number to a cell, with no stars or parentheses: a spreadsheet would read (0.52) as -0.52."""
+def _csv_cell(value: object, digits: int | None) -> str | None:
+    if isinstance(value, float):
+        return None if math.isnan(value) else csv_number(value, digits)
+    return None if value in (None, "") else printable(str(value))
 
-    def cell(value: object) -> str | None:
-        if isinstance(value, float):
-            return None if math.isnan(value) else csv_number(value, digits)
-        return None if value in (None, "") else printable(str(value))
 
-    cells = [[cell(value) for value in record] for record in records]
-    frame = pl.DataFrame(cells, schema={f"c{i}": pl.String for i in range(len(cells[0]))}, orient="row")
+def csv(lines: Iterable[CsvLine], digits: int | None) -> str:
+    """Return CSV with a number to a cell. It has no stars or parentheses: a spreadsheet would read (0.52) as -0.52."""
+    cells = [[_csv_cell(value, digits) for value in line] for line in lines]
+    schema = {f"c{index}": pl.String for index in range(len(cells[0]))}
+    frame = pl.DataFrame(cells, schema=schema, orient="row")
     return inert_frame(frame).write_csv(include_header=False).rstrip("\n")

@@ -1,10 +1,10 @@
 """A table as HTML."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from html import escape
 
 from leastwise.output.page import html_text
-from leastwise.output.tables.layout import Cell, Layout, Row, Span
+from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, Row, TableLayout
 
 STYLE = """\
 .leastwise-table table { border-collapse: collapse; border-top: 2px solid; font-variant-numeric: tabular-nums; }
@@ -23,43 +23,53 @@ STYLE = """\
 .leastwise-table [data-after]::after { content: attr(data-after); visibility: hidden; }"""
 
 
-def _cell(cell: Cell, padding: Callable[[Cell], tuple[str, str]]) -> str:
-    if not cell.numeric:
+def _cell(cell: Cell, aligner: PointAligner) -> str:
+    """Return a cell. The style sheet sets a number's padding invisibly, so that it is not copied with the text."""
+    if not cell.is_number:
         return f"<td>{html_text(cell.text)}</td>"
-    before, after = map(escape, padding(cell))
+    before, after = map(escape, aligner.padding(cell))
     return f'<td data-before="{before}" data-after="{after}">{escape(cell.text)}{cell.stars}</td>'
 
 
-def _span(span: Span) -> str:
-    ruled = ' class="span"' if span.text.strip() else ""
+def _span(span: ColumnSpan) -> str:
+    ruled = "" if span.is_blank else ' class="span"'
     return f'<th scope="col" colspan="{span.size}"{ruled}>{html_text(span.text)}</th>'
 
 
-def fragment(layout: Layout) -> str:
-    paddings = layout.paddings()
-
-    def body(rows: Sequence[Row]) -> str:
-        lines = (
-            f'<tr><th scope="row">{html_text(row.label)}</th>{"".join(map(_cell, row.cells, paddings))}</tr>'
-            for row in rows
-        )
-        return "\n".join(["<tbody>", *lines, "</tbody>"])
-
-    head = ["".join(map(_span, spans)) for spans in layout.spans]
-    head.append("".join(f'<th scope="col">{html_text(cell.text)}</th>' for cell in layout.head.cells))
-    notes = (f'<tr><td colspan="{len(paddings) + 1}">{html_text(note)}</td></tr>' for note in layout.notes)
-    return "\n".join(
-        [
-            f'<div class="leastwise-table tex2jax_ignore mathjax_ignore">\n<style>\n{STYLE}\n</style>\n<table>',
-            *([f"<caption>{html_text(layout.title)}</caption>"] if layout.title else []),
-            f"<thead>{''.join(f'<tr><td></td>{cells}</tr>' for cells in head)}</thead>",
-            *map(body, filter(None, [layout.body, layout.foot])),
-            f"<tfoot>{''.join(notes)}</tfoot>\n</table>\n</div>",
-        ]
-    )
+def _head(layout: TableLayout) -> str:
+    """Return the table's head: any rows of spans, and then the headings."""
+    rows = ["".join(map(_span, spans)) for spans in layout.spans]
+    rows.append("".join(f'<th scope="col">{html_text(cell.text)}</th>' for cell in layout.head.cells))
+    html = "".join(f"<tr><td></td>{cells}</tr>" for cells in rows)
+    return f"<thead>{html}</thead>"
 
 
-def document(layout: Layout) -> str:
+def _body_lines(rows: Sequence[Row], aligners: Sequence[PointAligner]) -> list[str]:
+    """Return the lines of one tbody element that holds these rows."""
+    lines = []
+    for row in rows:
+        cells = "".join(map(_cell, row.cells, aligners))
+        lines.append(f'<tr><th scope="row">{html_text(row.label)}</th>{cells}</tr>')
+    return ["<tbody>", *lines, "</tbody>"]
+
+
+def fragment(layout: TableLayout) -> str:
+    """Return the table with its style sheet, to be set in a page or a notebook."""
+    aligners = layout.aligners()
+    lines = [f'<div class="leastwise-table tex2jax_ignore mathjax_ignore">\n<style>\n{STYLE}\n</style>\n<table>']
+    if layout.title:
+        lines.append(f"<caption>{html_text(layout.title)}</caption>")
+    lines.append(_head(layout))
+    for rows in (layout.body, layout.foot):
+        if rows:
+            lines += _body_lines(rows, aligners)
+    notes = "".join(f'<tr><td colspan="{len(aligners) + 1}">{html_text(note)}</td></tr>' for note in layout.notes)
+    lines.append(f"<tfoot>{notes}</tfoot>\n</table>\n</div>")
+    return "\n".join(lines)
+
+
+def document(layout: TableLayout) -> str:
+    """Return the table as a whole page."""
     return (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

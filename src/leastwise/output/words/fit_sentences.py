@@ -1,0 +1,141 @@
+"""The sentences about a fit as a whole: how to read it, how close and how sure it is, and what it does not show."""
+
+import math
+from collections.abc import Iterator
+
+from leastwise.errors import counted, listed
+from leastwise.estimators.registry import ESTIMATORS
+from leastwise.model.results import Instruments, Summary
+from leastwise.output.captions import f_clause
+from leastwise.output.numbers import number, percent
+from leastwise.output.sets import in_words, weak_iv_robust_rows
+from leastwise.output.words.records import Meaning
+from leastwise.output.words.term_sentences import weighted_word
+from leastwise.variance.registry import VARIANCES
+
+# Below these, a variance with no small-sample correction gets a warning.
+_FEW_CLUSTERS = 50
+_FEW_ROWS = 50  # counted as residual degrees of freedom
+
+
+def introduction(meaning: Meaning) -> Iterator[str]:
+    """Yield what holds for the reading of every term."""
+    summary = meaning.summary
+    slopes = [reading for reading in meaning.readings if not reading.is_fitted_value]
+    if summary.average:
+        reference = f"event[{summary.base}], the period" if summary.base else "their last period"
+        yield (
+            f"Each event term is a difference in differences: how the treated changed from {reference} "
+            "before their treatment, less how the controls changed over the same periods."
+        )
+        yield "Cohorts count by their rows, and only some reach the early and late terms."
+        if slopes:
+            yield "The other regressors stay the same."
+    elif slopes and ESTIMATORS[summary.estimator].least_squares:
+        ending = ", with the other regressors the same." if len(slopes) > 1 else "."
+        yield "Each statement compares rows on average" + ending
+    elif slopes:
+        yield ESTIMATORS[summary.estimator].caveats.statements
+        if len(slopes) > 1:
+            yield "The other regressors stay the same."
+    if summary.absorbed:
+        yield f"The effects of {listed(summary.absorbed, 99)} are held fixed, so only differences within them count."
+    if summary.aliased:
+        yield f"What was dropped as collinear ({listed(summary.aliased)}) is folded into the terms that it overlaps."
+    if meaning.unit == "percent" and (slopes or summary.average):
+        yield (
+            "The outcome is in logs, so differences are percentages, of geometric means. They are exact: the rule "
+            "of thumb that multiplies a coefficient by 100 is close only for small ones."
+        )
+    if meaning.unit == "points":
+        yield "The outcome is 0 or 1, so its mean is a chance, and differences are in percentage points."
+
+
+def _share_in_words(r_squared: float) -> str:
+    """Return R² as a percentage, which reads as all or none only if it is."""
+    places = 1 if 0.001 < r_squared < 0.999 else 4
+    share = f"{100 * r_squared:.{places}f}%"
+    if share == "100.0000%" and r_squared < 1:
+        return "almost all"
+    if share == "0.0000%" and r_squared > 0:
+        return "almost none"
+    return share
+
+
+def closeness(summary: Summary) -> Iterator[str]:
+    """Yield what R² and the errors' standard deviation say."""
+    weighted = weighted_word(summary)
+    if not summary.sigma:
+        yield "The fit is perfect: every residual is 0. Check that the outcome is not made from the regressors."
+        return
+    if summary.instruments:
+        yield "R² is no guide after instruments, which do not aim at a close fit."
+    elif not math.isnan(summary.r_squared) and summary.f_test.df_num:
+        share = _share_in_words(summary.r_squared)
+        about = "" if summary.centred else " about 0 (an uncentred R², not to be compared with the usual one)"
+        who = "The regressors and the effects" if summary.absorbed else "The regressors"
+        yield f"{who} account for {share} of the {weighted}variation in {summary.outcome}{about}."
+        if not math.isnan(summary.r_squared_within):
+            yield f"Of what the effects leave, the regressors account for {100 * summary.r_squared_within:.3g}%."
+        yield "A low share does not make a coefficient wrong, nor a high one right."
+    if not weighted:
+        yield f"The errors in {summary.outcome} have a standard deviation of about {number(summary.sigma, 3)}."
+
+
+def _what_variance_allows(summary: Summary) -> str:
+    """Return the clause that says what the variance assumes about the errors."""
+    variance = VARIANCES[summary.vcov]
+    if summary.clusters:
+        clusters = listed(f"{count:,}" for count in summary.clusters)
+        return f"allows unequal variances and any dependence within the {clusters} clusters, but none between them"
+    if variance.serial:
+        return "allows unequal variances, and correlation between rows that are close in time"
+    if variance.robust:
+        return "allows unequal variances, but takes the rows as independent"
+    return "holds only if the rows are independent and their errors have equal variances"
+
+
+def certainty(summary: Summary) -> Iterator[str]:
+    """Yield what the intervals and tests rest on, and how to take them. A perfect fit has none."""
+    if not summary.sigma:
+        return
+    variance = VARIANCES[summary.vcov]
+    allows = _what_variance_allows(summary)
+    yield f"The intervals and tests rest on {counted(summary.n, 'row')} and on {summary.vcov_label}, which {allows}."
+    if summary.sampling_weights:
+        yield f"The sampling weights in {summary.sampling_weights} make the rows stand for a population."
+    yield f"If the model is right, about {percent(summary.level)} of such intervals hold the population's value."
+    if summary.clusters and not variance.small_sample and min(summary.clusters) < _FEW_CLUSTERS:
+        yield f"But that takes many clusters: with so few, {summary.vcov} intervals tend to be too narrow."
+    elif variance.robust and not (variance.small_sample or summary.clusters) and summary.df_residual < _FEW_ROWS:
+        yield f"But that takes many rows: with so few, {summary.vcov} intervals tend to be too narrow."
+    yield "Statistical significance says only whether a coefficient can be told from 0."
+    yield "Practical importance depends on its size and on the subject, and the interval is the better guide to that."
+
+
+def _on_instruments(summary: Summary, instruments: Instruments) -> Iterator[str]:
+    """Yield how strong the instruments are, and which intervals hold if they are weak."""
+    for name, test in instruments.first_stage.items():
+        yield f"The first stage of {name} has {'no test' if math.isnan(test.statistic) else f_clause(test)}."
+    weak_iv_robust = weak_iv_robust_rows(summary)
+    if weak_iv_robust:
+        names = listed(row.name for row in weak_iv_robust)
+        yield f"The interval and p-value for the coefficient of {names} hold even with weak instruments."
+        yield "All the others are Wald's, which need strong ones."
+    elif instruments.anderson_rubin is not None:
+        name = next(iter(instruments.first_stage))
+        ends = in_words(instruments.anderson_rubin)
+        yield f"The Anderson–Rubin set for {name}, which holds even with weak instruments, is {ends}."
+
+
+def limits(summary: Summary) -> Iterator[str]:
+    """Yield what the estimator assumes, and what the fit cannot show."""
+    yield ESTIMATORS[summary.estimator].caveats.assumptions
+    if summary.instruments:
+        yield from _on_instruments(summary, summary.instruments)
+    elif summary.f_test.df_num and not summary.average:
+        yield (
+            "These are associations. They do not say what would happen if a regressor were changed: an omitted "
+            "variable, a link that runs the other way, mismeasurement or the choice of sample could lie behind them, "
+            "and the residuals cannot reveal that."
+        )
