@@ -60,7 +60,7 @@ def open_data(path: PathLike, **options: Unpack[ReadOptions]) -> OpenData:
         raise LeastwiseError("open_data takes a path. A table in memory can be given to each fit as it is.")
     opened = sources.open_table(path, None, reading_of(options))
     kept_options = given(options, READING)
-    declares_more = bool(opened.descriptions or opened.value_labels or opened.periods)
+    declares_more = bool(opened.descriptions or opened.periods or any(opened.value_labels.values()))
     if not declares_more:
         kept_options.pop("scheduler", None)  # Its workers have done the reading.
     # Reading the rows once more, now from memory, makes dates of the columns that have no times of day.
