@@ -41,12 +41,15 @@ __all__ = [
 if TYPE_CHECKING:
     from leastwise.api import (
         Fit,
+        Latex,
+        codebook,
         compare,
         correlations,
         describe,
         descriptives,
         eiv,
         event_study,
+        example,
         fgls,
         histogram,
         iv,
@@ -57,28 +60,16 @@ if TYPE_CHECKING:
         plot_coefficients,
         read,
         scatter,
+        simulate,
         table,
         truncated,
     )
-    from leastwise.output.markup import Latex
-    from leastwise.output.text.codebooks import codebook
-    from leastwise.simulation import simulate
-    from leastwise.sources import example
 else:
-    # The module of each name that is not in leastwise.api.
-    _HOMES = {
-        "Latex": "output.markup",
-        "codebook": "output.text.codebooks",
-        "example": "sources",
-        "simulate": "simulation",
-    }
-
     # Loading on first use lets the command prepare for a quick start before NumPy and SciPy are imported.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
-        home = import_module(f"leastwise.{_HOMES.get(name, 'api')}")
-        value = getattr(home, name)
+        value = getattr(import_module("leastwise.api"), name)
         globals()[name] = value
         return value
 

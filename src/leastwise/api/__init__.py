@@ -10,6 +10,9 @@
 `ESTIMATORS` maps each estimator's name to its record, which has its `purpose` and its own `options`.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from leastwise.api.comparing import compare, omitted, plot_coefficients, table
 from leastwise.api.data import correlations, describe, descriptives, histogram, read, scatter
 from leastwise.api.files import save, table_ending, write_report, write_table
@@ -44,6 +47,8 @@ from leastwise.api.predictions import Predictions
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.execution.progress import reporting_progress
 from leastwise.model.results import Contrast, JointTest, Record
+from leastwise.output.markup import Latex
+from leastwise.sources import example
 
 __all__ = [
     "ESTIMATORS",
@@ -51,11 +56,13 @@ __all__ = [
     "Contrast",
     "Fit",
     "JointTest",
+    "Latex",
     "Many",
     "OpenData",
     "Predictions",
     "Record",
     "check_report_name",
+    "codebook",
     "compare",
     "compare_variances",
     "correlations",
@@ -63,6 +70,7 @@ __all__ = [
     "descriptives",
     "eiv",
     "event_study",
+    "example",
     "fgls",
     "fit_by_formula",
     "fit_with",
@@ -84,6 +92,7 @@ __all__ = [
     "save",
     "scatter",
     "scenarios",
+    "simulate",
     "table",
     "table_ending",
     "truncated",
@@ -91,3 +100,15 @@ __all__ = [
     "write_report",
     "write_table",
 ]
+
+if TYPE_CHECKING:
+    from leastwise.output.text.codebooks import codebook
+    from leastwise.simulation import simulate
+else:
+    # A fit needs neither of these modules, so each is loaded when its verb is first wanted.
+    _LOADED_ON_USE = {"codebook": "leastwise.output.text.codebooks", "simulate": "leastwise.simulation"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _LOADED_ON_USE:
+            raise AttributeError(f"module 'leastwise.api' has no attribute {name!r}")
+        return getattr(import_module(_LOADED_ON_USE[name]), name)

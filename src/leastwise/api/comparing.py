@@ -55,7 +55,7 @@ def _fit_on_the_same_rows(formulas: Sequence[Any], data: Data, options: Mapping[
     return list(fits.values())
 
 
-@checked_with(FitOptions)
+@checked_with(FitOptions, level=None)  # Two fits have their level already.
 def compare(
     short: Fit | str, long: Fit | str, data: Data | None = None, **options: Unpack[FitOptions]
 ) -> ModelComparison:
@@ -88,7 +88,7 @@ def compare(
         return compare(short_fit.model.verified(), long_fit.model.verified())
 
 
-@checked_with(FitOptions)
+@checked_with(FitOptions, level=None)  # Two fits have their level already.
 def omitted(short: Fit | str, long: Fit | str, data: Data | None = None, **options: Unpack[FitOptions]) -> Omitted:
     """Split the change in each coefficient among the regressors that a longer model adds.
 

@@ -107,6 +107,7 @@ def fit_by_formula(formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
 
 
 def _implied_estimator(formula: str, options: Mapping[str, Any]) -> str:
+    """Return the name of the estimator that the instruments or its own options ask for, or else that of `ols`."""
     has_instruments = parse_formula(formula).instrumented
     implied = [
         name
@@ -353,6 +354,7 @@ def many(
 
 
 def _distinct_formulas(formulas: object) -> list[str]:
+    """Return one formula or several as a list, each once."""
     texts = [formulas] if isinstance(formulas, str) else formulas
     if not isinstance(texts, list | tuple) or not texts or not all(isinstance(text, str) for text in texts):
         raise LeastwiseError("many takes a formula or a list of formulas, and then the data.")

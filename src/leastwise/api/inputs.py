@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import polars as pl
 
 from leastwise import sources
 from leastwise.errors import LeastwiseError
+from leastwise.execution.progress import progress
 from leastwise.options import READING, ReadOptions, checked_with, given, reading_of
 from leastwise.writing import PathLike
 
@@ -20,6 +21,8 @@ Data: TypeAlias = object  # a table of any library, a dict of columns, a path, g
 @dataclass(frozen=True, eq=False, repr=False)
 class OpenData:
     """A file that has been read once. It can stand for the data in any verb.
+
+    A verb sees the table that `leastwise.read` gives, so it names a row by its position and not by its line.
 
     Attributes
     ----------
@@ -58,7 +61,8 @@ def open_data(path: PathLike, **options: Unpack[ReadOptions]) -> OpenData:
     """
     if not isinstance(path, str | os.PathLike):
         raise LeastwiseError("open_data takes a path. A table in memory can be given to each fit as it is.")
-    opened = sources.open_table(path, None, reading_of(options))
+    with progress("Reading") as report:
+        opened = sources.open_table(path, None, replace(reading_of(options), progress=report))
     kept_options = given(options, READING)
     declares_more = bool(opened.descriptions or opened.periods or any(opened.value_labels.values()))
     if not declares_more:

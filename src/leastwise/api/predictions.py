@@ -56,6 +56,7 @@ class Predictions(Result):
         return {"predictions": plain(rows), "notes": plain(self.notes)}
 
     def _page(self) -> Printable:
+        """Return the first rows, with a count of them all if there are more."""
         count = len(self._columns["fit"])
         rows = [
             [str(row + 1), *(number(column[row]) for column in self._columns.values())]

@@ -45,6 +45,7 @@ class _SectionedCommand(TyperCommand):
 
 
 def _section_of(parameter: Any) -> str:
+    """Return the heading under which the help lists an argument or an option."""
     for heading, group in _HELP_SECTIONS.items():
         if parameter.name in group:
             return heading

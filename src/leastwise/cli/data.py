@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import leastwise
 from leastwise import api
 from leastwise.cli.printing import print_result, print_written
 
 
 def examples(name: str | None, as_json: bool = False) -> None:
     """List the bundled data sets, or say what one's columns mean."""
-    print_result(leastwise.codebook(name), as_json)
+    print_result(api.codebook(name), as_json)
 
 
 def describe(data: str, as_json: bool = False, **options: Any) -> None:

@@ -108,6 +108,7 @@ def spell_as_flags(message: str) -> str:
 
 
 def _as_flag(match: re.Match[str]) -> str:
+    """Return a matched keyword as its flag, and matched quoted text as it is."""
     if not match["name"]:
         return match[0]
     value = (match["value"] or "").strip("'")

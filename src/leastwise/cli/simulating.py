@@ -6,7 +6,6 @@ from typing import Any
 
 import typer
 
-import leastwise
 from leastwise import api
 from leastwise.cli.printing import print_notes, print_result
 from leastwise.errors import LeastwiseError, quoted, suggestion
@@ -50,7 +49,7 @@ def simulate(
     if plot is not None:
         api.picture_format(plot)
 
-    result = leastwise.simulate(scenario, **(options | parameters))
+    result = api.simulate(scenario, **(options | parameters))
     if plot is not None:
         result.plot(kind, path=plot)
     if draws is not None:

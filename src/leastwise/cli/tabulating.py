@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import leastwise
 from leastwise import api
 from leastwise.cli.printing import print_json, print_notes, print_written
 from leastwise.errors import LeastwiseError
@@ -44,7 +43,7 @@ def _table_keywords(
     star_levels: list[float] | None = None, variable_labels: bool = False, raw_latex: bool = False, **options: Any
 ) -> dict[str, Any]:
     """Return a table's options as Python has them, where the first three flags are not keywords of their own."""
-    mark = leastwise.Latex if raw_latex else str
+    mark = api.Latex if raw_latex else str
     if star_levels is not None:
         options["stars"] = star_levels
 

@@ -25,7 +25,7 @@ class VerbArgument(NamedTuple):
 
 
 class Verb(NamedTuple):
-    """A command."""
+    """One command: its name, what it takes, and the function that runs it."""
 
     name: str
     function: Callable[..., None]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from leastwise.errors import LeastwiseError, printable
+from leastwise.errors import FormulaPlace, LeastwiseError, printable
 
 # R's precedence, weakest first.
 TILDE, OR, AND, NOT, COMPARISON, SUM, PRODUCT, INTERACTION, SIGN, POWER, ATOM = range(11)
@@ -118,4 +118,4 @@ def error_at(text: str, at: int, message: str) -> LeastwiseError:
     after = printable(text[at:stop])
     if stop < len(text):
         after += "…"
-    return LeastwiseError(f"{message}\n  {before}{after}\n  {' ' * len(before)}^")
+    return LeastwiseError(f"{message}\n  {before}{after}\n  {' ' * len(before)}^", place=FormulaPlace(text, at))

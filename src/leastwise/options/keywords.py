@@ -62,11 +62,14 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     return _refusing_others(function, parameter_names)
 
 
-def checked_with(shared: type) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Return a decorator like `checked`, for a function whose ``**options`` are the keys of the TypedDict `shared`."""
+def checked_with(shared: type, **defaults: object) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Return a decorator like `checked`, for a function whose ``**options`` are the keys of the TypedDict `shared`.
+
+    The signature shows each option's default from the table, unless `defaults` has another.
+    """
     types = shared.__annotations__
     shared_parameters = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=option.default, annotation=types[name])
+        Parameter(name, Parameter.KEYWORD_ONLY, default=defaults.get(name, option.default), annotation=types[name])
         for name, option in FITTING.items()
         if name in types
     ]
@@ -83,6 +86,7 @@ def checked_with(shared: type) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
 
 def _refusing_others(function: Callable[P, R], parameter_names: Sequence[str]) -> Callable[P, R]:
+    """Return the function, wrapped so that it refuses any keyword but these."""
     known = [name for name in parameter_names if name != "self"]
 
     @wraps(function)
