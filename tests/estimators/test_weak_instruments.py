@@ -8,7 +8,7 @@ from naive import close
 from scipy import signal, stats
 
 import leastwise as lw
-from leastwise.model.reduced_form import _conditional_p
+from leastwise.model.contrasts.conditional import _conditional_p
 
 MODELS = [("x", "z0"), ("x", "z0 z1 z2"), ("x r", "z0 z1"), ("x r", "z0 z1 z2")]
 GUARDED = {

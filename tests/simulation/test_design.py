@@ -10,7 +10,7 @@ from scipy import integrate, linalg, stats
 
 import leastwise as lw
 from leastwise.inference.infer import infer
-from leastwise.model.wald import normalised
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.simulation import simulate_design
 from leastwise.simulation.own_design.coverage import patterns
 from leastwise.simulation.own_design.fixed import FixedDesign

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import stdtridf
 
 import leastwise as lw
-from leastwise.model.wald import critical_value
+from leastwise.model.contrasts.distributions import critical_value
 from leastwise.variance.leverage import pair_sums, route
 from leastwise.variance.leverage.rows import products, squares
 from leastwise.variance.leverage.rows.route import RowRoute

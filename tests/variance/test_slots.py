@@ -66,7 +66,7 @@ def test_many_small_clusters_keep_their_errors_and_nearly_their_degrees_of_freed
 def test_many_critical_values_have_every_digit(level, low, high):
     from scipy import stats
 
-    from leastwise.model.wald import critical_value
+    from leastwise.model.contrasts.distributions import critical_value
 
     df = np.append(np.geomspace(low, high, 500), [np.inf, np.nan])
     np.testing.assert_allclose(critical_value(df, level), stats.t.isf((1 - level) / 2, df), 1e-11)

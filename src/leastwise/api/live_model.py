@@ -22,11 +22,6 @@ def in_callers_library(model: Model, frame: pl.DataFrame) -> Frame:
     return model.live.sample.table.export(frame) if model.live else frame
 
 
-def _has_computed(model: Model, name: str) -> bool:
-    """Return whether the model's cached property of that name has its value."""
-    return name in vars(model)
-
-
 def verified_for_contrasts(model: Model) -> Model:
     """Return the model, verified if a new contrast's degrees of freedom come from the rows."""
     return model.verified(bool(model.covariance.degrees))
@@ -34,7 +29,7 @@ def verified_for_contrasts(model: Model) -> Model:
 
 def verified_for_effects(model: Model) -> Model:
     """Return the model, verified if the values of its absorbed effects have yet to be found."""
-    return model.verified(not _has_computed(model, "effects"))
+    return model.verified(model.known.effects is None)
 
 
 def verified_for_prediction(model: Model, with_df: bool = False, with_noise: bool = True) -> Model:
@@ -43,14 +38,14 @@ def verified_for_prediction(model: Model, with_df: bool = False, with_noise: boo
     `with_df` says that the prediction needs degrees of freedom, and `with_noise` that it needs the noise model. Without
     that, the ranges of the regressors are enough.
     """
-    is_ready = model.has_predictive or (not with_noise and _has_computed(model, "ranges"))
-    needs_effects = bool(model.estimates.absorbed) and not _has_computed(model, "effects")
+    is_ready = model.known.predictive is not None or (not with_noise and model.known.ranges is not None)
+    needs_effects = bool(model.estimates.absorbed) and model.known.effects is None
     needs_degrees = with_df and bool(model.covariance.degrees)
     return model.verified(not is_ready or needs_effects or needs_degrees)
 
 
 def verified_for_saving(model: Model) -> Model:
     """Return the model, verified if any of what is saved has yet to be found from the rows."""
-    if _has_computed(model, "products"):
+    if model.known.products is not None:
         return verified_for_prediction(model)
     return model.verified()

@@ -10,8 +10,9 @@ from leastwise.arrays import Floats
 from leastwise.design.sample import Sample
 from leastwise.estimators.solver.solution import Solution
 from leastwise.estimators.solver.solve import solve
+from leastwise.model.contrasts.standard_errors import calibrating
+from leastwise.model.contrasts.wald import f_test
 from leastwise.model.results import JointTest
-from leastwise.model.wald import calibrating, f_test
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from leastwise.arrays import Flags, Floats
 from leastwise.estimators.solver.basis import Coefficients
+from leastwise.model.contrasts.uncertainty import Uncertainty
 from leastwise.model.model import Model
 from leastwise.model.results import JointTest
-from leastwise.model.spread import Uncertainty
 
 
 def every_coefficient(coefficients: Coefficients) -> Floats:
@@ -36,8 +36,8 @@ class Combinations(NamedTuple):
 
     def uncertainty(self) -> Uncertainty:
         """Return each one's standard error and degrees of freedom."""
-        return self.model.spread(self.contrasts, self.involved)
+        return self.model.uncertainty(self.contrasts, self.involved)
 
     def joint_test(self, name: str) -> JointTest:
         """Return the test that they are all 0. They must be linearly independent."""
-        return self.model.joint(name, self.contrasts, self.values, self.involved)
+        return self.model.joint_test(name, self.contrasts, self.values, self.involved)

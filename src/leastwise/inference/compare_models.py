@@ -13,9 +13,9 @@ from leastwise.estimators.estimates import Estimates
 from leastwise.estimators.ols import OLS
 from leastwise.inference.margins.fitted_values import Inputs, Regressors
 from leastwise.inference.prediction.validation import leave_one_out
+from leastwise.model.contrasts.distributions import with_critical_value
 from leastwise.model.model import Model
 from leastwise.model.results import Criteria, JointTest, ModelComparison
-from leastwise.model.wald import with_critical_value
 from leastwise.notes import Note, note
 
 # The relative differences that are put down to rounding.
@@ -45,7 +45,7 @@ def compare(short: Model, long: Model) -> ModelComparison:
     notes: tuple[Note, ...]
     if added:
         all_involved = np.ones((long.estimates.k, 1), dtype=bool)
-        joint = long.joint(added.name, added.contrasts, added.values, all_involved)
+        joint = long.joint_test(added.name, added.contrasts, added.values, all_involved)
         judged = with_critical_value(joint, long.level)
         assert isinstance(judged, JointTest)
         test = replace(judged, notes=())

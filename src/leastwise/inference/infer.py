@@ -13,7 +13,7 @@ from leastwise.inference.events.lone_cohorts import with_borrowed_variance
 from leastwise.inference.events.summaries import EventSummaries
 from leastwise.inference.instruments.assessment import assess_instruments
 from leastwise.inference.instruments.first_stages import fit_reduced_form
-from leastwise.model import wald
+from leastwise.model.contrasts.standard_errors import normalised, quadratic
 from leastwise.model.model import Instrumented, Model, Origin
 from leastwise.variance.advice import clustering_advice
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov
@@ -52,7 +52,7 @@ def infer(
 def contrasts_asked(fitted: Estimation, vcov: Vcov, events: EventSummaries | None = None) -> Contrasts:
     """Return the contrasts whose degrees of freedom the summary needs."""
     _, contrasts = fitted.estimates.coefficients.each()
-    singles, _ = wald.normalised(contrasts)
+    singles, _ = normalised(contrasts)
     event_directions = events.directions(fitted) if events else ()
     return Contrasts(singles, fitted.estimates.overall, event_directions, vcov.shrinks)
 
@@ -89,7 +89,7 @@ def _with_small_variances(covariance: Covariance, vcov: Vcov, scores: Scores, si
     """
     if not vcov.variance.robust or covariance.floors:
         return covariance
-    variances, term_sizes = wald.quadratic(covariance.matrix, singles)
+    variances, term_sizes = quadratic(covariance.matrix, singles)
     is_small = np.abs(variances) < _CANCELLED * term_sizes
     if is_small.any():
         is_small &= ~leans_on(covariance.leverage_one, singles)

@@ -1,155 +1,108 @@
-"""The values of absorbed effects, found when they are first wanted, and what they add to a prediction."""
+"""The values of absorbed effects, and what they add to a prediction. `effect_values` finds them.
+
+An effect has an intercept for each level, and may have slopes. These are its *parts*.
+
+The values are not unique, so a new row's sum of them may not be estimable. The *probe* tells: it is a random change in
+the values and coefficients that moves no fitted value. A prediction is estimable if the probe does not move it either.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from leastwise.absorb.absorber import Absorber
-from leastwise.absorb.arrangement import Layout
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.block import Block
 from leastwise.design.groupings import Grouping
-from leastwise.estimators.estimates import Estimation
 from leastwise.formula.absorbed import Effect
-from leastwise.kernels.cell_table import in_lanes
-from leastwise.sources.table import Schema, level_codes, level_names
+from leastwise.sources.table import Schema, level_codes
+
+# The probe's entries are of order 1. It has moved a prediction if it does so by more than the first number, plus the
+# second times the size of the terms in the sum.
+_SOLVER_ERROR = 1e-6
+_ROUNDING = 1e-13
 
 
-class Levels(NamedTuple):
-    """One effect. Arrays have a column for each level, and a row for the intercept and each slope."""
+class EffectLevels(NamedTuple):
+    """The levels of one effect. The last axis of each array is the levels."""
 
     keys: Integers  # the combinations of its columns' labels, in order
-    counts: Integers
-    sets: Integers
-    anchors: Floats  # where each slope's variable is measured from
-    values: Floats
-    probe: Floats  # a random change in the values that moves no fitted value, and so no estimable prediction
+    counts: Integers  # of observations
+    sets: Integers  # the connected set, from 1
+    anchors: Floats  # where each slope's variable is measured from, as (slope, level)
+    values: Floats  # as (part, level)
+    probe: Floats  # as (part, level)
+
+
+def intercepts_at_zero(values: Floats, anchors: Floats) -> Floats:
+    """Return each level's intercept with its slopes' variables measured from 0, and not from their anchors."""
+    return values[0] - (values[1:] * anchors).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class Effects:
+    """The values of all of a fit's absorbed effects."""
+
     terms: Sequence[Effect]
     labels: Mapping[str, Sequence[str]]  # of each column
-    levels: Sequence[Levels]
-    probe: Floats  # the change in the coefficients that goes with that in the values
+    levels: Sequence[EffectLevels]  # of each term
+    probe: Floats  # its change in the regressors' coefficients
 
     def columns(self) -> dict[str, Any]:
+        """Return the columns of a table that has a row for each part of each level."""
         frames = []
-        for term, own in zip(self.terms, self.levels, strict=True):
-            codes = np.unravel_index(own.keys, [len(self.labels[column]) for column in term.columns])
-            names = (
-                pl.Series(self.labels[c], dtype=pl.String).gather(at) for c, at in zip(term.columns, codes, strict=True)
-            )
-            level = pl.select(pl.concat_str(map(pl.lit, names), separator="^")).to_series()
-            parts = {term.name: own.values[0] - (own.values[1:] * own.anchors).sum(axis=0)}
-            parts |= {f"{term.name}[{s.name}]": values for s, values in zip(term.slopes, own.values[1:], strict=True)}
+        for term, levels in zip(self.terms, self.levels, strict=True):
+            level_names = self._level_names(term, levels.keys)
+            parts = {term.name: intercepts_at_zero(levels.values, levels.anchors)}
+            for slope, values in zip(term.slopes, levels.values[1:], strict=True):
+                parts[f"{term.name}[{slope.name}]"] = values
             for name, values in parts.items():
-                frames.append(
-                    pl.DataFrame(
-                        {
-                            "effect": name,
-                            "level": level,
-                            "value": values,
-                            "count": own.counts,
-                            "connected_set": own.sets,
-                        }
-                    )
-                )
+                columns = {
+                    "effect": name,
+                    "level": level_names,
+                    "value": values,
+                    "count": levels.counts,
+                    "connected_set": levels.sets,
+                }
+                frames.append(pl.DataFrame(columns))
         return pl.concat(frames).to_dict()
 
+    def _label_counts(self, term: Effect) -> tuple[int, ...]:
+        return tuple(len(self.labels[column]) for column in term.columns)
+
+    def _level_names(self, term: Effect, keys: Integers) -> pl.Series:
+        """Return the name of each key, which is its columns' labels joined by ^."""
+        codes = np.unravel_index(keys, self._label_counts(term))
+        labels = [
+            pl.Series(self.labels[column], dtype=pl.String).gather(column_codes)
+            for column, column_codes in zip(term.columns, codes, strict=True)
+        ]
+        return pl.select(pl.concat_str(map(pl.lit, labels), separator="^")).to_series()
+
     def lookups(self, schema: Schema) -> dict[str, Integers]:
+        """Return for each column the map from a new table's codes to the fit's. An unseen label's is negative."""
         return {
             name: np.array(level_codes(schema.labels[name], labels), np.int64) for name, labels in self.labels.items()
         }
 
     def added(self, lookups: Mapping[str, Integers], block: Block) -> tuple[Floats, Flags, Flags]:
-        """For new rows: the effects' sum, whether a level is unseen, and whether the fit leaves that sum open."""
+        """Return each new row's sum of effects, whether it has an unseen level, and else whether it is inestimable."""
         codes = {name: lookup[block.rows.codes[name]] for name, lookup in lookups.items()}
-        x, unseen = np.array(block.columns), np.any([part < 0 for part in codes.values()], axis=0)
-        total, moved, size = np.zeros(len(unseen)), self.probe @ x, np.abs(self.probe) @ np.abs(x)
-        for term, own in zip(self.terms, self.levels, strict=True):
-            grouping = Grouping(term, tuple(len(self.labels[column]) for column in term.columns))
-            places = np.minimum(own.keys.searchsorted(key := grouping.key(codes)), len(own.keys) - 1)
-            unseen |= own.keys[places] != key
-            along = np.vstack(
-                [np.ones(len(key)), np.reshape(grouping.variables(block.rows), (-1, len(key))) - own.anchors[:, places]]
-            )
-            total += (own.values[:, places] * along).sum(axis=0)
-            moved += (own.probe[:, places] * along).sum(axis=0)
-        return total, unseen, ~unseen & (np.abs(moved) > 1e-6 + 1e-13 * size)
-
-
-def _remainders(layout: Layout, slopes: Floats, probe: Floats, tables: list[Floats], block: Block) -> Block:
-    *x, y = block.observed
-    moved = layout.subtract([tables], block.rows, [-probe @ np.array(x)])[0]
-    return block.with_columns([y - slopes @ np.array(x), moved], weighted=True)
-
-
-def _connected(effects: Absorber) -> list[tuple[Integers, Integers]]:
-    """For each effect of B, the connected sets that it forms with A: those of A's levels, and of its own."""
-    layout, equations, found = effects.layout, effects.equations, list[tuple[Integers, Integers]]()
-    for grouping in layout.groupings[1:]:
-        assert equations
-        start = layout.starts[part := layout.parts.index(grouping)]
-        own = np.unique(equations.linked(part)[start : start + grouping.count], return_inverse=True)[1]
-        found.append((own[effects.cells.columns[part, effects.cells.bounds[:-1]] - start], own))
-    return found
-
-
-def effects_of(fitted: Estimation) -> Effects:
-    effects, coefficients, random = fitted.scores.effects, fitted.estimates.coefficients, np.random.default_rng(0)
-    assert effects
-    layout, slopes, mass = effects.layout, np.zeros(len(coefficients.kept)), float(effects.own[0][:, 0, 0].sum())
-    slopes[coefficients.kept] = coefficients.each()[0]
-    null = coefficients.null / np.abs(coefficients.null * coefficients.sizes[:, None]).max(axis=0)
-    probe = null @ random.uniform(1, 2, null.shape[1]) * np.sqrt(mass)
-    spreads = [np.sqrt(np.einsum("ljj->j", own) / mass) for own in effects.own]
-    drawn = [
-        random.normal(size=grouping.count) / (spread or 1.0)
-        for grouping, parts in zip(layout.groupings, spreads, strict=True)
-        for spread in parts
-    ]
-    sample = fitted.sample.derive(
-        partial(_remainders, layout, slopes, probe, [in_lanes(part[:, None])[0] for part in drawn])
-    )
-    (tables,) = effects.within(sample, precise=True).tables
-    ends = np.cumsum([len(parts) for parts in spreads])
-    values, probes = (
-        [np.array(parts[end - len(own) : end]) for end, own in zip(ends, spreads, strict=True)]
-        for parts in (
-            [table[:, 0] for table in tables],
-            [own + table[:, 1] for own, table in zip(drawn, tables, strict=True)],
-        )
-    )
-    anchors, links = [np.reshape(g.anchors, (-1, g.count)) for g in layout.groupings], _connected(effects)
-    for own, start, (theirs, sets) in zip(values[1:], anchors[1:], links, strict=True):
-        shift = (own[0] - (own[1:] * start).sum(axis=0))[np.unique(sets, return_index=True)[1]]
-        own[0] -= shift[sets]
-        values[0][0] += shift[theirs]
-    connected = [
-        links[-1][0] if links else np.zeros(layout.groupings[0].count, dtype=np.int64),
-        *(own for _, own in links),
-    ]
-    terms, schema = fitted.estimates.design.formula.absorbed, fitted.sample.table.schema
-    codes, levels = {g: dict(zip(g.effect.columns, g.labels(), strict=True)) for g in layout.groupings}, {}
-    # Only the labels that the sample has are kept, so that no other row's is saved.
-    used = {c: np.unique(own[c]) for own in codes.values() for c in own}
-    for grouping, sets, *arrays in zip(layout.groupings, connected, anchors, values, probes, strict=True):
-        shape = [len(used[column]) for column in codes[grouping]]
-        keys = np.ravel_multi_index([used[column].searchsorted(own) for column, own in codes[grouping].items()], shape)
-        counts = (
-            effects.sample.total(partial(_counts, grouping))
-            if fitted.estimates.sampling.freq_weights
-            else grouping.sizes
-        )
-        levels[grouping.effect.names] = Levels(np.asarray(keys), np.asarray(counts, dtype=np.int64), sets + 1, *arrays)
-    labels = {column: level_names(schema.labels[column], own) for column, own in used.items()}
-    return Effects(terms, labels, [levels[term.names] for term in terms], probe)
-
-
-def _counts(grouping: Grouping, block: Block) -> Any:
-    return np.bincount(grouping.levels(block.rows.codes), block.counts, grouping.count)
+        is_unseen = np.any([column < 0 for column in codes.values()], axis=0)
+        size = len(is_unseen)
+        regressors = np.array(block.columns)
+        total = np.zeros(size)
+        moved = self.probe @ regressors
+        for term, levels in zip(self.terms, self.levels, strict=True):
+            grouping = Grouping(term, self._label_counts(term))
+            keys = grouping.key(codes)
+            places = np.minimum(levels.keys.searchsorted(keys), len(levels.keys) - 1)
+            is_unseen |= levels.keys[places] != keys
+            from_anchors = np.reshape(grouping.variables(block.rows), (-1, size)) - levels.anchors[:, places]
+            multipliers = np.vstack([np.ones(size), from_anchors])
+            total += (levels.values[:, places] * multipliers).sum(axis=0)
+            moved += (levels.probe[:, places] * multipliers).sum(axis=0)
+        tolerance = _SOLVER_ERROR + _ROUNDING * (np.abs(self.probe) @ np.abs(regressors))
+        return total, is_unseen, ~is_unseen & (np.abs(moved) > tolerance)

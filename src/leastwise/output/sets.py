@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from leastwise.model.reduced_form import Pieces
+from leastwise.model.contrasts.reduced_form import Pieces
 from leastwise.model.results import Contrast, Summary
 from leastwise.output.markup import joined
 from leastwise.output.numbers import number, percent

@@ -1,7 +1,7 @@
 """Degrees of freedom that differ from one contrast to the next, and what the shrunk F takes from the regressors.
 
 A variance that has such degrees of freedom supplies an object with the methods of `Degrees`. The shrunk F itself is in
-model/shrunk.py, and docs/methods.md has its formulas.
+model/contrasts/shrunk.py, and docs/methods.md has its formulas.
 """
 
 import math

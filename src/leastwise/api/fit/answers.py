@@ -14,8 +14,8 @@ from leastwise.api.predictions import Predictions, collect_predictions, start_pr
 from leastwise.errors import LeastwiseError, LeastwiseNote, choice
 from leastwise.execution.threads import serial_blas
 from leastwise.inference.hypotheses import written as hypotheses
+from leastwise.model.contrasts.distributions import ALTERNATIVES, with_critical_value
 from leastwise.model.results import Contrast, JointTest, PredictionError
-from leastwise.model.wald import ALTERNATIVES, with_critical_value
 from leastwise.options import (
     TESTING,
     Names,

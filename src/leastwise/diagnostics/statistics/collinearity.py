@@ -11,8 +11,8 @@ from leastwise.diagnostics.findings import Inflation
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.steps.constant import complement, constant_direction
 from leastwise.inference.margins.products import expand_stored_products
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
-from leastwise.model.wald import normalised
 
 HIGH_INFLATION = 10.0  # the usual rule of thumb
 

@@ -17,7 +17,7 @@ from leastwise.estimators.estimates import Estimates, Estimation
 from leastwise.execution.reduction import Reduction
 from leastwise.inference.prediction.observations import Observer
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
-from leastwise.model.wald import normalised
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.variance.directions import leans_on
 
 SHOWN = 5  # the most rows of each kind that are kept and named

@@ -9,7 +9,7 @@ from leastwise.diagnostics.findings import CoefficientChange, Omitted
 from leastwise.errors import LeastwiseError, counted, listed, quoted
 from leastwise.estimators.estimates import Estimates
 from leastwise.inference.compare_models import require_comparable, same_effects, unordered
-from leastwise.model.wald import normalised
+from leastwise.model.contrasts.standard_errors import normalised
 
 # Two fits to the same rows imply the same short coefficients, to within this share of their size and standard error.
 _AGREEMENT = 1e-6

@@ -14,8 +14,9 @@ from leastwise.diagnostics.findings import Bound, Sensitivity
 from leastwise.diagnostics.statistics.omitted import positions_by_term
 from leastwise.errors import LeastwiseError, listed, quoted, suggestion
 from leastwise.estimators.estimates import Estimates
+from leastwise.model.contrasts.distributions import critical_value
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
-from leastwise.model.wald import critical_value, normalised
 
 
 def _positions_of(estimates: Estimates, name: str) -> list[int]:

@@ -8,7 +8,7 @@ from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, ones
 from leastwise.diagnostics.statistics.residuals import FitResiduals
-from leastwise.model.wald import normalised
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.variance.series.time_order import Series, Windows
 
 # A critical value for T periods is a polynomial in 1 / T. These are its coefficients at each level, for a regression

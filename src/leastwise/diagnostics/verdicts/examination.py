@@ -203,7 +203,7 @@ class Examination:
         """Return the k standard errors under another variance, each divided by the printed one."""
         other = infer(self.fitted, vcov, self.model.level)
         _, contrasts = self.estimates.coefficients.each()
-        return other.spread(contrasts).std_error / self.std_errors
+        return other.uncertainty(contrasts).std_error / self.std_errors
 
     @cached_property
     def robust_error_ratio(self) -> float:

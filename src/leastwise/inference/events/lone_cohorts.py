@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.estimators.estimates import Estimation
 from leastwise.inference.events.earlier_gaps import ClusterGaps, EarlierGaps, relative_noise
 from leastwise.inference.events.histories import Histories, count_sharing, find_histories
-from leastwise.model.wald import quadratic
+from leastwise.model.contrasts.standard_errors import quadratic
 from leastwise.notes import Note, note
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, attach_degrees

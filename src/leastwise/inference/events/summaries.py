@@ -9,8 +9,9 @@ from leastwise.arrays import Floats
 from leastwise.estimators.estimates import Estimation
 from leastwise.formula.terms import EVENT
 from leastwise.inference.combinations import Combinations
-from leastwise.model import wald
-from leastwise.model.model import Model, Study
+from leastwise.model.contrasts.standard_errors import normalised
+from leastwise.model.model import Model
+from leastwise.model.summary import Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class EventSummaries:
 
         def unit_contrasts(weights: Floats) -> Floats:
             _, contrasts = fitted.estimates.coefficients.combination(weights)
-            directions, _ = wald.normalised(contrasts)
+            directions, _ = normalised(contrasts)
             return directions
 
         average = unit_contrasts(self.average)

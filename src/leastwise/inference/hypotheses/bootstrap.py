@@ -20,9 +20,9 @@ from leastwise.execution.sums import GroupSums
 from leastwise.inference.hypotheses.written import Restrictions, wald_test
 from leastwise.inference.infer import infer
 from leastwise.kernels.mapped_rows import MappedRows
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast, JointTest
-from leastwise.model.wald import normalised
 from leastwise.notes import note
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.clustering import Clusters, group_sums

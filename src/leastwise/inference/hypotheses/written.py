@@ -16,9 +16,9 @@ from leastwise.formula.restrictions import TermFinder, as_equation, parse_functi
 from leastwise.formula.shifts import each_period, is_shift, spelt
 from leastwise.formula.tree import POWER, PRODUCT, SUM, Node, error_at, spell
 from leastwise.inference.instruments.assessment import WEAK
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast, JointTest
-from leastwise.model.wald import normalised
 from leastwise.notes import Note, note
 
 T = TypeVar("T", bound=Contrast | JointTest)
@@ -281,13 +281,13 @@ def wald_test(
             raise LeastwiseError(f"A one-sided test takes one restriction, and {quoted(name)} has {len(values)}.")
         if restrictions.problem:
             return JointTest(name, np.nan, len(values), np.nan, np.nan, vcov, notes=(restrictions.problem,))
-        return model.joint(name, restrictions.contrasts, values, restrictions.involved, method)
+        return model.joint_test(name, restrictions.contrasts, values, restrictions.involved, method)
     if restrictions.problem:
         nan = np.nan
         return Contrast(
             name, nan, nan, nan, nan, nan, nan, nan, level, vcov, alternative, notes=(restrictions.problem,)
         )
-    spread = model.spread(restrictions.contrasts, restrictions.involved)
-    (contrast,) = model.contrasts([name], values, spread, level, alternative)
+    spread = model.uncertainty(restrictions.contrasts, restrictions.involved)
+    (contrast,) = model.t_tests([name], values, spread, level, alternative)
     how = "t" if restrictions.linear else "delta method"
-    return replace(contrast, method=how, notes=tuple(model.explain_spread([name], spread)))
+    return replace(contrast, method=how, notes=tuple(model.explain_uncertainty([name], spread)))

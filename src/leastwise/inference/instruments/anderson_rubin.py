@@ -20,7 +20,7 @@ from leastwise.arrays import Floats
 from leastwise.estimators.estimates import Estimates, Stages
 from leastwise.inference.auxiliary import Addition
 from leastwise.inference.instruments.first_stages import OnInstruments, partialled_regressor
-from leastwise.model.wald import f_critical_value
+from leastwise.model.contrasts.distributions import f_critical_value
 from leastwise.variance.covariance import Vcov
 
 _LARGEST_CRITICAL = 1e8  # Beyond it there are next to no degrees of freedom, and rounding alone would place any gap.

@@ -20,8 +20,8 @@ from leastwise.inference.instruments.first_stages import (
     partialled_regressor,
 )
 from leastwise.kernels.mapped_rows import MappedRows
+from leastwise.model.contrasts.wald import f_test
 from leastwise.model.results import ChiSquareTest, Instruments, JointTest
-from leastwise.model.wald import f_test
 from leastwise.notes import Note, note
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.covariance import Contrasts, Vcov

@@ -14,9 +14,10 @@ from leastwise.estimators.estimates import Stages
 from leastwise.estimators.iv import combined
 from leastwise.inference.auxiliary import Addition, added_columns
 from leastwise.kernels.mapped_rows import MappedRows
-from leastwise.model.reduced_form import ReducedForm
+from leastwise.model.contrasts.reduced_form import ReducedForm
+from leastwise.model.contrasts.standard_errors import calibrating, normalised
+from leastwise.model.contrasts.wald import f_test
 from leastwise.model.results import JointTest
-from leastwise.model.wald import calibrating, f_test, normalised
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov
 from leastwise.variance.scores import Influence, Scores
 

@@ -100,12 +100,12 @@ def contrasts_of(
 
     involved = gradients[coefficients.kept] != 0
     values, contrasts = coefficients.combination(np.where(lost, 0.0, gradients))
-    spread = model.spread(contrasts, involved)
+    spread = model.uncertainty(contrasts, involved)
     explained = flat | lost | undefined
-    notes += model.explain_spread(names, spread._replace(std_error=np.where(explained, 1.0, spread.std_error)))
+    notes += model.explain_uncertainty(names, spread._replace(std_error=np.where(explained, 1.0, spread.std_error)))
     known = np.where(undefined | lost, np.nan, 1.0)
     spread = spread._replace(std_error=np.hypot(spread.std_error, np.sqrt(variance)) * known, df=spread.df * known)
-    rows = model.contrasts(names, (values + offsets) * known, spread, level)
+    rows = model.t_tests(names, (values + offsets) * known, spread, level)
     if model.reduced_form:
         for i, row in enumerate(rows):
             restriction = Restrictions(row.name, values[[i]], contrasts[:, [i]], involved[:, [i]], True, None)

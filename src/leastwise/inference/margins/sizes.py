@@ -102,8 +102,8 @@ def fitted_curve(model: Model, name: str, variables: Sequence[Variable]) -> Fitt
     notes: Sequence[str] = ()
     if ends:
         values, contrasts = coefficients.combination(moves[:, usable])
-        spread = model.spread(contrasts, moves[:, usable][coefficients.kept] != 0)
-        changes, notes = model.contrasts([name] * len(ends), values, spread, model.level), spread.notes
+        spread = model.uncertainty(contrasts, moves[:, usable][coefficients.kept] != 0)
+        changes, notes = model.t_tests([name] * len(ends), values, spread, model.level), spread.notes
     picks = np.eye(len(regressors))[:, places]
     values, contrasts = coefficients.combination(picks)
     grid = np.linspace(low, high, 2001)
@@ -115,7 +115,7 @@ def fitted_curve(model: Model, name: str, variables: Sequence[Variable]) -> Fitt
     return FittedCurve(
         terms=[regressors[index].name for index in places],
         steps=[Step(start, end, change) for (start, end), change in zip(ends, changes, strict=True)],
-        test=model.joint(name, contrasts, values, picks[coefficients.kept] != 0),
+        test=model.joint_test(name, contrasts, values, picks[coefficients.kept] != 0),
         turns={word: float(grid[index]) for word, index in extremes.items() if smooth and 0 < index < len(grid) - 1},
         decimals=decimals,
         notes=notes,

@@ -13,7 +13,7 @@ from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.solver.basis import Basis
 from leastwise.inference.prediction.predict import Piece
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
-from leastwise.model.wald import normalised
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.sources.table import Table
 
 

@@ -26,7 +26,7 @@ from leastwise.execution.reduction import Span
 from leastwise.execution.threads import ordered_map
 from leastwise.inference.prediction.back_transform import BackTransform
 from leastwise.kernels.doubled import Double
-from leastwise.model import wald
+from leastwise.model.contrasts.distributions import critical_value
 from leastwise.model.model import Model
 from leastwise.model.noise import LEVELS
 from leastwise.model.predictive import logarithm_of
@@ -171,7 +171,7 @@ class Prediction:
         unknown = np.flatnonzero(coefficients.null.size and coefficients.needs_dropped(np.array(block.columns)))
         fit[unknown], contrasts[:, unknown] = np.nan, 0.0
         involved = np.array([column != 0 for column in compress(block.columns, coefficients.kept)])
-        spread = model.spread(contrasts, involved, with_df=bool(wanted.interval))
+        spread = model.uncertainty(contrasts, involved, with_df=bool(wanted.interval))
         (std_error := spread.std_error)[unknown] = np.nan
         self._tally(block, aliased=len(unknown), blind=np.count_nonzero(np.isnan(std_error)) - len(unknown))
         self._notes.update(dict.fromkeys(spread.notes))
@@ -180,7 +180,7 @@ class Prediction:
         # A mean in levels is also as uncertain as its factor. Quantiles pass through exp with no factor at all.
         result = [fit + factor, np.hypot(std_error, np.sqrt(factor_variance)) if wanted.back_transform else std_error]
         if wanted.interval:
-            low, high = model.ends(result[0], spread._replace(std_error=result[1]), wanted.level)
+            low, high = model.interval_ends(result[0], spread._replace(std_error=result[1]), wanted.level)
             if wanted.interval == "prediction":
                 if self._two_values:
                     least, greatest = (np.where(np.isnan(fit), np.nan, value) for value in self._two_values)
@@ -215,7 +215,7 @@ class Prediction:
         with np.errstate(invalid="ignore", divide="ignore"):
             share = np.fmax(variance / (total := variance + noise), 0.0)
             df = np.minimum(1 / (share**2 / df + (1 - share) ** 2 / noise_df), estimates.df_residual)
-        critical = wald.critical_value(np.full(len(df), np.inf) if model.vcov.df == "normal" else df, self.wanted.level)
+        critical = critical_value(np.full(len(df), np.inf) if model.vcov.df == "normal" else df, self.wanted.level)
         if modelled and (quantiles := model.predictive.quantiles):  # Tails may be heavier than a normal's.
             critical = np.maximum(critical, np.interp(self.wanted.level, (0.0, *LEVELS), (0.0, *quantiles)))
         margin: Floats = critical * np.sqrt(total)

@@ -26,16 +26,17 @@ from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.execution.lazy import Lazy
 from leastwise.formula.expansion import parse_formula
 from leastwise.kernels.doubled import Double
-from leastwise.model.effects import Effects, Levels
-from leastwise.model.model import Instrumented, Model, Study
+from leastwise.model.contrasts.reduced_form import ReducedForm
+from leastwise.model.effects import EffectLevels, Effects
+from leastwise.model.model import Instrumented, Model
 from leastwise.model.noise import LEVELS, Feature, NoiseModel
 from leastwise.model.predictive import Predictive, number_columns
 from leastwise.model.products import Product
-from leastwise.model.reduced_form import ReducedForm
 from leastwise.model.results import ChiSquareTest, Instruments, JointTest
 from leastwise.model.saved import schema
 from leastwise.model.saved.migration import migrated
 from leastwise.model.saved.schema import FORMAT_VERSION
+from leastwise.model.summary import Study
 from leastwise.notes import Note, note, worded
 from leastwise.options import SAMPLING, given
 from leastwise.variance.covariance import AskedDegrees, Covariance, Vcov
@@ -251,7 +252,7 @@ def _effects(saved: schema.Effects, design: Design) -> Effects:
     for term, (keys, counts, sets, anchors, values, probe) in zip(terms, saved.levels, strict=True):
         shape = (1 + len(term.slopes), len(keys))
         levels.append(
-            Levels(
+            EffectLevels(
                 np.array(keys),
                 np.array(counts).reshape(len(keys)),
                 np.array(sets).reshape(len(keys)),

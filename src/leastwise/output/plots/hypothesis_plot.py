@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from leastwise.errors import LeastwiseError, quoted
+from leastwise.model.contrasts.distributions import with_critical_value
 from leastwise.model.results import Contrast, JointTest
-from leastwise.model.wald import with_critical_value
 from leastwise.output.numbers import degrees, p_clause, significance_percent, statistic
 from leastwise.output.plots.draw import picture
 from leastwise.output.plots.records import DensityCurve, HypothesisChart, Tail

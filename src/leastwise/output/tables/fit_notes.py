@@ -5,9 +5,10 @@ from itertools import compress
 
 import numpy as np
 
+from leastwise.model.contrasts.advice import few_clusters_notes
+from leastwise.model.contrasts.uncertainty import Uncertainty
 from leastwise.model.model import Model
 from leastwise.model.results import Summary
-from leastwise.model.spread import Uncertainty, few_clusters_notes
 from leastwise.notes import Note
 from leastwise.output.side_by_side import Terms
 
@@ -15,7 +16,7 @@ from leastwise.output.side_by_side import Terms
 def _coefficients_uncertainty(model: Model) -> Uncertainty:
     """Return the coefficients' standard errors, and why any is missing. It takes no pass over the rows."""
     _, contrasts = model.estimates.coefficients.each()
-    return model.spread(contrasts, with_df=False)
+    return model.uncertainty(contrasts, with_df=False)
 
 
 def notes_on_shown(
@@ -28,7 +29,7 @@ def notes_on_shown(
     names = model.estimates.terms
     visible = np.array([terms.spelling[name] in shown for name in names])
     uncertainty = _coefficients_uncertainty(model)
-    unwanted = {note.public for note in model.explain_spread(names, uncertainty)}
+    unwanted = {note.public for note in model.explain_uncertainty(names, uncertainty)}
     unwanted.update(note for note in summary.notes if note.kind == "few clusters")
     unwanted.update(summary.f_test.notes)
     unwanted.update(note for name, row in summary.coefficients.items() if name not in shown for note in row.notes)
@@ -36,7 +37,7 @@ def notes_on_shown(
     if summary.pre_trend and ("pre_trend" not in stats or np.isnan(summary.pre_trend.p_value)):
         unwanted.update(summary.pre_trend.notes)
     remade = [
-        *model.explain_spread(list(compress(names, visible)), uncertainty.of(visible)),
+        *model.explain_uncertainty(list(compress(names, visible)), uncertainty.of(visible)),
         *few_clusters_notes(model.estimates, model.covariance, model.vcov, uncertainty, visible),
     ]
     kept = [note for note in summary.notes if note not in unwanted]

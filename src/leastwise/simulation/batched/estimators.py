@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.estimators.fgls import SMALLEST_SQUARE
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
-from leastwise.model.wald import critical_value
+from leastwise.model.contrasts.distributions import critical_value
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.covariance import Variance
 from leastwise.variance.leverage.cluster_jackknife import CR3

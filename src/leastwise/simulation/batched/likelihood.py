@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Integers
 from leastwise.estimators.truncated import truncated_moments
-from leastwise.model.wald import skewed_ends
+from leastwise.model.contrasts.t_tests import skewed_ends
 from leastwise.simulation.batched.estimators import Ends, Estimate, LeastSquares, dot
 
 _MOST_STEPS = 200

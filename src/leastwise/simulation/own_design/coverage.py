@@ -10,8 +10,8 @@ from leastwise.errors import LeastwiseError, choice, counted, listed, whole_numb
 from leastwise.execution import thread_count
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import ordered_map, serial_blas
+from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
-from leastwise.model.wald import normalised
 from leastwise.options import confidence_level
 from leastwise.simulation.experiment import BATCH_VALUES, stream
 from leastwise.simulation.laboratory import MOST_REPS, seed_of

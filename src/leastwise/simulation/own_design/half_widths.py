@@ -15,7 +15,8 @@ from scipy.sparse import csc_array
 
 from leastwise import kernels
 from leastwise.arrays import Floats
-from leastwise.model.wald import critical_value, quadratic, standard_errors
+from leastwise.model.contrasts.distributions import critical_value
+from leastwise.model.contrasts.standard_errors import quadratic, standard_errors
 from leastwise.simulation.experiment import stream
 from leastwise.simulation.own_design.fixed import FixedDesign, dense
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov, attach_degrees

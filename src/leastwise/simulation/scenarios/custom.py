@@ -19,10 +19,10 @@ from leastwise.estimators.ols import OLS
 from leastwise.formula.expansion import parse_formula
 from leastwise.formula.terms import Formula
 from leastwise.inference.infer import infer
+from leastwise.model.contrasts.distributions import critical_value
+from leastwise.model.contrasts.reduced_form import Pieces
 from leastwise.model.model import Model
-from leastwise.model.reduced_form import Pieces
 from leastwise.model.results import Contrast
-from leastwise.model.wald import critical_value
 from leastwise.simulation.batched.estimators import Ends, Estimate, LeastSquares, dot
 from leastwise.simulation.experiment import KEPT, Batch, Draw, Experiment, Method, stream
 from leastwise.simulation.parameters import OPTIONS

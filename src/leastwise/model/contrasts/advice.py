@@ -1,0 +1,102 @@
+"""The notes on a design that leaves the variance little to go on: few clusters or periods, or leverage one."""
+
+import numpy as np
+
+from leastwise.arrays import Flags, Floats
+from leastwise.errors import listed, quoted
+from leastwise.estimators.estimates import Estimates
+from leastwise.model.contrasts.uncertainty import Uncertainty
+from leastwise.notes import Note, note
+from leastwise.variance.covariance import Covariance, Vcov
+
+FEW_CLUSTERS = 15  # effective ones, below which a slope has a note
+_ROUNDING = 1e-6  # so that exactly that many equal clusters have none
+
+
+def design_notes(estimates: Estimates, covariance: Covariance, vcov: Vcov, uncertainty: Uncertainty) -> list[Note]:
+    """Return all such notes on a fit, given its coefficients' uncertainty."""
+    notes: list[Note] = []
+    if covariance.leverage_one is not None:
+        notes += estimates.lone_bases
+    notes += few_clusters_notes(estimates, covariance, vcov, uncertainty)
+    if np.isnan(uncertainty.std_error).all() and uncertainty.leverage_one.any():
+        notes.append(_no_errors_note(estimates, vcov))
+    return notes
+
+
+def few_clusters_notes(
+    estimates: Estimates, covariance: Covariance, vcov: Vcov, uncertainty: Uncertainty, shown: Flags | None = None
+) -> list[Note]:
+    """Return any note on the slope that rests on the fewest clusters. Given the terms `shown`, it covers each."""
+    if covariance.effective_clusters is None:
+        return []
+    is_judged = (uncertainty.std_error > 0) & ~uncertainty.leverage_one
+    if estimates.design.formula.intercept and estimates.k > 1:
+        is_judged[0] = False
+    if shown is not None:
+        is_judged &= shown
+    effective = np.where(is_judged, covariance.effective_clusters, np.inf)
+    if not covariance.clusters:
+        return _few_periods_notes(estimates, covariance, effective)
+    few = np.flatnonzero(effective < FEW_CLUSTERS - _ROUNDING)
+    if not few.size:
+        return []
+
+    worst = effective.argmin()
+    template = "Few effective clusters: {term} rests on about {effective:.1f} of the {clusters:,}"
+    fields: dict[str, str | float] = {
+        "term": quoted(estimates.terms[worst]),
+        "effective": float(effective[worst]),
+        "clusters": min(covariance.clusters),
+    }
+    if covariance.scarcer_ways:
+        way = covariance.scarcer_ways[worst]
+        fields |= {"clusters": covariance.clusters[way], "column": quoted(vcov.cluster[way])}
+        template += " in {column}"
+    if shown is not None and few.size > 1:
+        fields["others"] = listed(quoted(estimates.terms[term]) for term in few if term != worst)
+        template += f", and {{others}} on under {FEW_CLUSTERS}"
+    return [note("few clusters", f"{template}. {_few_clusters_advice(estimates, covariance)}", **fields)]
+
+
+def _few_clusters_advice(estimates: Estimates, covariance: Covariance) -> str:
+    """Return the sentence that says what few clusters do to this variance, and what to use instead."""
+    if covariance.answers is not None or covariance.floors:
+        return f"{covariance.name[0].upper()}{covariance.name[1:]} allows for that, at the price of wide intervals."
+    if len(covariance.clusters) > 1:  # To cluster one way would ignore the dependence along the other.
+        return "Intervals may be too short; prefer the default, two-way CR3."
+    if estimates.least_squares:
+        return "Intervals may be too short; prefer one-way CR2, or the wild bootstrap."
+    return "Intervals may be too short; prefer one-way CR2."
+
+
+def _few_periods_notes(estimates: Estimates, covariance: Covariance, effective: Floats) -> list[Note]:
+    """Return any note on the slopes that rest on only a few of DK's periods."""
+    periods = covariance.df + 1
+    few = np.flatnonzero(effective < min(FEW_CLUSTERS, periods / 2))
+    if not few.size:
+        return []
+    template = (
+        "Few periods bear on {terms}, so DK's errors there are probably too small. If the units are independent, "
+        "cluster by unit."
+    )
+    terms = listed(quoted(estimates.terms[term]) for term in few)
+    return [note("few periods for a term", template, terms=terms)]
+
+
+def _no_errors_note(estimates: Estimates, vcov: Vcov) -> Note:
+    """Return the advice for a fit in which no term has a standard error."""
+    template = "For standard errors, merge or drop the terms that rest on one {unit}"
+    if vcov.cluster:
+        unit = "cluster"
+        template += ". Smaller clusters would ignore the dependence within these, and can give errors far too small."
+        formula = estimates.design.formula
+        if (estimates.sampling.panel or formula.absorbed) and not formula.study:
+            template += " If one unit of a panel is treated, event_study borrows the variance of the other units."
+    elif vcov.variance.serial:
+        unit = "period"
+        template += "."
+    else:
+        unit = "row"
+        template += ", or assume normal errors of equal variance with vcov='classical'."
+    return note("no errors", template, unit=unit)
