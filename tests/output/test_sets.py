@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 import pytest
-from leastwise.model.reduced_form import ReducedForm
 from naive import close
 
 import leastwise as lw
+from leastwise.model.contrasts.reduced_form import ReducedForm
 from leastwise.output.plots import charts, estimate_charts
 
 Z, W, U, V = np.random.default_rng(0).normal(size=(4, 80))
