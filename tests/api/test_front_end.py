@@ -1,8 +1,11 @@
 """What a front end needs beside the verbs: notes as data, refusals with fields, and a file that stays open."""
 
+import ast
 import json
 import pickle
+import re
 import warnings
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -10,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import leastwise as lw
-from leastwise import api
+from leastwise import api, cli
 from leastwise.cli import app
 from leastwise.errors import FormulaPlace
 
@@ -33,6 +36,20 @@ def test_every_verb_of_the_package_is_in_the_interface():
         assert name in api.__all__
         assert getattr(api, name) is getattr(lw, name)
     assert all(hasattr(api, name) for name in api.__all__)
+
+
+def test_the_command_imports_only_the_public_interface():
+    imported = set()
+    for path in Path(cli.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported |= {f"{node.module}.{alias.name}" for alias in node.names}
+    ours = {name for name in imported if name.startswith("leastwise")}
+    public = r"leastwise\.(cli\..+|__version__|(api|options|errors)(\.[^._][^.]*)?)"
+    assert ours
+    assert not [name for name in ours if not re.fullmatch(public, name)]
 
 
 # Notes as data.
@@ -103,6 +120,9 @@ def test_the_facades_show_as_any_result_does(fit, make):
         ("threads", 0),
         ("skip", -1),
         ("decimal", ";"),
+        ("sep", "???"),
+        ("encoding", "rot13"),
+        ("date_format", "day first"),
         ("vcoov", "HC1"),
     ],
 )
@@ -110,6 +130,19 @@ def test_a_refusal_names_the_option(option, value):
     refusal = refusal_of(lambda: lw.ols("wage ~ education", WAGES, **{option: value}))
     assert refusal.option == option
     assert refusal.place is None
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["headings", "spans", "keep", "drop", "order", "labels", "stats", "rows", "stars", "digits", "below", "notes"],
+)
+def test_a_table_s_refusal_names_the_option(fit, option):
+    assert refusal_of(lambda: lw.table(fit, **{option: -3})).option == option
+
+
+@pytest.mark.parametrize("option", ["kind", "bands", "noise", "truth", "names", "ax"])
+def test_a_plot_s_refusal_names_the_option(fit, option):
+    assert refusal_of(lambda: fit.plot(**{option: "???"})).option == option
 
 
 def test_a_refusal_of_something_else_names_no_option():

@@ -1,6 +1,7 @@
 """The table of options is true: a form built from it offers what the verbs take, and shows their defaults."""
 
 import inspect
+import pydoc
 import re
 
 import pytest
@@ -81,6 +82,46 @@ def test_a_signature_s_defaults_are_the_table_s(function, group):
     parameters = inspect.signature(function).parameters
     for name in group.keys() & parameters.keys():
         assert parameters[name].default in (None, group[name].default), name
+
+
+ESTIMATOR_VERBS = [
+    (getattr(lw, name), options.FITTING | estimator.options) for name, estimator in api.ESTIMATORS.items()
+]
+# Python has other ways to say these: a method, `weights`, `stars`, `labels`, `Latex`, and drawing on `ax`.
+FLAGS_ONLY = {"test", "estimate", "wild_weights", "star_levels", "variable_labels", "raw_latex", "also"}
+VERBS = [
+    *ESTIMATOR_VERBS,
+    (lw.many, options.FITTING | options.GROUPS | options.SAME_SAMPLE),
+    (lw.compare, options.FITTING),
+    (lw.omitted, options.FITTING),
+    (lw.descriptives, options.FITTING | options.BALANCE | options.LABELS | options.TABLE_STYLE),
+    (lw.read, options.READING),
+    (api.open_data, options.READING),
+    (lw.describe, options.READING | options.DESCRIBE),
+    (lw.correlations, options.READING | options.WHERE),
+    (lw.scatter, options.READING | options.WHERE | options.SCATTER),
+    (lw.histogram, options.READING | options.WHERE | options.HISTOGRAM),
+    (lw.table, options.TABLE_CONTENTS | options.TABLE_STYLE | options.LEVEL),
+    (lw.simulate, options.SIMULATION),
+    (lw.Fit.test, options.TESTING),
+    (lw.Fit.predict, options.PREDICTION | options.READING),
+    (lw.Fit.predictions, options.PREDICTION | options.READING),
+    (api.write_predictions, options.PREDICTION | options.READING),
+    (lw.Fit.prediction_error, options.READING),
+    (lw.Fit.slopes, options.SLOPES),
+    (lw.Fit.means, options.MEANS),
+    (lw.Fit.sensitivity, options.SENSITIVITY),
+    (lw.Fit.simulate, options.DESIGN_SIMULATION),
+    (lw.Fit.plot, options.PLOT_KIND | options.PLOT | options.SEGMENTS | options.LEGEND),
+    (lw.Fit.report, options.REPORT | options.ROW_NAMES),
+    (api.Many.tidy, options.MULTIPLE_TESTS),
+]
+
+
+@pytest.mark.parametrize(("function", "group"), VERBS, ids=[function.__qualname__ for function, _ in VERBS])
+def test_help_shows_every_option(function, group):
+    shown = pydoc.render_doc(function, renderer=pydoc.plaintext)
+    assert not [name for name in group.keys() - FLAGS_ONLY if not re.search(rf"[( ]{name}: ", shown)]
 
 
 def test_an_editor_sees_every_shared_option():

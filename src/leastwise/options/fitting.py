@@ -53,15 +53,23 @@ LEVEL: Options = {
 }
 THREADS: Options = {"threads": Option(int, "N", "The most cores to use.")}
 
+
+def _check_reading(option: str, value: object) -> object:
+    """Return the value as it was given, once `Reading` has accepted it alone, so that a refusal names the option."""
+    fields: dict[str, Any] = {option: value}
+    Reading(**fields)
+    return value
+
+
 # These are the fields of `Reading`, which checks them.
 READING: Options = {
-    "sep": Option(str, "MARK", "The separator in a text file: , ; | tab or space."),
+    "sep": Option(str, "MARK", "The separator in a text file: , ; | tab or space.", _check_reading),
     "decimal": Option(str, "MARK", "The decimal mark: . or ,", choices=(".", ",")),
-    "encoding": Option(str, "NAME", "The encoding of a text file."),
+    "encoding": Option(str, "NAME", "The encoding of a text file.", _check_reading),
     "sheet": Option(str, "NAME", "The sheet of a workbook."),
     "skip": Option(int, "N", "Lines above the header."),
     "na": Option(list[str], "TEXT", "A marker for a missing value. May be repeated."),
-    "date_format": Option(str, "PATTERN", "Such as %d/%m/%Y."),
+    "date_format": Option(str, "PATTERN", "Such as %d/%m/%Y.", _check_reading),
     "level_case": one_of(("keep", "fold"), "Whether levels that differ only in letter case are distinct."),
     "totals": one_of(("skip", "keep"), "Skip the rows that may be totals or means, or keep every row."),
     "scheduler": Option(str, "ADDRESS", "Have the workers of this Dask cluster read and reduce the files."),

@@ -39,10 +39,14 @@ def given_labels(option: object, known: Collection[str], descriptions: Labels) -
             for name in map(str, source):
                 if name not in known:
                     advice = suggestion(name, known)
-                    raise LeastwiseError(f"labels names {quoted(name)}, which is no term or column here. {advice}")
+                    raise LeastwiseError(
+                        f"labels names {quoted(name)}, which is no term or column here. {advice}", option="labels"
+                    )
             labels |= {str(name): as_text(label) for name, label in source.items()}
         elif source is not None and source is not False:
-            raise LeastwiseError("labels takes new names, as in labels={'str': 'Class size'}, or True for a file's.")
+            raise LeastwiseError(
+                "labels takes new names, as in labels={'str': 'Class size'}, or True for a file's.", option="labels"
+            )
     return labels
 
 

@@ -35,7 +35,7 @@ def texts(option: str, given: object) -> list[str]:
     if isinstance(given, str):
         return [given]
     if not isinstance(given, list | tuple) or not all(isinstance(text, str) for text in given):
-        raise LeastwiseError(f"{option} takes a text or a list of texts, not {quoted(given)}.")
+        raise LeastwiseError(f"{option} takes a text or a list of texts, not {quoted(given)}.", option=option)
     return list(given)
 
 
@@ -119,7 +119,7 @@ class Terms:
             name = self.find(text)
             if name is None:
                 advice = suggestion(text, self.members)
-                raise LeastwiseError(f"{option} names {quoted(text)}, which is no term. {advice}")
+                raise LeastwiseError(f"{option} names {quoted(text)}, which is no term. {advice}", option=option)
             columns |= dict.fromkeys(self.members[name])
         return columns
 

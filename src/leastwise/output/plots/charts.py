@@ -43,7 +43,9 @@ def _true_curve(truth: Truth | None, x: Floats) -> list[Curve]:
             intercept, slope = np.asarray(truth, dtype=float)
             y = intercept + slope * x
     except (TypeError, ValueError) as error:
-        raise LeastwiseError("truth takes an intercept and a slope, or a function of an array of x.") from error
+        raise LeastwiseError(
+            "truth takes an intercept and a slope, or a function of an array of x.", option="truth"
+        ) from error
     return [Curve("truth", "true line", x, y)]
 
 

@@ -29,7 +29,9 @@ def fit_by_group(
     """Return the fitted line along `x` for each level of `by`, over that level's partial residuals."""
     by, levels = levels_of(model, by)
     if len(levels) > len(PALETTE):
-        raise LeastwiseError(f"A plot tells up to {len(PALETTE)} groups apart, and {quoted(by)} has {len(levels):,}.")
+        raise LeastwiseError(
+            f"A plot tells up to {len(PALETTE)} groups apart, and {quoted(by)} has {len(levels):,}.", option="by"
+        )
 
     lines = {}
     for value in levels:

@@ -50,7 +50,9 @@ def kind_of(kind: object, options: Iterable[str]) -> str:
     for option in options:
         owners = [quoted(other) for other, known in _OPTIONS.items() if option in known]
         if owners and option not in _OPTIONS[name]:
-            raise LeastwiseError(f"The plot {quoted(name)} has no option {option}. It belongs to {listed(owners)}.")
+            raise LeastwiseError(
+                f"The plot {quoted(name)} has no option {option}. It belongs to {listed(owners)}.", option=option
+            )
     return name
 
 

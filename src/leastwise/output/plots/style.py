@@ -239,7 +239,7 @@ def new_figure(size: tuple[float, float] = SIZE) -> Figure:
 def drawing(ax: Axes | None = None, size: tuple[float, float] = SIZE) -> Iterator[Axes]:
     """Yield the user's axes, or those of a new figure, with the style in force."""
     if ax is not None and not isinstance(ax, Axes):
-        raise LeastwiseError(f"ax takes one Matplotlib Axes, not a value of type {type(ax).__name__}.")
+        raise LeastwiseError(f"ax takes one Matplotlib Axes, not a value of type {type(ax).__name__}.", option="ax")
     with styled():
         yield new_figure(size).add_subplot() if ax is None else ax
 

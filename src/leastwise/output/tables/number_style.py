@@ -43,7 +43,7 @@ def _checked_stars(stars: object) -> list[float]:
     cuts: Sequence[Any] = stars if isinstance(stars, list | tuple) else [stars]
     if len(cuts) > _MOST_STARS or not all(isinstance(cut, Real) and 0 < float(cut) < 1 for cut in cuts):
         advice = "True, or up to four p-values such as 0.05 and 0.01"
-        raise LeastwiseError(f"stars takes {advice}, not {quoted(stars)}.")
+        raise LeastwiseError(f"stars takes {advice}, not {quoted(stars)}.", option="stars")
     return sorted({float(cut) for cut in cuts}, reverse=True)
 
 
@@ -55,7 +55,9 @@ def checked_entry(value: object) -> Entry:
         return int(value) if isinstance(value, Integral) else float(value)
     if value is None or isinstance(value, str | Test):
         return value
-    raise LeastwiseError(f"A cell of rows holds a text, a number, a test's result or None, not {quoted(value)}.")
+    raise LeastwiseError(
+        f"A cell of rows holds a text, a number, a test's result or None, not {quoted(value)}.", option="rows"
+    )
 
 
 def places_for(size: float, digits: int | None, usual: int = _USUAL_PLACES) -> int:

@@ -82,7 +82,9 @@ def _checked_columns(models: Models, headings: Names) -> dict[str, Model]:
         return columns
     given = texts("headings", headings)
     if not len(given) == len(set(given)) == len(columns):
-        raise LeastwiseError(f"Each model needs a heading of its own: give {len(columns)} that differ.")
+        raise LeastwiseError(
+            f"Each model needs a heading of its own: give {len(columns)} that differ.", option="headings"
+        )
     return dict(zip(given, columns.values(), strict=True))
 
 
@@ -101,14 +103,16 @@ def _checked_rows(rows: object, count: int) -> dict[str, list[Entry]]:
     if rows is None:
         return {}
     if not isinstance(rows, Mapping):
-        raise LeastwiseError("rows takes each row's label and its cells, as in rows={'Controls': ['no', 'yes']}.")
+        raise LeastwiseError(
+            "rows takes each row's label and its cells, as in rows={'Controls': ['no', 'yes']}.", option="rows"
+        )
     entries = {}
     for label, cells in rows.items():
         if isinstance(cells, str) or not isinstance(cells, Collection):
             cells = [cells] * count
         if len(cells) != count or isinstance(cells, Mapping | set):
             raise LeastwiseError(
-                f"The row {quoted(label)} needs a list of {counted(count, 'cell')}, one for each model."
+                f"The row {quoted(label)} needs a list of {counted(count, 'cell')}, one for each model.", option="rows"
             )
         entries[as_text(label)] = [public(checked_entry(cell)) for cell in cells]
     return entries
@@ -124,12 +128,14 @@ def _checked_spans(spans: object, count: int) -> list[ColumnSpan]:
         return []
     pairs = list(spans.items()) if isinstance(spans, Mapping) else spans
     if not isinstance(pairs, list | tuple) or not all(map(_is_pair, pairs)):
-        raise LeastwiseError("spans takes each heading and its number of columns, as in spans={'OLS': 2, 'IV': 1}.")
+        raise LeastwiseError(
+            "spans takes each heading and its number of columns, as in spans={'OLS': 2, 'IV': 1}.", option="spans"
+        )
     sizes = [(as_text(text), whole_number("A span's number of columns", size, 1)) for text, size in pairs]
     covered = sum(size for _, size in sizes)
     if covered > count:
         have = f"The spans cover {covered:,} columns, and the table has {count:,}."
-        raise LeastwiseError(f"{have} Give each heading its number of columns, from the left.")
+        raise LeastwiseError(f"{have} Give each heading its number of columns, from the left.", option="spans")
     if 0 < covered < count:
         sizes.append(("", count - covered))
     return spanning(sizes)
