@@ -145,6 +145,10 @@ def test_a_plot_s_refusal_names_the_option(fit, option):
     assert refusal_of(lambda: fit.plot(**{option: "???"})).option == option
 
 
+def test_an_estimator_that_is_not_text_is_refused():
+    assert refusal_of(lambda: api.fit_by_formula("wage ~ education", WAGES, {"estimator": 3})).option == "estimator"
+
+
 def test_a_refusal_of_something_else_names_no_option():
     assert refusal_of(lambda: lw.ols("wage ~ schooling", WAGES)).option is None
     assert refusal_of(lambda: api.table_ending("rows.txt")).option is None

@@ -101,7 +101,7 @@ def fit_by_formula(formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
     other_options = dict(options)
     implied = _implied_estimator(formula, options)
     named = other_options.pop("estimator", implied)
-    estimator = choice("estimator", named.replace("-", "_"), tuple(ESTIMATORS))
+    estimator = choice("estimator", str(named).replace("-", "_"), tuple(ESTIMATORS))
     refuse_unknown(other_options, [*ESTIMATORS[estimator].options, *FITTING])
     return fit_with(estimator, formula, data, other_options)
 
