@@ -12,7 +12,8 @@ from leastwise.api.inputs import VerbInput
 from leastwise.api.live_model import Frame, verified_for_prediction
 from leastwise.arrays import Floats
 from leastwise.execution.threads import serial_blas
-from leastwise.inference.prediction.predict import Prediction, Wanted, predict
+from leastwise.inference.prediction.options import PredictionOptions
+from leastwise.inference.prediction.predict import Prediction, predict
 from leastwise.model.display import Printable, Result
 from leastwise.model.model import Model
 from leastwise.model.results import plain
@@ -81,7 +82,7 @@ def start_prediction(
     """Check the options and open the new rows. Iterating over what is returned makes the one pass over them."""
     reading = reading_of(source.options)
     model = verified_for_prediction(model, with_df=interval is not None, with_noise=bool(interval or back_transform))
-    wanted = Wanted.of(model, interval, level, back_transform, noise)
+    wanted = PredictionOptions.of(model, interval, level, back_transform, noise)
     return predict(model, source.data, wanted, reading, threads)
 
 

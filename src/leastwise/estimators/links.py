@@ -17,6 +17,10 @@ class Link:
     slope: Callable[[Floats], Floats]  # dμ / dη
     curvature: Callable[[Floats], Floats]  # d²μ / dη²
 
+    def slope_given(self, eta: Floats, mean: Floats) -> Floats:
+        """Return dμ / dη where μ is known already, which spares the log link a second exponential."""
+        return mean if self.slope is self.inverse else self.slope(eta)
+
 
 IDENTITY = Link("identity", np.asarray, np.ones_like, np.zeros_like)
 LOG = Link("log", np.exp, np.exp, np.exp)

@@ -7,6 +7,7 @@ h is a row's leverage. Each module cites the papers that it follows.
 
 `infer` joins estimates to a variance, and `many` does so for several formulas or groups. `change_variance` takes a fit
 to another variance, `compare_models` tests one fit against another, and `call_text` writes the call that repeats a fit.
+`added_variable` shows one term net of the others.
 
 `hypotheses` tests what users write, `prediction` predicts, and `margins` finds slopes, means and curves. `instruments`
 and `events` add what is particular to two-stage fits and event studies.

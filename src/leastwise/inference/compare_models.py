@@ -11,7 +11,7 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.estimates import Estimates
 from leastwise.estimators.ols import OLS
-from leastwise.inference.margins.fitted_values import Inputs, Regressors
+from leastwise.inference.margins.regressors import Inputs, Regressors
 from leastwise.inference.prediction.validation import leave_one_out
 from leastwise.model.contrasts.distributions import with_critical_value
 from leastwise.model.model import Model

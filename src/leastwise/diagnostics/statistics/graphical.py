@@ -12,7 +12,9 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError, whole_number
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.solver.basis import Basis
-from leastwise.inference.margins.fitted_values import Inputs, Regressors, pick
+from leastwise.inference.margins.axes import axes_of
+from leastwise.inference.margins.regressors import Inputs, Regressors
+from leastwise.inference.margins.user_values import pick
 from leastwise.inference.scatter import MOST_POINTS, Marks, Points, Scatter, scatter
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.model.model import Model
@@ -178,7 +180,7 @@ def residual_scatter(model: Model, x: str | None, spread: bool) -> ResidualScatt
     schema = fitted.sample.table.schema
     # x may be a design column, a variable that the terms are made of, or the time.
     columns = [column.name for column in model.estimates.design.regressors]
-    axes = {name: axis for name, axis in regressors.axes().items() if axis.node}
+    axes = {name: axis for name, axis in axes_of(regressors).items() if axis.node}
     time = model.estimates.sampling.time
     times = [time] if time and time in schema.rounding else []
     name = None if x is None else pick("x", x, list(dict.fromkeys((*columns, *axes, *times))))
@@ -190,7 +192,7 @@ def residual_scatter(model: Model, x: str | None, spread: bool) -> ResidualScatt
         elif name in columns:
             across = block.observed[columns.index(name)]
         elif name in axes:
-            across = regressors.position(axes[name], Inputs.of(block))
+            across = axes[name].position(regressors, Inputs.of(block))
         else:
             across = block.rows.numbers[name]
         return Marks(across, _height(rows.residual, spread))

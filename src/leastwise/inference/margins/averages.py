@@ -1,122 +1,224 @@
-"""The average, over a fit's rows, of the regressors at chosen inputs or of their change with one input.
+"""Averages over a fit's rows of the outcome's mean μ(η), of its slope or of a difference in it, with their gradients.
 
-Each average is a linear contrast of the coefficients, so it takes the fit's variance and its own degrees of freedom.
+    quantity            value in a row     gradient by b
+    the mean            μ(η)               μ′(η) x
+    a difference        μ(η₁) − μ(η₀)      μ′(η₁) x₁ − μ′(η₀) x₀
+    the slope in z      μ′(η) ∂η/∂z        μ″(η) (∂η/∂z) x + μ′(η) ∂x/∂z
+
+Under the identity link μ′ is 1 and μ″ is 0. Then η is not needed, nor any regressor that the quantity leaves unmoved.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
-from math import prod
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats, Integers
+from leastwise.arrays import Floats
 from leastwise.design.block import Block
-from leastwise.design.design import column_values
-from leastwise.design.expressions.derivatives import Differentiator, Moving
-from leastwise.inference.margins.fitted_values import Inputs, Regressors, inputs_of
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.links import IDENTITY, Link
+from leastwise.estimators.solver.basis import Basis
+from leastwise.inference.combinations import every_coefficient
+from leastwise.inference.margins.groups import RowGroups, refuse_too_many
+from leastwise.inference.margins.regressors import NO_INPUTS, Inputs, Regressors, weighted_sum
+from leastwise.inference.margins.settings import InputColumns
 
-NOTHING = Inputs({}, {})
+_LEAST_WIDTH = 16  # columns that a block is sized for, since evaluating the regressors again makes temporary arrays
 
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """The regressors with some inputs set; or their derivative by a column; or their difference from other inputs."""
+    """What is averaged: the mean with some inputs set, or else its slope or a difference in it there."""
 
-    at: Inputs
-    column: str | None = None
-    against: Inputs | None = None
+    at: Inputs = NO_INPUTS
+    slope_in: str | None = None  # the input to differentiate by
+    against: Inputs | None = None  # the settings, on top of `at`, whose mean is subtracted
 
-    def places(self, regressors: Regressors) -> list[int]:
-        """Of the regressors that it may not be 0 for."""
-        moved = {self.column, *(name for part in self.against or () for name in part)} - {None}
-        terms = (column.term.variables if column.term else () for column in regressors.design.regressors)
-        return [i for i, own in enumerate(terms) if not moved or any(moved.intersection(inputs_of(v)) for v in own)]
-
-    def values(self, regressors: Regressors, places: Sequence[int], rows: Inputs) -> list[Any]:
-        columns = [regressors.design.regressors[place] for place in places]
-
-        def at(*changes: Inputs) -> list[Any]:
-            numbers, codes = rows.updated(*changes)
-            constants, moved = regressors.design.constants, self.column or ""
-            evaluate = Differentiator(numbers, codes, regressors.signs, constants, regressors.rounding, column=moved)
-            used = {name for column in columns for name, _ in column.dummies}
-            return column_values(columns, evaluate, {name: regressors.lookups[name][codes[name]] for name in used})
-
-        with np.errstate(all="ignore"):
-            found = at(self.at)
-            if self.against:
-                return [a - b for a, b in zip(found, at(self.at, self.against), strict=True)]
-        return [value.slope if isinstance(value, Moving) else 0.0 for value in found] if self.column else found
+    def positions(self, regressors: Regressors) -> list[int]:
+        """Return the positions of the regressors that it draws on under the identity link."""
+        if self.slope_in:
+            return regressors.made_from({self.slope_in})
+        if self.against is not None:
+            return regressors.made_from({*self.against.numbers, *self.against.codes})
+        return list(range(len(regressors.design.regressors)))
 
 
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """The combinations of some columns' values."""
+class Averages(NamedTuple):
+    """The q averages: one for each quantity, and within that for each group that has rows."""
 
-    values: Mapping[str, Floats]  # for each column: its distinct numbers, or its codes, in order
-    labels: Mapping[str, Sequence[str]]
-    coded: frozenset[str]
-    incomplete: tuple[str, ...]  # the columns that are missing in some rows
+    gradients: Floats  # (K, q)
+    values: Floats | None  # (q,), or None where they are exactly a′b for the gradients a
+    groups: Sequence[Mapping[str, str]]
 
-    @property
-    def count(self) -> int:
-        return prod(map(len, self.values.values()))
 
-    def __iter__(self) -> Iterator[dict[str, str]]:
-        return (dict(zip(self.labels, own, strict=True)) for own in product(*self.labels.values()))
+class _GradientPart(NamedTuple):
+    """One term of a gradient in each row: a factor times some columns. An array has n values, or one for every row."""
 
-    def __call__(self, rows: Inputs) -> Integers | None:
-        """Each row's group, or `count` if it is in none."""
-        key = None
-        for name, known in self.values.items():
-            own = known.searchsorted((rows.codes if name in self.coded else rows.numbers)[name])
-            key = own if key is None else key * len(known) + own
-        for name in self.incomplete:
-            assert key is not None
-            key[rows.codes[name] < 0] = self.count
-        return key
+    factor: Floats | None  # None stands for 1
+    positions: Sequence[int]  # of the coefficients that the columns go with
+    columns: Sequence[Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Averager:
-    """It holds no data, so workers can be sent a copy."""
+class _Averager:
+    """The function from a block to the sums behind the averages. It holds no data, so workers can be sent a copy."""
 
     regressors: Regressors
     quantities: Sequence[Quantity]
-    groups: Groups
-    slopes: Floats  # a coefficient for every regressor
-    rate: float = 0.0  # for a mean in levels, the logarithm's rate: each row then counts by its own prediction
-    residual: Callable[[Block], Floats] | None = None  # with absorbed effects, a block's residuals
+    groups: RowGroups
+    coefficients: Floats  # (K,)
+    link: Link
+    basis: Basis | None  # gives the residuals, if η is to include absorbed effects
 
     @cached_property
-    def _places(self) -> list[list[int]]:
-        return [quantity.places(self.regressors) for quantity in self.quantities]
+    def positions(self) -> list[list[int]]:
+        """For each quantity, the regressors that it draws on under the identity link."""
+        return [quantity.positions(self.regressors) for quantity in self.quantities]
 
-    def __call__(self, block: Block) -> tuple[Floats, Floats]:
-        """Sums as (quantity, group, regressor), with the effects' part and the weight last; and each group's mass."""
-        rows, mass, count = Inputs.of(block), block.total_weights, self.groups.count
-        groups, sums = self.groups(rows), np.zeros((len(self.quantities), count, len(self.slopes) + 2))
+    def __call__(self, block: Block) -> tuple[Floats, Floats, Floats]:
+        """Return sums of gradients as (quantity, group, K), of values as (quantity, group), and of weights by group."""
+        rows = Inputs.of(block)
+        count = self.groups.count
+        group_index = self.groups.index(rows)
 
         def total(values: Any, weights: Floats | None) -> Any:
-            if groups is None:
+            if group_index is None:
                 return np.sum(values) if weights is None else np.dot(values, weights)
-            return np.bincount(groups, values if weights is None else values * weights, count)[:count]
+            weighted = values if weights is None else values * weights
+            return np.bincount(group_index, weighted, count)[:count]
 
-        masses = total(np.ones(block.rows.size), mass)
-        effects: Floats | float = 0.0
-        if self.residual:
-            effects = block.observed[-1] - self.residual(block) - self.slopes @ np.array(block.observed[:-1])
-        for own, quantity, places in zip(sums, self.quantities, self._places, strict=True):
-            values = [*quantity.values(self.regressors, places, rows), effects]
-            weights = mass
-            own[:, -1] = masses
-            if self.rate:
-                fit = sum(slope * value for slope, value in zip([*self.slopes, 1.0], values, strict=True))
-                weights = np.exp(self.rate * fit) * block.total_weights_or_ones
-                own[:, -1] = total(weights, None)
-            for place, value in zip([*places, -2], values, strict=True):
-                own[:, place] = total(value, weights) if np.ndim(value) else value * own[:, -1]
-        return sums, np.atleast_1d(masses).astype(np.float64)
+        row_weights = block.total_weights
+        group_weights = total(np.ones(block.rows.size), row_weights)
+        effects = self._effects(block)
+        gradient_sums = np.zeros((len(self.quantities), count, len(self.coefficients)))
+        value_sums = np.zeros((len(self.quantities), count))
+        with np.errstate(all="ignore"):  # What is infinite or undefined gets a note later.
+            for index in range(len(self.quantities)):
+                values, parts = self.in_each_row(index, rows, effects)
+                value_sums[index] = total(values, row_weights) if np.ndim(values) else values * group_weights
+                for part in parts:
+                    weights = row_weights
+                    weight_sums = group_weights
+                    if part.factor is not None:
+                        weights = part.factor * block.total_weights_or_ones
+                        weight_sums = total(weights, None)
+                    for position, column in zip(part.positions, part.columns, strict=True):
+                        column_sums = total(column, weights) if np.ndim(column) else column * weight_sums
+                        gradient_sums[index, :, position] += column_sums
+        return gradient_sums, value_sums, np.atleast_1d(group_weights).astype(np.float64)
+
+    def _effects(self, block: Block) -> Floats | float:
+        """Return the absorbed effects' part of η in each row, which is y − e − x′b."""
+        if self.basis is None:
+            return 0.0
+        *regressors, outcome = block.observed
+        residuals = self.basis.unweighted(block)[-1]
+        return outcome - residuals - self.coefficients @ np.array(regressors)
+
+    def in_each_row(self, index: int, rows: Inputs, effects: Floats | float) -> tuple[Any, list[_GradientPart]]:
+        """Return one quantity's value in each row, and the parts of its gradient.
+
+        Under the identity link the value is only the effects' part, as the rest follows from the gradient.
+        """
+        quantity = self.quantities[index]
+        positions = self.positions[index]
+        inputs = rows.updated(quantity.at)
+        if self.link is IDENTITY:
+            return self._under_identity(quantity, positions, inputs, effects)
+        if quantity.slope_in:
+            return self._slope(quantity.slope_in, positions, inputs, effects)
+        mean, part = self._mean(inputs, effects)
+        if quantity.against is None:
+            return mean, [part]
+        base_mean, base_part = self._mean(inputs.updated(quantity.against), effects)
+        assert base_part.factor is not None
+        return mean - base_mean, [part, base_part._replace(factor=-base_part.factor)]
+
+    def _under_identity(
+        self, quantity: Quantity, positions: Sequence[int], inputs: Inputs, effects: Floats | float
+    ) -> tuple[Floats | float, list[_GradientPart]]:
+        if quantity.slope_in:
+            derivatives = self.regressors.derivatives(inputs, positions, quantity.slope_in)
+            return 0.0, [_GradientPart(None, positions, derivatives)]
+        columns = self.regressors.columns(inputs, positions)
+        if quantity.against is None:
+            return effects, [_GradientPart(None, positions, columns)]
+        base_columns = self.regressors.columns(inputs.updated(quantity.against), positions)
+        differences = [column - base for column, base in zip(columns, base_columns, strict=True)]
+        return 0.0, [_GradientPart(None, positions, differences)]
+
+    def _mean(self, inputs: Inputs, effects: Floats | float) -> tuple[Floats, _GradientPart]:
+        x = self.regressors.columns(inputs)
+        eta = weighted_sum(self.coefficients, x) + effects
+        mean = self.link.inverse(eta)
+        return mean, _GradientPart(self.link.slope_given(eta, mean), range(len(x)), x)
+
+    def _slope(
+        self, name: str, positions: Sequence[int], inputs: Inputs, effects: Floats | float
+    ) -> tuple[Floats, list[_GradientPart]]:
+        x = self.regressors.columns(inputs)
+        x_slopes = self.regressors.derivatives(inputs, positions, name)
+        eta = weighted_sum(self.coefficients, x) + effects
+        eta_slope = weighted_sum(self.coefficients[list(positions)], x_slopes)
+        link_slope = self.link.slope(eta)
+        through_eta = _GradientPart(self.link.curvature(eta) * eta_slope, range(len(x)), x)
+        return link_slope * eta_slope, [through_eta, _GradientPart(link_slope, positions, x_slopes)]
+
+
+def average(
+    columns: InputColumns, quantities: Sequence[Quantity], groups: RowGroups, link: Link, with_effects: bool = False
+) -> Averages:
+    """Return each quantity's average in each group, with the fit's weights, in one pass.
+
+    `with_effects` puts the absorbed effects into η, where they count as fixed numbers.
+    """
+    refuse_too_many(len(quantities) * groups.count)
+    coefficients = columns.model.estimates.coefficients
+    b = every_coefficient(coefficients)
+    basis = coefficients.basis if with_effects else None
+    averager = _Averager(columns.regressors, quantities, groups, b, link, basis)
+    if not columns.fitted:
+        return _average_without_rows(averager)
+
+    sample = columns.fitted.sample if with_effects else columns.fitted.problem.sample
+    sample = replace(sample, width=max(sample.width, _LEAST_WIDTH))
+    gradient_sums, value_sums, group_weights = sample.total(averager)
+    has_rows = group_weights > 0
+    weights = np.tile(group_weights[has_rows], len(quantities))
+    gradients = gradient_sums[:, has_rows].reshape(-1, len(b)).T / weights
+    values = value_sums[:, has_rows].ravel() / weights
+    present_groups = list(compress(groups, has_rows))
+    if link is not IDENTITY:
+        return Averages(gradients, values, present_groups)
+    if not with_effects:
+        return Averages(gradients, None, present_groups)
+    regressors_part, _ = coefficients.combination(np.where(np.isfinite(gradients), gradients, 0.0))
+    return Averages(gradients, regressors_part + values, present_groups)
+
+
+def _average_without_rows(averager: _Averager) -> Averages:
+    """Return the averages for a saved model. A quantity that depends on no column left unset is its own average."""
+    needs_rows = LeastwiseError(
+        "A saved model holds no rows to average over. Set the other columns with at=, or fit it again."
+    )
+    if averager.basis is not None:
+        raise needs_rows
+    unknown = Inputs(dict.fromkeys(averager.regressors.numbers, np.float64(np.nan)), {})
+    count = len(averager.quantities)
+    gradients = np.zeros((len(averager.coefficients), count))
+    values = np.zeros(count)
+    with np.errstate(all="ignore"):
+        for index in range(count):
+            try:
+                values[index], parts = averager.in_each_row(index, unknown, effects=0.0)
+            except KeyError:  # A level was not set.
+                raise needs_rows from None
+            for part in parts:
+                columns = np.array(part.columns, dtype=np.float64)
+                if np.isnan(columns).any():  # A number was not set.
+                    raise needs_rows
+                gradients[list(part.positions), index] += columns if part.factor is None else part.factor * columns
+    return Averages(gradients, None if averager.link is IDENTITY else values, groups=[{}])

@@ -1,140 +1,105 @@
-"""From quantities to their averages, and from those to tests: the steps that slopes and means share."""
+"""From averages to tests, and from those to the record of results: the steps that slopes and means share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Flags, Floats
-from leastwise.design.block import Block
-from leastwise.errors import LeastwiseError, listed, quoted
+from leastwise.arrays import Flags
+from leastwise.errors import listed, quoted
+from leastwise.estimators.links import IDENTITY
 from leastwise.formula.terms import Formula
+from leastwise.inference.combinations import Combinations
 from leastwise.inference.hypotheses.written import Restrictions, weak_iv_robust_test
-from leastwise.inference.margins.averages import Averager, Groups, Quantity
-from leastwise.inference.margins.fitted_values import Inputs, every_coefficient
-from leastwise.inference.margins.settings import Columns, Setting, refuse_too_many
+from leastwise.inference.margins.averages import Averages
+from leastwise.inference.margins.groups import RowGroups
+from leastwise.inference.margins.settings import InputColumns, Setting
 from leastwise.model.margin_records import Margin, Margins
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast
 from leastwise.notes import Note, note
 
-
-class Averages(NamedTuple):
-    """Each array has a column for each quantity, and within that for each group that has rows."""
-
-    gradients: Floats  # a row for each regressor
-    effects: Floats  # the absorbed effects' part of the fit
-    levels: Floats  # the mean of exp(rate × fit)
-    groups: Sequence[Mapping[str, str]]
-
-
-def _without_rows(columns: Columns, quantities: Sequence[Quantity], rate: float, effects: bool) -> Averages:
-    """A quantity that does not depend on the columns left unset is its own average."""
-    regressors, slopes = columns.regressors, every_coefficient(columns.model.estimates.coefficients)
-    unknown = Inputs(dict.fromkeys(regressors.numbers, np.float64(np.nan)), {})
-    gradients = np.zeros((len(slopes), len(quantities)))
-    for gradient, quantity in zip(gradients.T, quantities, strict=True):
-        places = quantity.places(regressors)
-        try:
-            gradient[places] = quantity.values(regressors, places, unknown)
-        except KeyError:  # A level that was not set.
-            gradient[:] = np.nan
-    if effects or np.isnan(gradients).any():
-        raise LeastwiseError(
-            "A saved model holds no rows to average over. Set the other columns with at=, or fit it again."
-        )
-    return Averages(gradients, np.zeros(len(quantities)), np.exp(rate * slopes @ gradients), [{}])
-
-
-def averaged(
-    columns: Columns, quantities: Sequence[Quantity], groups: Groups, rate: float = 0.0, effects: bool = False
-) -> Averages:
-    """With a `rate`, each row counts by its prediction in levels."""
-    refuse_too_many(len(quantities) * groups.count)
-    if not (fitted := columns.fitted):
-        return _without_rows(columns, quantities, rate, effects)
-    coefficients = fitted.estimates.coefficients
-
-    def residual(block: Block) -> Floats:
-        residuals: Floats = coefficients.basis.unweighted(block)[-1]
-        return residuals
-
-    slopes = every_coefficient(coefficients)
-    averager = Averager(columns.regressors, quantities, groups, slopes, rate, residual if effects else None)
-    sample = fitted.sample if effects else fitted.problem.sample
-    sums, masses = replace(sample, width=max(sample.width, 16)).total(averager)
-    present = masses > 0
-    sums = sums[:, present].reshape(-1, len(slopes) + 2).T
-    weights = sums[-1]
-    levels = weights / np.tile(masses[present], len(quantities))
-    return Averages(sums[:-2] / weights, sums[-2] / weights, levels, list(compress(groups, present)))
-
-
-def _gaps(names: Sequence[str], undefined: Flags, lost: Flags, flat: Flags) -> Iterator[Note]:
-    for flags, template in (
-        (undefined, "No result for {terms}: some term is infinite or undefined there."),
-        (lost, "No result for {terms}: that needs a term that was dropped as collinear."),
-        (flat, "The slope of {terms} is 0, as the fit is flat there. For a step, compare means at two values."),
-    ):
-        if terms := dict.fromkeys(compress(names, flags.tolist())):
-            yield note("no margin", template, terms=listed(map(quoted, terms)))
+NO_ERRORS = note("no errors", "There are no standard errors, as absorbing does not find the effects' variance.")
 
 
 def contrasts_of(
-    model: Model,
-    names: Sequence[str],
-    gradients: Floats,
-    level: float,
-    offsets: Floats | float = 0.0,
-    variance: float = 0.0,
+    model: Model, names: Sequence[str], averages: Averages, level: float, extra_variance: float = 0.0
 ) -> tuple[list[Contrast], list[Note]]:
-    """The combinations of the coefficients in the columns, plus offsets that have this variance."""
-    coefficients = model.estimates.coefficients
-    undefined = ~np.isfinite(gradients).all(axis=0)
-    gradients = np.where(undefined, 0.0, gradients)
-    lost = ~undefined & (coefficients.needs_dropped(gradients) | coefficients.arbitrary(gradients))
-    flat = ~undefined & ~gradients.any(axis=0)
-    notes = list(_gaps(names, np.asarray(undefined), np.asarray(lost), np.asarray(flat)))
+    """Return each average with its test and interval, and notes on any that has none.
 
-    involved = gradients[coefficients.kept] != 0
-    values, contrasts = coefficients.combination(np.where(lost, 0.0, gradients))
-    spread = model.uncertainty(contrasts, involved)
-    explained = flat | lost | undefined
-    notes += model.explain_uncertainty(names, spread._replace(std_error=np.where(explained, 1.0, spread.std_error)))
-    known = np.where(undefined | lost, np.nan, 1.0)
-    spread = spread._replace(std_error=np.hypot(spread.std_error, np.sqrt(variance)) * known, df=spread.df * known)
-    rows = model.t_tests(names, (values + offsets) * known, spread, level)
+    The rows count as fixed, so an average has the variance and the degrees of freedom of a′b for its gradient a.
+    `extra_variance` is that of anything else in it, which is taken to be independent of b.
+    """
+    coefficients = model.estimates.coefficients
+    is_undefined = np.asarray(~np.isfinite(averages.gradients).all(axis=0))
+    gradients = np.where(is_undefined, 0.0, averages.gradients)
+    is_unidentified = ~is_undefined & (coefficients.needs_dropped(gradients) | coefficients.arbitrary(gradients))
+    is_flat = ~is_undefined & ~gradients.any(axis=0)
+    has_no_result = is_undefined | is_unidentified
+    notes = list(_notes_on_gaps(names, is_undefined, is_unidentified, is_flat))
+
+    combinations = Combinations.of(model, np.where(is_unidentified, 0.0, gradients))
+    uncertainty = combinations.uncertainty()
+    # The averages that have a note already are given a harmless standard error, so that they get no second one.
+    unexplained_errors = np.where(has_no_result | is_flat, 1.0, uncertainty.std_error)
+    notes += model.explain_uncertainty(names, uncertainty._replace(std_error=unexplained_errors))
+
+    values = combinations.values if averages.values is None else averages.values
+    std_errors = np.hypot(uncertainty.std_error, np.sqrt(extra_variance))
+    uncertainty = uncertainty._replace(
+        std_error=np.where(has_no_result, np.nan, std_errors), df=np.where(has_no_result, np.nan, uncertainty.df)
+    )
+    rows = model.t_tests(names, np.where(has_no_result, np.nan, values), uncertainty, level)
     if model.reduced_form:
+        involved = gradients[coefficients.kept] != 0
+        is_linear = model.estimates.link is IDENTITY
         for i, row in enumerate(rows):
-            restriction = Restrictions(row.name, values[[i]], contrasts[:, [i]], involved[:, [i]], True, None)
+            contrast = combinations.contrasts[:, [i]]
+            restriction = Restrictions(row.name, values[[i]], contrast, involved[:, [i]], is_linear, problem=None)
             rows[i] = weak_iv_robust_test(model, restriction, row)
-    return rows, [*notes, *(found for row in rows for found in row.notes)]
+    for row in rows:
+        notes += row.notes
+    return rows, notes
+
+
+def _notes_on_gaps(names: Sequence[str], is_undefined: Flags, is_unidentified: Flags, is_flat: Flags) -> Iterator[Note]:
+    for flags, template in (
+        (is_undefined, "No result for {terms}: some term is infinite or undefined there."),
+        (is_unidentified, "No result for {terms}: that needs a term that was dropped as collinear."),
+        (is_flat, "The slope of {terms} is 0, as the fit is flat there. For a step, compare means at two values."),
+    ):
+        terms = dict.fromkeys(compress(names, flags.tolist()))
+        if terms:
+            yield note("no margin", template, terms=listed(map(quoted, terms)))
 
 
 def untested(row: Contrast) -> Contrast:
+    """Return a result with its estimate alone."""
     nan = np.nan
     return replace(row, std_error=nan, df=nan, statistic=nan, p_value=nan, conf_low=nan, conf_high=nan)
 
 
 def absorbed_columns(formula: Formula) -> set[str]:
-    """Those that the absorbed effects move with."""
-    return {*formula.effect_columns, *(name for slope in formula.effect_slopes for name in slope.numbers)}
+    """Return the columns that the absorbed effects move with."""
+    slope_columns = [name for slope in formula.effect_slopes for name in slope.numbers]
+    return {*formula.effect_columns, *slope_columns}
 
 
-def gathered(
+def gather_margins(
     kind: str,
     outcome: str,
-    columns: Columns,
+    columns: InputColumns,
     settings: Sequence[Setting],
-    groups: Groups,
+    groups: RowGroups,
     rows: Iterable[Margin],
     notes: Iterable[Note],
 ) -> Margins:
-    notes = [*columns.model.readings, *notes, *columns.extrapolation(settings)]
+    """Return the record of some slopes or means, adding the notes on their settings and groups."""
+    model = columns.model
+    notes = [*model.readings, *notes, *columns.extrapolation_notes(settings)]
     if groups.incomplete:
         missing = listed(map(quoted, groups.incomplete), last="or")
         notes.append(note("no group", "Rows with a missing {columns} are in no group.", columns=missing))
     export = columns.fitted.sample.table.export if columns.fitted else None
-    return Margins(kind, outcome, columns.model.covariance.label, tuple(rows), tuple(dict.fromkeys(notes)), export)
+    return Margins(kind, outcome, model.covariance.label, tuple(rows), tuple(dict.fromkeys(notes)), export)

@@ -6,62 +6,104 @@ from itertools import product
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, listed, quoted
-from leastwise.inference.margins.averages import NOTHING, Quantity
-from leastwise.inference.margins.contrasts import absorbed_columns, averaged, contrasts_of, gathered, untested
+from leastwise.estimators.links import IDENTITY
+from leastwise.inference.margins.averages import Averages, Quantity, average
+from leastwise.inference.margins.contrasts import NO_ERRORS, absorbed_columns, contrasts_of, gather_margins, untested
+from leastwise.inference.margins.groups import RowGroups
 from leastwise.inference.margins.products import expand_stored_products
-from leastwise.inference.margins.settings import Columns
+from leastwise.inference.margins.settings import InputColumns
 from leastwise.inference.prediction.back_transform import BackTransform
-from leastwise.inference.prediction.predict import Wanted
+from leastwise.inference.prediction.columns import PredictedColumns
+from leastwise.inference.prediction.options import PredictionOptions
 from leastwise.model.margin_records import Margin, Margins
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast
-from leastwise.notes import note
+
+_ROUNDING = 1e-12  # the relative change in a regressor's average below which it has not moved
 
 
-def _in_levels(row: Contrast, back: BackTransform) -> Contrast:
-    """That a mean of positive numbers is not 0 needs no test."""
-    logs = np.array([[row.estimate], [row.std_error], [row.conf_low], [row.conf_high]])
-    mean, error, low, high = np.ravel(back.in_levels(list(logs))).tolist()
-    row = replace(row, estimate=mean, std_error=error, conf_low=low, conf_high=high)
-    return replace(row, statistic=np.nan, p_value=np.nan, conf_set=None, wald=None)
+def means(
+    model: Model, by: Sequence[str], at: object, level: float, back_transform: str | None, data: object
+) -> Margins:
+    """Return the average prediction at each setting and in each group."""
+    set_columns = at if isinstance(at, Mapping) else ()
+    model = expand_stored_products(model, *by, *set_columns)
+    estimates = model.estimates
+    formula = estimates.design.formula
+    back = _checked_back_transform(model, level, back_transform)
+    columns = InputColumns.of(model, by, data)
+    settings = columns.settings(at)
+    groups = columns.groups()
+    unsettable = [quoted(name) for name in settings[0].shown if name in absorbed_columns(formula)]
+    if unsettable:
+        raise LeastwiseError(f"at cannot set {listed(unsettable)}, which the absorbed effects move with. Use by=.")
+
+    quantities = [Quantity(setting.inputs) for setting in settings]
+    link = back.link if back else estimates.link
+    averages = average(columns, quantities, groups, link, with_effects=bool(formula.absorbed))
+    factor_variance = 0.0
+    if back:
+        averages, factor_variance = _in_logarithms(averages, back)
+    if formula.absorbed:
+        averages = averages._replace(gradients=_moves(columns, groups, averages.gradients))
+    cells = list(product(settings, averages.groups))
+    contrasts, notes = contrasts_of(model, ["mean"] * len(cells), averages, level, factor_variance)
+    if formula.absorbed:
+        contrasts = list(map(untested, contrasts))
+        notes = [NO_ERRORS]
+
+    outcome = formula.outcome.name
+    if back:
+        contrasts = [_in_levels(contrast, back) for contrast in contrasts]
+        outcome = outcome.removeprefix(f"{back.function}(").removesuffix(")")
+    rows = [
+        Margin(None, group, setting.shown, contrast)
+        for (setting, group), contrast in zip(cells, contrasts, strict=True)
+    ]
+    return gather_margins("means", outcome, columns, settings, groups, rows, notes)
 
 
-def means(model: Model, by: Sequence[str], at: object, level: float, how: str | None, data: object) -> Margins:
-    model = expand_stored_products(model, *by, *(at if isinstance(at, Mapping) else ()))
-    estimates, formula = model.estimates, model.estimates.design.formula
-    back = BackTransform(model, Wanted.of(model, None, level, how, None).back_transform)
-    if back.method == "normal" and (estimates.sampling.weights or estimates.skedastic):
+def _checked_back_transform(model: Model, level: float, method: str | None) -> BackTransform | None:
+    method = PredictionOptions.of(model, level=level, back_transform=method).back_transform
+    if method == "normal" and (model.estimates.sampling.weights or model.estimates.skedastic):
         raise LeastwiseError(
             "With precision weights each row has a variance of its own. Use back_transform='smearing'."
         )
-    columns = Columns.of(model, by, data)
-    settings, groups = columns.settings(at), columns.groups()
-    if moved := [quoted(name) for name in settings[0].shown if name in absorbed_columns(formula)]:
-        raise LeastwiseError(f"at cannot set {listed(moved)}, which the absorbed effects move with. Use by=.")
-    quantities = [Quantity(setting.inputs) for setting in settings]
-    averages = averaged(columns, quantities, groups, back.rate if back.method else 0.0, bool(formula.absorbed))
-    gradients, offsets = averages.gradients, averages.effects
+    return BackTransform(model, method) if method else None
 
-    factor, variance = back.factor(estimates.sigma**2 + estimates.input_noise, estimates.df_residual)
-    if back.method:  # The logarithm of the mean, which moves with the coefficients as the gradient says.
-        linear = estimates.coefficients.combination(np.nan_to_num(gradients))[0]
-        offsets = np.log(averages.levels) / back.rate + factor - linear
-    if formula.absorbed:  # A dropped regressor is then part of the effects, unless it is moved.
-        observed = np.tile(averaged(columns, [Quantity(NOTHING)], groups).gradients, len(settings))
-        gradients = gradients - observed
-        gradients[np.abs(gradients) <= 1e-12 * np.abs(observed)] = 0.0
-        offsets = offsets + estimates.coefficients.combination(observed)[0]
-    contrasts, notes = contrasts_of(model, ["mean"] * len(offsets), gradients, level, offsets, float(variance))
-    if formula.absorbed:
-        contrasts = list(map(untested, contrasts))
-        notes = [note("no errors", "There are no standard errors, as absorbing does not find the effects' variance.")]
 
-    rows = [
-        Margin(None, group, setting.shown, _in_levels(contrast, back) if back.method else contrast)
-        for (setting, group), contrast in zip(product(settings, averages.groups), contrasts, strict=True)
-    ]
-    outcome = formula.outcome.name
-    if back.method:
-        outcome = outcome.removeprefix(f"{back.function}(").removesuffix(")")
-    return gathered("means", outcome, columns, settings, groups, rows, notes)
+def _moves(columns: InputColumns, groups: RowGroups, set_averages: Floats) -> Floats:
+    """Return how far each setting moves the regressors' averages from those in the sample, as (K, q).
+
+    With absorbed effects, that is what decides whether a mean is identified. A regressor that was dropped as collinear
+    is part of the effects, unless it is moved.
+    """
+    in_each_group = average(columns, [Quantity()], groups, IDENTITY).gradients
+    observed = np.tile(in_each_group, set_averages.shape[1] // in_each_group.shape[1])
+    moves = set_averages - observed
+    moves[np.abs(moves) <= _ROUNDING * np.abs(observed)] = 0.0
+    return moves
+
+
+def _in_logarithms(averages: Averages, back: BackTransform) -> tuple[Averages, float]:
+    """Return the logarithms of the means in levels, and the variance that the back-transform's factor adds to them.
+
+    The intervals are found on this scale, on which the means are more nearly linear in b.
+    """
+    assert averages.values is not None
+    estimates = back.model.estimates
+    factor, factor_variance = back.factor(estimates.sigma**2 + estimates.input_noise, estimates.df_residual)
+    with np.errstate(all="ignore"):
+        values = np.log(averages.values) / back.rate + factor
+        gradients = averages.gradients / (back.rate * averages.values)
+    return averages._replace(gradients=gradients, values=values), float(factor_variance)
+
+
+def _in_levels(row: Contrast, back: BackTransform) -> Contrast:
+    """Return a result with its logarithm undone. It has no test, as a mean of positive numbers cannot be 0."""
+    logs = PredictedColumns(*np.array([[row.estimate], [row.std_error], [row.conf_low], [row.conf_high]]))
+    mean, std_error, low, high = (column.item() for column in back.in_levels(logs).present())
+    row = replace(row, estimate=mean, std_error=std_error, conf_low=low, conf_high=high)
+    return replace(row, statistic=np.nan, p_value=np.nan, conf_set=None, wald=None)

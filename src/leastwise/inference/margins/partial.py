@@ -1,4 +1,4 @@
-"""One regressor's part in a fit: partial residuals along it, and the added-variable regression."""
+"""Partial residuals: the fit along one axis with the other inputs held still, and the rows around that line."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,39 +6,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
-from leastwise.design.design import INTERCEPT
 from leastwise.design.expressions.computed import inputs_behind
 from leastwise.errors import LeastwiseError, quoted
+from leastwise.estimators.solver.basis import Basis
 from leastwise.formula.tree import Node
-from leastwise.inference.margins.fitted_values import (
-    Axis,
-    End,
-    Extent,
-    Inputs,
-    as_days,
-    as_number,
-    date_text,
-    every_coefficient,
-    extent_of,
-    path,
-    pick,
-    typical_inputs,
-)
-from leastwise.inference.margins.settings import Columns
-from leastwise.inference.prediction.predict import Wanted, predict
+from leastwise.inference.combinations import every_coefficient
+from leastwise.inference.margins.axes import Axis, AxisEnd, Extent, axes_of, extent_of, path_along, typical_inputs
+from leastwise.inference.margins.regressors import Inputs, Regressors
+from leastwise.inference.margins.settings import InputColumns
+from leastwise.inference.margins.user_values import as_days, as_number, date_text, pick
+from leastwise.inference.prediction.options import PredictionOptions
+from leastwise.inference.prediction.predict import predict
 from leastwise.inference.scatter import MOST_POINTS, Density, Marks, Points, jitter, scatter
 from leastwise.model.model import Model
-from leastwise.model.results import Contrast, Summary
 from leastwise.sources import Reading
 from leastwise.sources.table import level_names
 
-_NO_AXIS = Axis("", Node("number", 0, "0"), ())
+_NO_AXIS = Axis("", Node("number", 0, "0"), ())  # for a fit with only an intercept
 
 
-class Interval(NamedTuple):
-    """Pointwise, along a line."""
+class PointwiseInterval(NamedTuple):
+    """The ends of an interval at each point of a line."""
 
     level: float
     low: Floats
@@ -47,59 +37,18 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PartialResiduals:
+    """The fit along one axis with the other inputs held still, and the rows around it."""
+
     axis: Axis
     cloud: Points | Density
     line: Points
-    intervals: Mapping[str, Interval]  # by kind: confidence or prediction
+    intervals: Mapping[str, PointwiseInterval]  # by kind: confidence or prediction
     least_squares: Floats | None  # its line, beside another estimator's with one regressor
     groups: Sequence[str]  # where the axis counts groups
     held: Mapping[str, float | str]  # the other columns' values; a level or a date is text
     weight: float | None  # of a new row
     extrapolates: bool
     dates: tuple[bool, bool]  # whether the axis, and whether the outcome, counts days since 1970
-
-
-@dataclass(frozen=True, eq=False)
-class AddedVariable:
-    coefficient: Contrast
-    cloud: Points | Density
-    line: Points
-    least_squares: Floats | None  # its line, beside another estimator's
-
-
-def _predicted(model: Model, inputs: Inputs, size: int, wanted: Wanted) -> dict[str, Floats]:
-    labels = model.rows("a plot").sample.table.schema.labels
-    data: dict[str, Any] = {n: level_names(labels[n], np.full(size, c)) for n, c in inputs.codes.items()}
-    data |= {name: np.full(size, values) for name, values in inputs.numbers.items()}
-    pieces = [
-        columns for _, columns in predict(model, data or {"row": np.zeros(size)}, wanted, Reading(), 1, as_given=True)
-    ]
-    return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
-
-
-def _held_values(model: Model, held: Inputs, names: Sequence[str]) -> dict[str, float | str]:
-    schema = model.rows("a plot").sample.table.schema
-
-    def value(name: str) -> float | str:
-        if name in held.codes:
-            return level_names(schema.labels[name], [held.codes[name]])[0]
-        number: float = held.numbers[name]
-        return date_text(number, np.ptp(model.ranges[name])) if name in schema.dates else number
-
-    return {name: value(name) for name in names}
-
-
-def _between(found: Extent, axis: Axis, ends: Sequence[Any], dated: bool) -> Extent:
-    if not axis.node or axis.node.kind != "name":
-        advice = (
-            f"Choose one with x, such as {quoted(axis.inputs[0])}." if axis.node and axis.inputs else "Leave it out."
-        )
-        raise LeastwiseError(f"xlim applies where the axis is a column of numbers. {advice}")
-    values = [(as_days if dated else as_number)(axis.name, end) for end in ends]
-    if len(values) != 2 or values[0] >= values[1]:
-        raise LeastwiseError("xlim takes the axis's two ends, the lower one first.")
-    low, high = (End(value, found.low.inputs.updated(Inputs({axis.name: value}, {}))) for value in values)
-    return found._replace(low=low, high=high, binary=False)
 
 
 def partial_residuals(
@@ -114,114 +63,192 @@ def partial_residuals(
     only: str | None = None,
     xlim: Sequence[object] | None = None,
 ) -> PartialResiduals:
-    """With other regressors, each point is the prediction at its x plus its residual (Breheny and Burchett 2017).
+    """Return the fit along x, and the rows around it.
 
-    `only` is a column in `at`, whose other rows are left out.
+    With other regressors, each point is the prediction at its x plus its residual (Breheny and Burchett 2017). `only`
+    is a column in `at`, whose other rows are left out.
     """
-    fitted, estimates = model.rows("a plot of the data"), model.estimates
+    fitted = model.rows("a plot of the data")
+    estimates = model.estimates
     if estimates.absorbed:
         raise LeastwiseError("With absorbed effects each level has a line of its own. Use the added-variable plot.")
-    kinds: Sequence[str | None] = intervals
-    wanted = [Wanted.of(model, kind, level, None, noise) for kind in kinds or [None]]
+    kinds: Sequence[Any] = intervals or [None]
+    line_options = [PredictionOptions.of(model, interval=kind, level=level, noise=noise) for kind in kinds]
     if segments and fitted.sample.row_counts.rows > MOST_POINTS:
         raise LeastwiseError(f"Residual segments are drawn for at most {MOST_POINTS:,} rows. Leave out segments.")
-    columns = Columns(model, fitted)
+
+    columns = InputColumns(model, fitted)
     regressors = columns.regressors
-    axes = {name: axis for name, axis in regressors.axes().items() if only not in axis.inputs}
-    axis = next(iter(axes.values()), _NO_AXIS) if x is None else axes[pick("x", x, [*axes])]
-    found = seen = extent_of(fitted, regressors, axis)
-    if xlim is not None:
-        found = _between(found, axis, xlim, axis.name in fitted.sample.table.schema.dates)
-    given = columns.held(at, axis.inputs, [weights] if (weights := estimates.sampling.weights) else [])
-    typical = typical_inputs(regressors, found, estimates.n)
-    held = typical.taking(given, [*typical.numbers, *typical.codes])
-    # Weights that are made of the regressors follow them along the line.
-    if (
-        weights
-        and weights not in given.numbers
-        and {*(inputs_behind(weights) or [""])} <= {*regressors.numbers} - {weights}
-    ):
-        held = Inputs({name: value for name, value in held.numbers.items() if name != weights}, held.codes)
-    others = [name for name in dict.fromkeys((*regressors.numbers, *regressors.sizes)) if name not in axis.inputs]
-
-    b, route = every_coefficient(estimates.coefficients), held.taking(path(regressors, found, axis), axis.inputs)
-    places = np.atleast_1d(regressors.position(axis, route))
-    usable = (places >= found.low.position) & (places <= found.high.position)
-    steps = np.flatnonzero(usable & np.isfinite(regressors.combined(b, route)))
-    steps = steps[places[steps].argsort()]
-    places = places[steps]
-    route = Inputs(*({k: v[steps] if np.ndim(v) else v for k, v in part.items()} for part in route))
-    lines = [_predicted(model, route, len(steps), one) for one in wanted] if len(steps) else []
-    if not lines or np.isnan(lines[0]["fit"]).all() or (np.isnan(lines[0]["fit"]).mean() > 0.5 and axis.node):
-        raise LeastwiseError(
-            f"There is no prediction along {quoted(axis.name)} with the other columns held still, as some terms are "
-            "collinear or undefined there. Choose another x, other values with at, or the added-variable plot."
-        )
-
-    groups: Sequence[str] = ()
-    if axis.node is None:
-        groups = estimates.design.levels[axis.name]
-    elif found.binary:
-        groups = ["0", "1"] if axis.inputs else ["all rows"]
-    basis, grouped = estimates.coefficients.basis, bool(groups)
-
-    def marks(block: Block) -> Marks:
-        inputs, outcome = held.taking(Inputs.of(block), axis.inputs), block.columns[-1]
-        across = np.broadcast_to(regressors.position(axis, inputs), len(outcome))
-        across = across + jitter(block) if grouped else across
-        if only:
-            part = int(only in held.codes)
-            across = np.where(Inputs.of(block)[part][only] == held[part][only], across, np.nan)
-        if not others and not segments:
-            return Marks(across, outcome)
-        line = np.broadcast_to(regressors.combined(b, inputs), len(outcome))
-        return Marks(across, line + basis.unweighted(block)[-1] if others else outcome, line)
-
-    plain = None
-    if not estimates.least_squares and not others:
-        plain = np.broadcast_to(
-            regressors.combined(every_coefficient(fitted.solution.coefficients), route), places.shape
-        )
     dates = fitted.sample.table.schema.dates
+    axis = _choose_axis(regressors, x, only)
+    of_rows = extent_of(fitted, regressors, axis)
+    extent = of_rows if xlim is None else _with_limits(of_rows, axis, xlim, axis.name in dates)
+    held = _held_inputs(columns, at, axis, extent)
+    others = [name for name in _input_names(regressors) if name not in axis.inputs]
+
+    positions, path = _points_of_line(model, regressors, axis, extent, held)
+    lines = _predict_lines(model, axis, path, len(positions), line_options)
+    bands = {}
+    for kind, options, line in zip(intervals, line_options, lines, strict=False):
+        bands[kind] = PointwiseInterval(options.level, line["low"], line["high"])
+    least_squares = None
+    if not estimates.least_squares and not others:
+        least_squares_b = every_coefficient(fitted.solution.coefficients)
+        least_squares = np.broadcast_to(regressors.linear_predictor(least_squares_b, path), positions.shape)
+
+    groups = _group_labels(model, axis, extent)
+    b = every_coefficient(estimates.coefficients)
+    basis = estimates.coefficients.basis
+    place_rows = _RowPlacer(regressors, b, basis, axis, held, only, bool(groups), bool(others), segments)
     return PartialResiduals(
         axis=axis,
-        cloud=scatter(fitted.sample, marks, segments=segments).cloud,
-        line=Points(places, lines[0]["fit"]),
-        intervals={
-            kind: Interval(one.level, line["low"], line["high"])
-            for kind, one, line in zip(intervals, wanted, lines, strict=False)
-        },
-        least_squares=plain,
+        cloud=scatter(fitted.sample, place_rows, segments=segments).cloud,
+        line=Points(positions, lines[0]["fit"]),
+        intervals=bands,
+        least_squares=least_squares,
         groups=groups,
-        held=_held_values(model, held, others),
-        weight=held.numbers.get(weights or ""),
-        extrapolates=found.low.position < seen.low.position or found.high.position > seen.high.position,
-        dates=(axis.name in dates and not grouped, model.summary.outcome in dates),
+        held={name: _held_value(model, held, name) for name in others},
+        weight=held.numbers.get(estimates.sampling.weights or ""),
+        extrapolates=extent.low.position < of_rows.low.position or extent.high.position > of_rows.high.position,
+        dates=(axis.name in dates and not groups, model.summary.outcome in dates),
     )
 
 
-def added_variable(model: Model, x: str | None, summary: Summary) -> AddedVariable:
-    """The outcome and one term, each less its regression on the other terms (Frisch and Waugh 1933)."""
-    fitted, terms = model.rows("an added-variable plot"), model.estimates.terms
-    slopes = [*(fitted.stages.endogenous if fitted.stages else ()), *(term for term in terms if term != INTERCEPT)]
-    term = [*slopes, *terms][0] if x is None else pick("x", x, terms)
-    row, basis = summary.coefficients[term], fitted.solution.basis
-    values, contrasts = fitted.solution.coefficients.each()
-    slope, contrast = values[terms.index(term)], contrasts[:, terms.index(term)]
-    # The coefficient is x̃′y / x̃′x̃ and also c′Q′y, so x̃ = Qc / c′c, with no further regression.
-    unit = np.abs(contrast).max()
-    direction = contrast / unit / ((contrast / unit) ** 2).sum() / unit
+def _input_names(regressors: Regressors) -> list[str]:
+    return list(dict.fromkeys((*regressors.numbers, *regressors.label_counts)))
 
-    def marks(block: Block) -> Marks:
-        z = basis.unweighted(block)
-        partial = direction @ z[:-1]
-        return Marks(partial, slope * partial + z[-1])
 
-    found = scatter(fitted.sample, marks)
-    places = np.unique([*found.span, np.clip(0.0, *found.span)])
-    return AddedVariable(
-        coefficient=row,
-        cloud=found.cloud,
-        line=Points(places, row.estimate * places),
-        least_squares=None if model.estimates.least_squares else slope * places,
+def _choose_axis(regressors: Regressors, x: str | None, only: str | None) -> Axis:
+    axes = {name: axis for name, axis in axes_of(regressors).items() if only not in axis.inputs}
+    if x is None:
+        return next(iter(axes.values()), _NO_AXIS)
+    return axes[pick("x", x, list(axes))]
+
+
+def _with_limits(extent: Extent, axis: Axis, xlim: Sequence[object], is_dated: bool) -> Extent:
+    """Return the extent with the ends that the user chose."""
+    if not axis.node or axis.node.kind != "name":
+        has_columns = axis.node and axis.inputs
+        advice = f"Choose one with x, such as {quoted(axis.inputs[0])}." if has_columns else "Leave it out."
+        raise LeastwiseError(f"xlim applies where the axis is a column of numbers. {advice}")
+    read = as_days if is_dated else as_number
+    limits = [read(axis.name, end) for end in xlim]
+    if len(limits) != 2 or limits[0] >= limits[1]:
+        raise LeastwiseError("xlim takes the axis's two ends, the lower one first.")
+    low, high = (AxisEnd(limit, extent.low.inputs.updated(Inputs({axis.name: limit}, {}))) for limit in limits)
+    return extent._replace(low=low, high=high, binary=False)
+
+
+def _held_inputs(columns: InputColumns, at: Mapping[str, object], axis: Axis, extent: Extent) -> Inputs:
+    """Return the value of each input and of the weight: the one in `at`, or else a typical one."""
+    estimates = columns.model.estimates
+    weights = estimates.sampling.weights
+    given = columns.held(at, moving=axis.inputs, also_settable=[weights] if weights else [])
+    typical = typical_inputs(columns.regressors, extent, estimates.n)
+    held = typical.taking(given, [*typical.numbers, *typical.codes])
+    if not weights or weights in given.numbers:
+        return held
+    # Weights that are made of the regressors are not held, and so follow them along the line.
+    sources = set(inputs_behind(weights))
+    if sources and sources <= set(columns.regressors.numbers) - {weights}:
+        return Inputs({name: value for name, value in held.numbers.items() if name != weights}, held.codes)
+    return held
+
+
+def _held_value(model: Model, held: Inputs, name: str) -> float | str:
+    """Return the value that an input is held at, as text if it is a level or a date."""
+    schema = model.rows("a plot").sample.table.schema
+    if name in held.codes:
+        return level_names(schema.labels[name], [held.codes[name]])[0]
+    if name in schema.dates:
+        return date_text(held.numbers[name], np.ptp(model.ranges[name]))
+    return held.numbers[name]
+
+
+def _points_of_line(
+    model: Model, regressors: Regressors, axis: Axis, extent: Extent, held: Inputs
+) -> tuple[Floats, Inputs]:
+    """Return the rising positions on the axis at which the fit is finite, and the inputs there."""
+    path = held.taking(path_along(regressors, extent, axis), axis.inputs)
+    positions = np.atleast_1d(axis.position(regressors, path))
+    is_inside = (positions >= extent.low.position) & (positions <= extent.high.position)
+    fit = regressors.linear_predictor(every_coefficient(model.estimates.coefficients), path)
+    usable = np.flatnonzero(is_inside & np.isfinite(fit))
+    in_order = usable[positions[usable].argsort()]
+    return positions[in_order], path.at_rows(in_order)
+
+
+def _predict_lines(
+    model: Model, axis: Axis, path: Inputs, size: int, line_options: Sequence[PredictionOptions]
+) -> list[dict[str, Floats]]:
+    """Return the predictions along the path under each set of options. Refuse a line that is mostly missing."""
+    if size:
+        lines = [_predict_at(model, path, size, options) for options in line_options]
+        missing_share = np.isnan(lines[0]["fit"]).mean()
+        # One level of a factor is worth showing, but a line with more gaps than points is not.
+        is_usable = missing_share <= 0.5 if axis.node else missing_share < 1
+        if is_usable:
+            return lines
+    raise LeastwiseError(
+        f"There is no prediction along {quoted(axis.name)} with the other columns held still, as some terms are "
+        "collinear or undefined there. Choose another x, other values with at, or the added-variable plot."
     )
+
+
+def _predict_at(model: Model, inputs: Inputs, size: int, options: PredictionOptions) -> dict[str, Floats]:
+    labels = model.rows("a plot").sample.table.schema.labels
+    data: dict[str, Any] = {}
+    for name, codes in inputs.codes.items():
+        data[name] = level_names(labels[name], np.full(size, codes))
+    for name, values in inputs.numbers.items():
+        data[name] = np.full(size, values)
+    if not data:  # A table needs a column to have rows.
+        data["row"] = np.zeros(size)
+    pieces = [columns for _, columns in predict(model, data, options, Reading(), threads=1, as_given=True)]
+    return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+
+
+def _group_labels(model: Model, axis: Axis, extent: Extent) -> Sequence[str]:
+    """Return the labels of the groups that an axis counts. An axis of numbers has none."""
+    if axis.node is None:
+        return model.estimates.design.levels[axis.name]
+    if not extent.binary:
+        return ()
+    return ["0", "1"] if axis.inputs else ["all rows"]
+
+
+@dataclass(frozen=True, eq=False)
+class _RowPlacer:
+    """The function from a block to its rows' places in the plot. It holds no data."""
+
+    regressors: Regressors
+    b: Floats  # (K,)
+    basis: Basis
+    axis: Axis
+    held: Inputs
+    only: str | None
+    is_grouped: bool
+    has_other_inputs: bool
+    segments: bool
+
+    def __call__(self, block: Block) -> Marks:
+        rows = Inputs.of(block)
+        inputs = self.held.taking(rows, self.axis.inputs)
+        outcome = block.columns[-1]
+        across = np.broadcast_to(self.axis.position(self.regressors, inputs), len(outcome))
+        if self.is_grouped:
+            across = across + jitter(block)
+        if self.only:
+            across = np.where(self._is_at_held_value(rows, self.only), across, np.nan)
+        if not self.has_other_inputs and not self.segments:
+            return Marks(across, outcome)
+        line = np.broadcast_to(self.regressors.linear_predictor(self.b, inputs), len(outcome))
+        if not self.has_other_inputs:
+            return Marks(across, outcome, line)
+        residuals = self.basis.unweighted(block)[-1]
+        return Marks(across, line + residuals, line)
+
+    def _is_at_held_value(self, rows: Inputs, name: str) -> Flags:
+        if name in self.held.codes:
+            return rows.codes[name] == self.held.codes[name]
+        return rows.numbers[name] == self.held.numbers[name]

@@ -1,5 +1,9 @@
-"""A model with its stored squares and products written out, so that they move with their factors."""
+"""A model with its stored squares and products written out, so that they move with their factors.
 
+A dataset may hold expersq beside exper. The slope in exper is then wrong unless expersq is read as exper^2.
+"""
+
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 
@@ -12,72 +16,109 @@ from leastwise.model.model import Model
 from leastwise.model.products import Product
 from leastwise.notes import note
 
-
-def _text(name: str, products: dict[str, Product], quote: str = "`") -> str:
-    if not (own := products.get(name)):
-        return f"{quote}{name}{quote}"
-    left, right = (
-        f"({text} {'-' if origin > 0 else '+'} {abs(origin):.{15 if quote else 4}g})"
-        if origin
-        else f"({text})"
-        if part in products
-        else text
-        for part, origin in ((own.left, own.left_origin), (own.right, own.right_origin))
-        for text in [_text(part, products, quote)]
-    )
-    product = f"{left}^2" if own.left == own.right else f"{left} * {right}"
-    product = product if own.scale == 1 else f"{own.scale:.{15 if quote else 4}g} * {product}"
-    return f"{product} + {own.offset!r}" if own.offset and quote else product
-
-
-def _rewritten(design: Design, products: dict[str, Product]) -> Design:
-    """A plain product becomes an interaction. The columns keep their names."""
-    known = {variable.name: variable for variable in design.formula.variables}
-
-    crossed = {v for term in design.formula.terms if len(term.variables) > 1 for v in term.variables}
-
-    def parts(variable: Variable) -> tuple[Variable, ...]:
-        if not (own := products.get(variable.name)) or not variable.column or variable.factor:
-            return (variable,)
-        plain = own == Product(own.left, own.right) and own.left != own.right and not products.keys() & own[:2]
-        if own.level is not None or (plain and variable not in crossed):
-            return known[own.left], known[own.right]
-        text = _text(variable.name, products)
-        return (Variable(variable.name, expression(parse(text, "formula"), text)),)
-
-    new = {variable: parts(variable) for variable in known.values()}
-    terms = {term: Term(tuple(p for v in term.variables for p in new[v]), term.role) for term in design.formula.terms}
-
-    def written(column: Column, term: Term) -> Column:
-        numbers = tuple(p for v in column.numbers for p in new[v] if not design.is_factor(p))
-        own = (products[v.name] for v in column.numbers if v.column in products)
-        dummies = tuple((product.right, product.level) for product in own if product.level is not None)
-        return Column(column.name, term, numbers, (*column.dummies, *dummies))
-
-    twin = copy(design)
-    object.__setattr__(twin, "formula", replace(design.formula, terms=tuple(terms.values())))
-    for part in ("columns", "regressors"):
-        columns = (written(own, terms[own.term]) if own.term else own for own in getattr(design, part))
-        object.__setattr__(twin, part, tuple(columns))
-    return twin
+_DIGITS_TO_PARSE = 15
+_DIGITS_TO_READ = 4
 
 
 def expand_stored_products(model: Model, *named: object) -> Model:
-    """A column that the user has `named` stays one of its own."""
-    taken = {str(name).strip("`").casefold() for name in named}
-    if not (products := {name: own for name, own in model.products.items() if name.casefold() not in taken}):
+    """Return the model with its stored products written out. A column that the user has `named` is left as it is."""
+    kept_as_is = {str(name).strip("`").casefold() for name in named}
+    products = {name: product for name, product in model.products.items() if name.casefold() not in kept_as_is}
+    if not products:
         return model
-    estimates = replace(model.estimates, design=_rewritten(model.estimates.design, products))
-    levels = estimates.design.levels
-    taking = listed(
-        f"{quoted(name)} as "
-        + (
-            _text(name, products, "")
-            if own.level is None
-            else f"{own.left} * {own.right}[{levels[own.right][own.level]}]"
+    design = _rewrite_design(model.estimates.design, products)
+    estimates = replace(model.estimates, design=design)
+    readings = listed(_reading(name, products, design) for name in products)
+    explanation = note("stored products", "Took {products}, as the data have it.", products=readings)
+    live = model.live.on(model.live.sample, estimates) if model.live else None
+    return replace(model, estimates=estimates, live=live, stored_products={}, readings=(explanation,))
+
+
+def _reading(name: str, products: Mapping[str, Product], design: Design) -> str:
+    """Return the words that say what a stored column was taken to be."""
+    product = products[name]
+    if product.level is None:
+        meaning = _spell(name, products, to_parse=False)
+    else:
+        meaning = f"{product.left} * {product.right}[{design.levels[product.right][product.level]}]"
+    return f"{quoted(name)} as {meaning}"
+
+
+def _spell(name: str, products: Mapping[str, Product], to_parse: bool) -> str:
+    """Return a column as arithmetic on columns that are not products: exactly for the parser, or briefly for a note."""
+    if name not in products:
+        return f"`{name}`" if to_parse else name
+    product = products[name]
+    digits = _DIGITS_TO_PARSE if to_parse else _DIGITS_TO_READ
+
+    def spell_factor(factor: str, origin: float) -> str:
+        text = _spell(factor, products, to_parse)
+        if origin:
+            sign = "-" if origin > 0 else "+"
+            return f"({text} {sign} {abs(origin):.{digits}g})"
+        return f"({text})" if factor in products else text
+
+    left = spell_factor(product.left, product.left_origin)
+    right = spell_factor(product.right, product.right_origin)
+    text = f"{left}^2" if product.left == product.right else f"{left} * {right}"
+    if product.scale != 1:
+        text = f"{product.scale:.{digits}g} * {text}"
+    if product.offset and to_parse:
+        text = f"{text} + {product.offset!r}"
+    return text
+
+
+def _replacements(design: Design, products: Mapping[str, Product]) -> dict[Variable, tuple[Variable, ...]]:
+    """Return the variables that take the place of each of the formula's.
+
+    A plain product of two columns becomes their interaction, as does that of a column and a dummy. Any other product
+    becomes one expression.
+    """
+    by_name = {variable.name: variable for variable in design.formula.variables}
+    interacted = {variable for term in design.formula.terms if len(term.variables) > 1 for variable in term.variables}
+
+    def replace_variable(variable: Variable) -> tuple[Variable, ...]:
+        if variable.name not in products or not variable.column or variable.factor:
+            return (variable,)
+        product = products[variable.name]
+        is_plain = (
+            product == Product(product.left, product.right)
+            and product.left != product.right
+            and product.left not in products
+            and product.right not in products
         )
-        for name, own in products.items()
-    )
-    said = note("stored products", "Took {products}, as the data have it.", products=taking)
-    live = model.live and model.live.on(model.live.sample, estimates)
-    return replace(model, estimates=estimates, live=live, stored_products={}, readings=(said,))
+        if product.level is not None or (is_plain and variable not in interacted):
+            return by_name[product.left], by_name[product.right]
+        text = _spell(variable.name, products, to_parse=True)
+        return (Variable(variable.name, expression(parse(text, "formula"), text)),)
+
+    return {variable: replace_variable(variable) for variable in by_name.values()}
+
+
+def _rewrite_design(design: Design, products: Mapping[str, Product]) -> Design:
+    """Return the design with the same columns, under the same names, but made from the products' factors."""
+    replacements = _replacements(design, products)
+    new_terms = {}
+    for term in design.formula.terms:
+        variables = tuple(part for variable in term.variables for part in replacements[variable])
+        new_terms[term] = Term(variables, term.role)
+
+    def rewrite_column(column: Column) -> Column:
+        if not column.term:
+            return column
+        numbers: list[Variable] = []
+        dummies = list(column.dummies)
+        for variable in column.numbers:
+            numbers += [part for part in replacements[variable] if not design.is_factor(part)]
+            if variable.column in products:
+                product = products[variable.name]
+                if product.level is not None:
+                    dummies.append((product.right, product.level))
+        return Column(column.name, new_terms[column.term], tuple(numbers), tuple(dummies))
+
+    # A design that was built afresh would code and name its columns afresh, so the fields of a copy are set instead.
+    rewritten = copy(design)
+    object.__setattr__(rewritten, "formula", replace(design.formula, terms=tuple(new_terms.values())))
+    object.__setattr__(rewritten, "columns", tuple(map(rewrite_column, design.columns)))
+    object.__setattr__(rewritten, "regressors", tuple(map(rewrite_column, design.regressors)))
+    return rewritten

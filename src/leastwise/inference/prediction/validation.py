@@ -8,62 +8,82 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError, counted
 from leastwise.inference.prediction.observations import Observer
-from leastwise.inference.prediction.predict import Wanted, predict
+from leastwise.inference.prediction.options import PredictionOptions
+from leastwise.inference.prediction.predict import predict
 from leastwise.model.model import Model
 from leastwise.model.results import PredictionError
 from leastwise.notes import Note, note
 from leastwise.sources import Reading
 
-
-def _sums(errors: Floats, times: Floats, masses: Floats) -> Floats:
-    known = ~np.isnan(errors)
-    errors, masses = np.where(known, errors, 0.0), masses * known
-    return np.array([times @ known, masses.sum(), masses @ errors**2, masses @ np.abs(errors), masses @ errors])
-
-
-def _result(model: Model, method: str, sums: Floats, in_sample: float, notes: list[Note]) -> PredictionError:
-    if not sums[0]:
-        raise LeastwiseError(" ".join(["No row has both a prediction and an outcome.", *notes]))
-    squares, absolute, mean = (sums[2:] / sums[1]).tolist()
-    outcome = model.estimates.design.formula.outcome.name
-    return PredictionError(outcome, method, round(sums[0]), squares**0.5, absolute, mean, in_sample, tuple(notes))
+_NOTES_ON_STANDARD_ERRORS = ("blind", "pooled", "no errors")  # which have no bearing on an error of prediction
 
 
 def leave_one_out(model: Model) -> PredictionError:
-    """A row's error is its residual over 1 − h, which needs no refit (Allen 1974). Rows count by their weights."""
-    fitted, estimator = model.rows("leave-one-out"), model.estimates.estimator
+    """Return the error in predicting each row from the others. Rows count by their weights.
+
+    A row's error is its residual over 1 − h, which needs no refit (Allen 1974).
+    """
+    fitted = model.rows("leave-one-out")
+    estimator = model.estimates.estimator
     if not estimator.least_squares or estimator.reweights:
         raise LeastwiseError(f"Leave-one-out is for ols. After {estimator.name}, give new rows to predict.")
     observe = Observer.of(fitted)
 
     def summarise(block: Block) -> tuple[Floats, float]:
-        found = observe(block, influence=False)
-        room = np.where(found["leverage"] < 1, 1 - found["leverage"], np.nan)
-        return _sums(
-            found["residual"] / room, block.frequencies, block.total_weights_or_ones
-        ), block.total_weights_or_ones.sum()
+        rows = observe(block, influence=False)
+        one_less_h = np.where(rows["leverage"] < 1, 1 - rows["leverage"], np.nan)
+        weights = block.total_weights_or_ones
+        return _error_sums(rows["residual"] / one_less_h, block.frequencies, weights), weights.sum()
 
-    (sums, mass), notes = fitted.sample.total(summarise), []
-    if lone := model.estimates.n - round(sums[0]):
-        notes.append(note("lone rows", "Left out {rows} that the others cannot predict.", rows=counted(lone, "row")))
+    sums, total_weight = fitted.sample.total(summarise)
+    predicted_rows, *_ = sums
+    notes = []
+    left_out = model.estimates.n - round(predicted_rows)
+    if left_out:
+        template = "Left out {rows} that the others cannot predict."
+        notes.append(note("lone rows", template, rows=counted(left_out, "row")))
     if model.vcov.cluster or model.vcov.variance.serial:
         template = (
             "A row's neighbours stay in the fit, so the error for a new cluster or period is likely to be larger."
         )
         notes.append(note("dependent rows", template))
-    return _result(model, "leave-one-out", sums, float(np.sqrt(model.estimates.ss_residual / mass)), notes)
+    in_sample = float(np.sqrt(model.estimates.ss_residual / total_weight))
+    return _prediction_error(model, "leave-one-out", sums, in_sample, notes)
 
 
 def on_new_rows(model: Model, data: Any, reading: Reading, threads: int | None) -> PredictionError:
-    """Each new row counts once."""
-    found, sums, estimates = (
-        predict(model, data, Wanted(None, model.level, None, None), reading, threads, judged=True),
-        np.zeros(5),
-        model.estimates,
+    """Return the error in predicting new rows, each of which counts once."""
+    estimates = model.estimates
+    prediction = predict(model, data, PredictionOptions.of(model), reading, threads, errors_only=True)
+    no_rows = np.empty(0)
+    sums = _error_sums(no_rows, no_rows, no_rows)
+    for _, columns in prediction:
+        ones = np.ones(len(columns["error"]))
+        sums += _error_sums(columns["error"], ones, ones)
+    # A weighted fit's own error could not be compared with an unweighted one.
+    is_weighted = estimates.sampling.weights or estimates.sampling.sampling_weights or estimates.skedastic
+    in_sample = np.nan if is_weighted else float(np.sqrt(estimates.ss_residual / estimates.n))
+    notes = [text for text in prediction.notes if getattr(text, "kind", "") not in _NOTES_ON_STANDARD_ERRORS]
+    return _prediction_error(model, "new rows", sums, in_sample, notes)  # type: ignore[arg-type]
+
+
+def _error_sums(errors: Floats, frequencies: Floats, weights: Floats) -> Floats:
+    """Return Σf, Σw, Σwe², Σw|e| and Σwe, over the rows whose error e is known."""
+    is_known = ~np.isnan(errors)
+    errors = np.where(is_known, errors, 0.0)
+    weights = np.where(is_known, weights, 0.0)
+    count = frequencies @ is_known
+    return np.array([count, weights.sum(), weights @ errors**2, weights @ np.abs(errors), weights @ errors])
+
+
+def _prediction_error(model: Model, method: str, sums: Floats, in_sample: float, notes: list[Note]) -> PredictionError:
+    count, total_weight, squares, absolute, signed = sums.tolist()
+    if not count:
+        raise LeastwiseError(" ".join(["No row has both a prediction and an outcome.", *notes]))
+    outcome = model.estimates.design.formula.outcome.name
+    root_mean_square = (squares / total_weight) ** 0.5
+    mean_absolute = absolute / total_weight
+    mean = signed / total_weight
+    return PredictionError(
+        outcome, method, round(count), root_mean_square, mean_absolute, mean, in_sample, tuple(notes)
     )
-    for _, columns in found:
-        sums += _sums(columns["error"], *np.ones((2, len(columns["error"]))))
-    weighted = estimates.sampling.weights or estimates.sampling.sampling_weights or estimates.skedastic
-    in_sample = np.nan if weighted else float(np.sqrt(estimates.ss_residual / estimates.n))
-    notes = [text for text in found.notes if getattr(text, "kind", "") not in ("blind", "pooled", "no errors")]
-    return _result(model, "new rows", sums, in_sample, notes)  # type: ignore[arg-type]

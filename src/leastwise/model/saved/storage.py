@@ -196,6 +196,7 @@ def _estimates(saved: schema.Model) -> Estimates:
         Estimates,
         numbers,
         estimator=ESTIMATORS[saved.estimator],
+        link=ESTIMATORS[saved.estimator].link,
         design=design,
         sampling=sampling,
         coefficients=_built(Coefficients, found, basis=basis, kept=found.kept != 0),

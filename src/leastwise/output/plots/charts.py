@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from leastwise.arrays import Floats
 from leastwise.diagnostics.statistics.graphical import leverage_scatter, normal_quantiles, residual_scatter
 from leastwise.errors import LeastwiseError, choice, counted, listed, quoted
-from leastwise.inference.margins.partial import PartialResiduals, added_variable, partial_residuals
+from leastwise.inference.added_variable import added_variable
+from leastwise.inference.margins.partial import PartialResiduals, partial_residuals
 from leastwise.inference.margins.products import expand_stored_products
 from leastwise.model.model import Model
 from leastwise.model.results import Summary

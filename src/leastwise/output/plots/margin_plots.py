@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.errors import LeastwiseError, quoted
-from leastwise.inference.margins.fitted_values import as_days, is_date
 from leastwise.inference.margins.partial import partial_residuals
 from leastwise.inference.margins.settings import levels_of
+from leastwise.inference.margins.user_values import as_days, is_date
 from leastwise.inference.scatter import Points
 from leastwise.model.margin_records import Margin, Margins
 from leastwise.model.model import Model

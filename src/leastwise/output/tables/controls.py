@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from leastwise.design.design import INTERCEPT, Column
-from leastwise.inference.margins.sizes import moments_of
+from leastwise.inference.margins.moments import moments_of
 from leastwise.model.model import Model
 from leastwise.output.labels import Labels, effect_rows
 from leastwise.output.markup import joined

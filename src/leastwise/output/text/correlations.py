@@ -8,7 +8,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Integers
 from leastwise.errors import counted
-from leastwise.inference.margins.fitted_values import pick
+from leastwise.inference.margins.user_values import pick
 from leastwise.model.results import Record, plain
 from leastwise.notes import Note
 from leastwise.output.numbers import MISSING

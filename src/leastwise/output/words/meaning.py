@@ -10,9 +10,10 @@ from leastwise.design.design import Column
 from leastwise.errors import listed
 from leastwise.execution.threads import serial_blas
 from leastwise.formula.terms import EVENT, Term, Variable
-from leastwise.inference.margins.fitted_values import date_text, inputs_of
+from leastwise.inference.margins.curves import fitted_curve
 from leastwise.inference.margins.products import expand_stored_products
-from leastwise.inference.margins.sizes import fitted_curve
+from leastwise.inference.margins.regressors import inputs_of
+from leastwise.inference.margins.user_values import date_text
 from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS, logarithm_of
 from leastwise.model.results import Contrast

@@ -10,9 +10,9 @@ from leastwise.errors import listed
 from leastwise.formula.expressions import Expression
 from leastwise.formula.terms import Variable
 from leastwise.formula.tree import AND, COMPARISON, NOT, OR, Node, spell
-from leastwise.inference.margins.fitted_values import inputs_of, regressor_variables
-from leastwise.inference.margins.sizes import moments_of, reach
-from leastwise.inference.margins.variation import standard_deviation
+from leastwise.inference.margins.curves import reach
+from leastwise.inference.margins.moments import moments_of, standard_deviation
+from leastwise.inference.margins.regressors import inputs_of, regressor_variables
 from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS
 
