@@ -170,3 +170,12 @@ def test_bands_move_with_their_column_in_a_plot():
 def test_curves_and_bands_are_explained_by_their_column():
     assert "age is at its lowest," in " ".join(str(lw.ols("wage ~ gender * spline(age, 3)", WAGES).explain()).split())
     assert "age is below 30" in " ".join(str(lw.ols("wage ~ cut(age, 30)", WAGES).explain()).split())
+
+
+def test_a_mean_in_levels_does_not_need_a_regressor_that_the_effects_absorb():
+    data = WAGES.with_columns(size=pl.len().over("occupation"))
+    ours, theirs = (
+        lw.ols(f"log(wage) ~ {terms} | occupation", data).means(at={"age": 30}, back_transform="smearing")
+        for terms in ("age + size", "age")
+    )
+    assert ours.rows[0].contrast.estimate == pytest.approx(theirs.rows[0].contrast.estimate)

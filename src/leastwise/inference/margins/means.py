@@ -47,7 +47,9 @@ def means(
     if back:
         averages, factor_variance = _in_logarithms(averages, back)
     if formula.absorbed:
-        averages = averages._replace(gradients=_moves(columns, groups, averages.gradients))
+        # Another link's gradients weight the rows by μ′, and so would differ from the sample's with nothing moved.
+        plain = averages if link is IDENTITY else average(columns, quantities, groups, IDENTITY)
+        averages = averages._replace(gradients=_moves(columns, groups, plain.gradients))
     cells = list(product(settings, averages.groups))
     contrasts, notes = contrasts_of(model, ["mean"] * len(cells), averages, level, factor_variance)
     if formula.absorbed:
