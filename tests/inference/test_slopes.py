@@ -179,3 +179,11 @@ def test_a_mean_in_levels_does_not_need_a_regressor_that_the_effects_absorb():
         for terms in ("age + size", "age")
     )
     assert ours.rows[0].contrast.estimate == pytest.approx(theirs.rows[0].contrast.estimate)
+
+
+def test_a_saved_model_says_that_it_cannot_set_a_column_that_is_compared_with_text():
+    saved = pickle.loads(pickle.dumps(lw.ols("wage ~ age + I(gender == 'male')", WAGES)))
+    assert saved.slopes("age").rows[0].contrast.estimate == pytest.approx(saved.coef["age"])
+    for ask in (saved.slopes, lambda: saved.means(at={"age": 30, "gender": "male"})):
+        with pytest.raises(lw.LeastwiseError, match="does not hold the levels of 'gender'"):
+            ask()

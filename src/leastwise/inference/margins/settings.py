@@ -80,7 +80,14 @@ class InputColumns:
 
     def has_levels(self, name: str) -> bool:
         """Say whether an input is used by its labels: as a factor, or in a comparison with text."""
-        return name in self.regressors.label_counts
+        if name in self.regressors.label_counts:
+            return True
+        if not self.fitted and name in self.names and name not in self.regressors.numbers:
+            raise LeastwiseError(
+                f"A saved model does not hold the levels of {quoted(name)}, which its formula compares with text. "
+                "Fit it again from the data."
+            )
+        return False
 
     def levels(self, name: str) -> dict[str, int]:
         """Return an input's levels in the sample, with their codes."""
