@@ -7,6 +7,7 @@ from typing import NamedTuple
 from leastwise.design.inputs import Sampling
 from leastwise.model.results import Summary
 from leastwise.output.captions import assumed_numbers
+from leastwise.output.fit_statistics import has_sigma, has_sums_of_squares
 from leastwise.output.labels import Labels
 from leastwise.output.numbers import p_value
 from leastwise.output.tables.layout import ColumnSpan
@@ -17,11 +18,16 @@ class FootStatistic(NamedTuple):
     """A statistic that may have a row under the coefficients."""
 
     label: str
-    text: Callable[[Summary, NumberStyle], str]  # which is empty for a model that the statistic does not apply to
+    text: Callable[[Summary, NumberStyle], str]  # which is empty for a model of a kind that never has the statistic
+    applies: Callable[[Summary], bool] = lambda _: True  # There is no row unless this holds for some model.
 
 
 def _clusters(summary: Summary, _: NumberStyle) -> str:
     return " and ".join(f"{count:,}" for count in summary.clusters)
+
+
+def _has_within(summary: Summary) -> bool:
+    return bool(summary.absorbed) and has_sums_of_squares(summary)
 
 
 def _within(summary: Summary, style: NumberStyle) -> str:
@@ -41,13 +47,15 @@ def _pre_trend(summary: Summary, _: NumberStyle) -> str:
 STATISTICS: Mapping[str, FootStatistic] = {
     "n": FootStatistic("Observations", lambda summary, _: f"{summary.n:,}"),
     "clusters": FootStatistic("Clusters", _clusters),
-    "r_squared": FootStatistic("R²", lambda summary, style: style.share(summary.r_squared)),
-    "adj_r_squared": FootStatistic("Adjusted R²", lambda summary, style: style.share(summary.adj_r_squared)),
-    "r_squared_within": FootStatistic("Within R²", _within),
+    "r_squared": FootStatistic("R²", lambda summary, style: style.share(summary.r_squared), has_sums_of_squares),
+    "adj_r_squared": FootStatistic(
+        "Adjusted R²", lambda summary, style: style.share(summary.adj_r_squared), has_sums_of_squares
+    ),
+    "r_squared_within": FootStatistic("Within R²", _within, _has_within),
     "first_stage": FootStatistic("First-stage F", _first_stage),
     "pre_trend": FootStatistic("Pre-trend p-value", _pre_trend),
     "mean_outcome": FootStatistic("Mean of outcome", lambda summary, style: style.number(summary.mean_outcome)),
-    "sigma": FootStatistic("Residual SD", lambda summary, style: style.number(summary.sigma)),
+    "sigma": FootStatistic("Residual SD", lambda summary, style: style.number(summary.sigma), has_sigma),
     "aic": FootStatistic("AIC", lambda summary, _: typeset(summary.aic, 1)),
     "bic": FootStatistic("BIC", lambda summary, _: typeset(summary.bic, 1)),
 }
@@ -107,6 +115,12 @@ class Contents:
     def label(self, name: str) -> str:
         """Return what is shown for a term or a column."""
         return self.labels.get(name, name)
+
+    @property
+    def applicable_stats(self) -> dict[str, str]:
+        """Those of `stats` that apply to at least one of the models."""
+        summaries = self.summaries.values()
+        return {name: label for name, label in self.stats.items() if any(map(STATISTICS[name].applies, summaries))}
 
     @property
     def facts(self) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from leastwise.estimators.ols import OLS
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.model.results import Summary
 from leastwise.output.captions import variance_in_words
+from leastwise.output.fit_statistics import has_sums_of_squares
 from leastwise.output.markup import Latex, escaped, joined
 from leastwise.output.sets import set_sentence, weak_iv_robust_rows
 from leastwise.output.tables.contents import FACTS, Contents
@@ -69,9 +70,9 @@ def _on_missing_numbers(contents: Contents, summary: Summary, causes: Mapping[st
 
 def _on_statistics(contents: Contents, summary: Summary) -> Iterator[str]:
     """Yield why a statistic that was asked for is missing, or is not the usual one."""
-    asked = contents.stats.keys()
+    asked = contents.applicable_stats.keys()
     if asked & {"r_squared", "adj_r_squared"}:
-        if math.isnan(summary.ss_total):
+        if not has_sums_of_squares(summary):
             yield f"{ESTIMATORS[summary.estimator].title} has no R²."
         elif not summary.centred:
             yield "R² is uncentred, as there is no constant."

@@ -1,12 +1,12 @@
 """A regression table as CSV. Each line has a term, the name of a statistic, and its value in each model."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, Summary
 from leastwise.output.sets import in_words
-from leastwise.output.tables.contents import Contents, model_facts
+from leastwise.output.tables.contents import STATISTICS, Contents, model_facts
 from leastwise.output.tables.formats.plain import CsvLine, csv, csv_number
 from leastwise.output.tables.layout import span_of_each_column
 from leastwise.output.tables.number_style import Entry, Test
@@ -38,13 +38,16 @@ def _user_lines(label: str, entries: Sequence[Entry]) -> Iterator[CsvLine]:
             yield [label, key, *(getattr(entry, key, None) for entry in entries)]
 
 
-def _model_fields(summary: Summary, stats: Collection[str]) -> dict[str, object]:
+def _model_fields(contents: Contents, summary: Summary) -> dict[str, object]:
     """Return what describes a model as a whole, by the name of its line."""
-    keys = ["outcome", "estimator", "n", "r_squared", "adj_r_squared"]
+    keys = ["n", "r_squared", "adj_r_squared"]
     if summary.absorbed:
         keys.append("r_squared_within")
-    keys += [key for key in ("mean_outcome", "sigma", "aic", "bic") if key in stats]
-    fields = {key: getattr(summary, key) for key in keys}
+    keys += [key for key in ("mean_outcome", "sigma", "aic", "bic") if key in contents.stats]
+    fields: dict[str, object] = {"outcome": summary.outcome, "estimator": summary.estimator}
+    for key in keys:
+        if any(map(STATISTICS[key].applies, contents.summaries.values())):
+            fields[key] = getattr(summary, key)
 
     fields["level"] = str(summary.level)  # as text, which `digits` leaves alone
     fields["vcov"] = summary.vcov
@@ -78,7 +81,7 @@ def _lines(contents: Contents) -> Iterator[CsvLine]:
         yield from _user_lines(label, entries)
     if contents.spans:
         yield [None, "span", *(span.text for span in span_of_each_column(contents.spans))]
-    by_model = [_model_fields(summary, contents.stats) for summary in summaries]
+    by_model = [_model_fields(contents, summary) for summary in summaries]
     for key in dict.fromkeys(key for fields in by_model for key in fields):
         yield [None, key, *(fields.get(key) for fields in by_model)]
 

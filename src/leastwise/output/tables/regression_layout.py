@@ -62,7 +62,7 @@ def _foot(contents: Contents) -> Iterator[Row]:
         if len(set(texts)) > 1:
             yield text_row(label, texts)
 
-    for name, label in contents.stats.items():
+    for name, label in contents.applicable_stats.items():
         texts = [STATISTICS[name].text(summary, contents.style) for summary in summaries]
         if any(texts):
             yield text_row(label, texts)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from leastwise.errors import counted
 from leastwise.model.results import Contrast, Summary
 from leastwise.output.captions import clusters_clause, fit_title, is_weighted
+from leastwise.output.fit_statistics import has_overall_test, has_sigma, has_sums_of_squares
 from leastwise.output.numbers import degrees, number, p_value, percent, share, statistic
 from leastwise.output.page import Grid, Lines, Page, view
 from leastwise.output.sets import irregularity, weak_iv_robust_rows
@@ -103,24 +104,25 @@ def _event_lines(summary: Summary) -> Lines:
     )
 
 
-def _goodness_lines(summary: Summary) -> Lines:
-    """Return the measures of fit, and the overall test."""
+def _goodness_of_fit(summary: Summary) -> Iterator[str]:
+    """Yield the lines for those measures of fit that apply, and for the overall test."""
     sigma = number(summary.sigma, 5)
-    if math.isnan(summary.ss_total):
-        lines = [f"Standard deviation of the errors {sigma}"]
-    else:
+    if has_sums_of_squares(summary):
         label = "R²" if summary.centred else "Uncentred R²"
-        shares = f"{label} {share(summary.r_squared)}, adjusted {share(summary.adj_r_squared)}"
+        measures = f"{label} {share(summary.r_squared)}, adjusted {share(summary.adj_r_squared)}"
         if summary.absorbed:
-            shares += f", within {share(summary.r_squared_within)}"
-        lines = [
-            f"{shares}, root MSE {sigma}",
+            measures += f", within {share(summary.r_squared_within)}"
+        if has_sigma(summary):
+            measures += f", root MSE {sigma}"
+        yield measures
+        yield (
             f"Sums of squares: explained {number(summary.ss_explained, 6)}, "
-            f"residual {number(summary.ss_residual, 6)}, total {number(summary.ss_total, 6)}",
-        ]
-    if summary.f_test.df_num and summary.sigma and not summary.average:
-        lines.append(f"{summary.f_test.name.capitalize()} zero: {named_f_clause(summary.f_test)}")
-    return Lines(lines)
+            f"residual {number(summary.ss_residual, 6)}, total {number(summary.ss_total, 6)}"
+        )
+    elif has_sigma(summary):
+        yield f"Standard deviation of the errors {sigma}"
+    if has_overall_test(summary):
+        yield f"{summary.f_test.name.capitalize()} zero: {named_f_clause(summary.f_test)}"
 
 
 def _group_means_grid(summary: Summary) -> Grid:
@@ -135,7 +137,9 @@ def parts_after_coefficients(summary: Summary) -> Iterator[Grid | Lines]:
     """Yield the measures of fit, and all else that applies to this fit."""
     if summary.average:
         yield _event_lines(summary)
-    yield _goodness_lines(summary)
+    goodness = list(_goodness_of_fit(summary))
+    if goodness:
+        yield Lines(goodness)
     if summary.groups:
         yield _group_means_grid(summary)
     if summary.instruments:

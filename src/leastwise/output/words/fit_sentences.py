@@ -7,6 +7,7 @@ from leastwise.errors import counted, listed
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.model.results import Instruments, Summary
 from leastwise.output.captions import f_clause
+from leastwise.output.fit_statistics import has_sigma
 from leastwise.output.numbers import number, percent
 from leastwise.output.sets import in_words, weak_iv_robust_rows
 from leastwise.output.words.records import Meaning
@@ -78,7 +79,7 @@ def closeness(summary: Summary) -> Iterator[str]:
         if not math.isnan(summary.r_squared_within):
             yield f"Of what the effects leave, the regressors account for {100 * summary.r_squared_within:.3g}%."
         yield "A low share does not make a coefficient wrong, nor a high one right."
-    if not weighted:
+    if has_sigma(summary) and not weighted:
         yield f"The errors in {summary.outcome} have a standard deviation of about {number(summary.sigma, 3)}."
 
 
