@@ -2,7 +2,7 @@ import pytest
 
 from leastwise.sources import store
 from leastwise.sources.files import file_table
-from leastwise.sources.files.text import delimited, records
+from leastwise.sources.files.text import parsing, records
 
 
 @pytest.fixture
@@ -22,6 +22,6 @@ def saved(tmp_path):
 def as_if_large(monkeypatch):
     """Make a few kilobytes take the path of many gigabytes: many blocks, spooled or read again."""
     monkeypatch.setattr(records, "BLOCK_BYTES", 1024)
-    monkeypatch.setattr(delimited, "_SAMPLE_ROWS", 10)
+    monkeypatch.setattr(parsing, "_SAMPLE_ROWS", 10)
     monkeypatch.setattr(store, "HELD_BYTES", 0)
     monkeypatch.setattr(file_table, "_LARGE_BYTES", 0)

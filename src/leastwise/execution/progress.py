@@ -80,6 +80,7 @@ class _TerminalBar:
         return has_lasted and sys.stderr is not None and sys.stderr.isatty()
 
     def _show(self, has_total: bool) -> None:
+        """Start the bar, which the stack removes when the step ends."""
         from rich.console import Console
         from rich.progress import Progress
 

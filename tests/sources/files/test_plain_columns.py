@@ -5,7 +5,7 @@ import re
 import pytest
 
 from leastwise.sources import read
-from leastwise.sources.files.text import records
+from leastwise.sources.files.text import record_block
 
 pytestmark = pytest.mark.usefixtures("as_if_large")
 
@@ -34,7 +34,7 @@ def test_a_marker_is_missing_among_integers(saved, marker):
 
 
 def test_a_word_is_found_across_the_pieces_of_a_block(monkeypatch):
-    monkeypatch.setattr(records, "_CACHED", 64)
+    monkeypatch.setattr(record_block, "_CACHED", 64)
     data = b"".join(b"otal" + b"oal,"[: gap % 5] * gap for gap in range(60)) + b"otal"
     expected = [match.start() for match in re.finditer(b"otal", data)]
-    assert list(records.Block(data, ",").occurrences(b"otal")) == expected
+    assert list(record_block.RecordBlock(data, ",").occurrences(b"otal")) == expected

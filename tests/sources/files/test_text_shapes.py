@@ -13,7 +13,7 @@ from sources.tables import labels, levels, note, numbers, opened
 
 from leastwise.errors import LeastwiseError
 from leastwise.sources import open_table, read
-from leastwise.sources.files.text.records import Decoder
+from leastwise.sources.files.text.decoding import Decoder
 from leastwise.sources.table import Request
 
 CLEAN = "price,area,town\n3230.5,75.69,Bern\n4718.15,121.6,Zürich\n-4010,95.49,Genève\n4779.05,130,Bern\n"

@@ -1,4 +1,4 @@
-"""Parquet and Arrow files."""
+"""Parquet and Arrow files. Polars scans those that it reads rightly, and pyarrow reads the others in batches."""
 
 import base64
 import re
@@ -10,40 +10,45 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.sources.cells.arrow_types import PERIOD, is_native, opaque, periods_of, to_series
-from leastwise.sources.files.datafile import DataFile, Wanted
+from leastwise.sources.files.datafile import DataFile, WantedColumn, run_of
 from leastwise.sources.files.paths import Source
 from leastwise.sources.indexes import saved_index
 from leastwise.sources.reading import Reading
 from leastwise.sources.store import POLARS_FAULTS, run_length
 
-PARQUET, ARROW, STREAM = "Parquet", "Arrow", "an Arrow stream"
-_LZ4_OR_ZSTD = rb"\x04\x22\x4d\x18|\x28\xb5\x2f\xfd"
+# The three kinds of file, as refusals name them.
+PARQUET = "Parquet"
+ARROW = "Arrow"
+STREAM = "an Arrow stream"
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+_LZ4_OR_ZSTD = rb"\x04\x22\x4d\x18|\x28\xb5\x2f\xfd"  # how a compressed buffer begins
+_SEARCHED_BYTES = 2**20  # at the start of a file, for such a buffer
 
 
 def open_columnar(kind: str, source: Source, names: Sequence[str], reading: Reading) -> DataFile:
+    """Read the file's schema, and return the reader that suits it."""
     import pyarrow as pa
     import pyarrow.parquet
 
+    height = None
     with _opened(source, kind) as stream:
         if kind == PARQUET:
-            # Parquet keeps only text as categories. That other columns were categories shows in the writer's schema.
-            about = pyarrow.parquet.read_metadata(stream)
-            written = (about.metadata or {}).get(b"ARROW:schema")
-            schema = about.schema.to_arrow_schema()
-            if (
-                written
-                and (stored := pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))).names == schema.names
-            ):
-                schema = stored
+            metadata = pyarrow.parquet.read_metadata(stream)
+            schema = _parquet_schema(metadata)
+            height = metadata.num_rows
+            can_scan = _has_native_types(schema)
+        elif kind == ARROW:
+            schema = pa.ipc.open_file(stream).schema
+            can_scan = _has_native_types(schema) and _can_scan_arrow(stream, schema)
         else:
-            schema = (pa.ipc.open_file if kind == ARROW else pa.ipc.open_stream)(stream).schema
-        # Without its end marker a stream that is cut between batches would read as a shorter one.
-        if kind == STREAM and stream.seek(source.size - 8) and stream.read() != b"\xff\xff\xff\xff\0\0\0\0":
-            raise pa.ArrowInvalid("it has no end marker")
-        native = all(is_native(field.type) and not _holds_periods(field) for field in schema)
-        scanned = native and (kind == PARQUET or (kind == ARROW and _scans(stream, schema)))
-    if scanned:
-        return ColumnarFile(source, kind, schema, about.num_rows if kind == PARQUET else None)
+            schema = pa.ipc.open_stream(stream).schema
+            can_scan = False
+            # Without its end marker a stream that is cut between batches would read as a shorter one.
+            if stream.seek(source.size - len(_END_OF_STREAM)) and stream.read() != _END_OF_STREAM:
+                raise pa.ArrowInvalid("it has no end marker")
+    if can_scan:
+        return ColumnarFile(source, kind, schema, height)
     return BatchFile(source, kind, schema)
 
 
@@ -55,69 +60,108 @@ def _opened(source: Source, kind: str) -> Iterator[Any]:
         yield stream
 
 
-def _scans(stream: IO[bytes], schema: Any) -> bool:
-    """Polars fails at the code -1 that pandas leaves under a missing category, and at pyarrow's compressed views."""
+def _parquet_schema(metadata: Any) -> Any:
+    """Return the Arrow schema that the writer stored, or else Parquet's own.
+
+    Parquet keeps only text as categories. That other columns were categories shows in the writer's schema.
+    """
+    import pyarrow as pa
+
+    schema = metadata.schema.to_arrow_schema()
+    encoded = (metadata.metadata or {}).get(b"ARROW:schema")
+    if not encoded:
+        return schema
+    stored = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(encoded)))
+    return stored if stored.names == schema.names else schema
+
+
+def _has_native_types(schema: Any) -> bool:
+    return all(is_native(field.type) and not _holds_periods(field) for field in schema)
+
+
+def _can_scan_arrow(stream: IO[bytes], schema: Any) -> bool:
+    """Return whether Polars can scan an Arrow file.
+
+    It fails at the code -1 that pandas leaves under a missing category, and at pyarrow's compressed views.
+    """
     import pyarrow as pa
 
     categories = (field for field in schema if pa.types.is_dictionary(field.type))
-    if not all(_has_mark(field, b"_PL_") for field in categories):
+    written_by_polars = all(_has_metadata(field, b"_PL_") for field in categories)
+    if not written_by_polars:
         return False
     stream.seek(0)
-    return pa.string_view() not in schema.types or not re.search(_LZ4_OR_ZSTD, stream.read(2**20))
+    return pa.string_view() not in schema.types or not re.search(_LZ4_OR_ZSTD, stream.read(_SEARCHED_BYTES))
 
 
-def _has_mark(field: Any, mark: bytes) -> bool:
-    return any(key.startswith(mark) for key in field.metadata or ())
+def _has_metadata(field: Any, prefix: bytes) -> bool:
+    return any(key.startswith(prefix) for key in field.metadata or ())
 
 
 def _holds_periods(field: Any) -> bool:
-    """Until pandas has told pyarrow of the type, its periods are integers with a mark."""
-    return bool((field.metadata or {}).get(b"ARROW:extension:name") == PERIOD.encode())
+    """Return whether a field holds pandas' periods. They are marked integers until pandas tells pyarrow of the type."""
+    return (field.metadata or {}).get(b"ARROW:extension:name") == PERIOD.encode()
 
 
 def _has_no_order(field: Any) -> bool:
-    """A Categorical of Polars' own is written in the order in which its values happened to come."""
-    return _has_mark(field, b"_PL_CATEGORICAL")
+    """Return whether a field is Polars' Categorical, whose values are written in the order that they first came."""
+    return _has_metadata(field, b"_PL_CATEGORICAL")
 
 
 class _ArrowSchemaFile(DataFile):
+    """A file whose columns an Arrow schema describes.
+
+    pandas saves a RangeIndex as its start, stop and step. It is offered as one more column, after those stored.
+    """
+
     def __init__(self, source: Source, kind: str, schema: Any) -> None:
         super().__init__(source)
-        self.kind, self._schema = kind, schema
+        self.kind = kind
         self.names = schema.names
-        self.index, self._counted = saved_index(schema)
-        self.ordered = {at for at, kind in enumerate(schema.types) if getattr(kind, "ordered", False)}
+        self.index, self._range_index = saved_index(schema)
+        self.ordered = {position for position, dtype in enumerate(schema.types) if getattr(dtype, "ordered", False)}
+        self._schema = schema
 
 
 class ColumnarFile(_ArrowSchemaFile):
-    """One that Polars can scan, which is fast enough to do again on each pass."""
+    """A file that Polars can scan, which is fast enough to do again on each pass."""
 
     def __init__(self, source: Source, kind: str, schema: Any, height: int | None) -> None:
         super().__init__(source, kind, schema)
         with source.guard(kind, *POLARS_FAULTS):
             scan = pl.scan_parquet if kind == PARQUET else pl.scan_ipc
-            self._frame = scan(source.whole(), glob=False, hive_partitioning=False)
+            self._frame = scan(source.path_or_bytes(), glob=False, hive_partitioning=False)
             self.height = self._frame.select(pl.len()).collect().item() if height is None else height
-            if self._counted is not None and len(self._counted) != self.height:  # Rows were taken out since.
-                self.index = {}
-            elif self._counted is not None:
-                name = self.index[len(self.names)]
-                counts = self._counted.start + self._counted.step * pl.first().cast(pl.Int64)
-                self._frame = self._frame.with_row_index(name).select(pl.nth(range(1, len(self.names) + 1)), counts)
+            if self._range_index is not None:
+                self._add_range_index(self._range_index)
             self._dtypes = self._frame.collect_schema().dtypes()
 
+    def _add_range_index(self, index: range) -> None:
+        """Give the frame the index as its last column, unless rows have been taken out since pandas saved it."""
+        if len(index) != self.height:
+            self.index = {}
+            return
+        width = len(self.names)
+        numbered = self._frame.with_row_index(self.index[width])  # The row numbers come first.
+        stored_columns = pl.nth(range(1, width + 1))
+        self._frame = numbered.select(stored_columns, index.start + index.step * pl.first().cast(pl.Int64))
+
     def categories(self, position: int) -> pl.Enum | None:
-        """Polars forgets the order that pandas and R declare, so it is taken from the first dictionary."""
+        """Return the order that pandas or R declared. Polars forgets it, so it is taken from the first dictionary."""
         import pyarrow.parquet
 
         if self._dtypes[position] != pl.Categorical or _has_no_order(self._schema.field(position)):
             return None
         with _opened(self.source, self.kind) as stream:
-            batch = next(pyarrow.parquet.ParquetFile(stream).iter_batches(1, columns=[self.names[position]]), None)
-        order = None if batch is None else to_series(batch.column(0)).dtype
-        return order if isinstance(order, pl.Enum) else None
+            batches = pyarrow.parquet.ParquetFile(stream).iter_batches(1, columns=[self.names[position]])
+            first_row = next(batches, None)
+        if first_row is None:
+            return None
+        dtype = to_series(first_row.column(0)).dtype
+        return dtype if isinstance(dtype, pl.Enum) else None
 
-    def runs(self, wanted: Mapping[str, Wanted]) -> Generator[pl.DataFrame | pl.LazyFrame]:
+    def runs(self, wanted: Mapping[str, WantedColumn]) -> Generator[pl.DataFrame | pl.LazyFrame]:
+        """Yield one run for the whole file, which is lazy if it has any columns."""
         if wanted:
             yield self._frame.select(pl.nth(column.position).alias(name) for name, column in wanted.items())
         else:
@@ -125,33 +169,38 @@ class ColumnarFile(_ArrowSchemaFile):
 
 
 class BatchFile(_ArrowSchemaFile):
-    """One that Polars would misread or fail at, and that pyarrow reads once, batch by batch."""
+    """A file that Polars would misread or fail at, and that pyarrow reads once, batch by batch."""
 
-    def runs(self, wanted: Mapping[str, Wanted]) -> Generator[pl.DataFrame]:
-        positions = sorted({column.position for column in wanted.values()} - {len(self.names)}) or [0]
-        counts = self._counted if any(column.position == len(self.names) for column in wanted.values()) else None
+    def runs(self, wanted: Mapping[str, WantedColumn]) -> Generator[pl.DataFrame]:
+        """Yield a run for each batch."""
+        positions = {column.position for column in wanted.values()}
+        index_position = len(self.names)
+        index = self._range_index if index_position in positions else None
+        stored = sorted(positions - {index_position}) or [0]  # Some column must be read, to count the rows.
         height = 0
         with _opened(self.source, self.kind) as stream:
-            for batch in self._batches(stream, positions):
-                cells = {at: self._cells(array, at) for at, array in zip(positions, batch.columns, strict=True)}
-                if counts is not None:
+            for batch in self._batches(stream, stored):
+                arrays = zip(stored, batch.columns, strict=True)
+                by_position = {position: self._series(array, position) for position, array in arrays}
+                if index is not None:
                     rows = pl.int_range(height, height + batch.num_rows, eager=True)
-                    cells[len(self.names)] = counts.start + counts.step * rows
+                    by_position[index_position] = index.start + index.step * rows
                 height += batch.num_rows
-                columns = {name: cells[column.position] for name, column in wanted.items()}
-                self.done = stream.tell() / self.source.size
-                yield pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.num_rows)
-        if counts is not None and len(counts) != height:
+                self.share_read = stream.tell() / self.source.size
+                yield run_of({name: by_position[column.position] for name, column in wanted.items()}, batch.num_rows)
+        if index is not None and len(index) != height:
             raise LeastwiseError(
-                f"The index that {self.source.name} describes has {len(counts):,} rows, but the file has {height:,}. "
+                f"The index that {self.source.name} describes has {len(index):,} rows, but the file has {height:,}. "
                 "Save it again with the index as a column."
             )
 
     def _batches(self, stream: Any, positions: list[int]) -> Iterator[Any]:
+        """Yield pyarrow's batches of these columns, none longer than a run."""
         import pyarrow as pa
         import pyarrow.parquet
 
-        rows, options = run_length(len(positions)), pa.ipc.IpcReadOptions(included_fields=positions)
+        rows = run_length(len(positions))
+        options = pa.ipc.IpcReadOptions(included_fields=positions)
         if self.kind == PARQUET:
             file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
             batches = file.iter_batches(rows, columns=[self.names[position] for position in positions])
@@ -160,15 +209,18 @@ class BatchFile(_ArrowSchemaFile):
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
             batches = pa.ipc.open_stream(stream, options=options)
-        return (batch.slice(start, rows) for batch in batches for start in range(0, batch.num_rows, rows))
+        for batch in batches:
+            for start in range(0, batch.num_rows, rows):
+                yield batch.slice(start, rows)
 
-    def _cells(self, array: Any, position: int) -> pl.Series:
+    def _series(self, array: Any, position: int) -> pl.Series:
+        """Return a batch's array as the type that the schema declares."""
         import pyarrow as pa
 
         field = self._schema.field(position)
         if _holds_periods(field):
             return periods_of(array, field.metadata[b"ARROW:extension:metadata"])
-        if _has_mark(field, b"ARROW:extension:name"):  # Its numbers may be codes for anything.
+        if _has_metadata(field, b"ARROW:extension:name"):  # Its numbers may be codes for anything.
             return opaque(len(array))
         order_lost = pa.types.is_dictionary(field.type) and not pa.types.is_dictionary(array.type)
         cells = to_series(array.dictionary_encode() if order_lost else array)

@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 from leastwise.errors import LeastwiseError, listed, quoted, suggestion
@@ -12,33 +11,64 @@ from leastwise.sources.files.formats import FAMILIES
 from leastwise.sources.files.paths import suffix
 from leastwise.writing import PathLike
 
+_BESIDE_DATA = ("_", "~$")  # Spark and Excel leave files such as _SUCCESS and ~$book.xlsx beside the data.
+_HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"  # how the name of a folder spells a missing value
+
 
 def expand(path: PathLike) -> list[Path]:
-    """The files that a path, glob or folder stands for, with part-2 before part-10."""
+    """Return the files that a path, glob or folder stands for, with part-2 before part-10."""
     text = os.path.expanduser(path)
     if re.match(r"\w\w+://", text):
         raise LeastwiseError(f"{quoted(text)} is an address, and only local files are read. Download it first.")
     if os.path.isdir(text):
-        files = _in_folder(Path(text))
+        files = _files_in_folder(Path(text))
     elif os.path.exists(text):
         return [Path(text)]
     elif re.search(r"[*?[]", text) and "\0" not in text:
-        matches = [Path(match) for match in glob.glob(text, recursive=True)]
-        matches = [match for match in matches if not match.name.startswith(("_", "~$"))]
-        files = [file for match in matches for file in (_in_folder(match) if match.is_dir() else [match])]
+        files = _files_matching(text)
     else:
-        raise LeastwiseError(f"There is no file {quoted(text, 200)}.{_nearest(Path(text))}")
+        raise LeastwiseError(f"There is no file {quoted(text, 200)}.{_advice_on_missing(Path(text))}")
     if not files:
         raise LeastwiseError(f"There are no data files at {quoted(text, 200)}. Check the path.")
-    return sorted(set(files), key=_natural)
+    return sorted(set(files), key=_natural_order)
 
 
-def _natural(path: Path) -> tuple[list[Any], Path]:
-    parts = re.split(r"([0-9]+)", str(path))
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
+def _files_matching(pattern: str) -> list[Path]:
+    """Return the files that match a glob, and the data files in the folders that do."""
+    files = []
+    for match in map(Path, glob.glob(pattern, recursive=True)):
+        if not match.name.startswith(_BESIDE_DATA):
+            files += _files_in_folder(match) if match.is_dir() else [match]
+    return files
 
 
-def _nearest(path: Path) -> str:
+def _files_in_folder(folder: Path) -> list[Path]:
+    """Return the data files at any depth. They must be of one family, and plain text counts only if there is none."""
+
+    def refuse(error: OSError) -> None:
+        raise LeastwiseError(f"Cannot read {quoted(error.filename, 200)}: {error.strerror}.")
+
+    files = []
+    for root, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "_")) or "=" in name]
+        files += [Path(root, name) for name in names if not name.startswith((".", *_BESIDE_DATA))]
+    data_files = [file for file in files if suffix(file) in FAMILIES]
+    families = {FAMILIES[suffix(file)] for file in data_files}
+    if len(families) > 1:
+        raise LeastwiseError(
+            f"The folder {quoted(folder, 200)} holds {listed(sorted(families))} files. Choose one kind with a glob."
+        )
+    return data_files or [file for file in files if suffix(file) in ("", ".txt")]
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], Path]:
+    """Return a key for sorting in which digits compare as numbers. The path itself breaks ties, as of 1 and 01."""
+    text_and_digits = re.split(r"([0-9]+)", str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(text_and_digits)], path
+
+
+def _advice_on_missing(path: Path) -> str:
+    """Return a sentence that suggests a file of a like name, if the folder has one."""
     try:
         hint = suggestion(path.name, os.listdir(path.parent))
     except (OSError, ValueError):
@@ -46,29 +76,17 @@ def _nearest(path: Path) -> str:
     return f" {hint}" if hint.startswith("Did") else " Check the path."
 
 
-def _in_folder(folder: Path) -> list[Path]:
-    def refuse(error: OSError) -> None:
-        raise LeastwiseError(f"Cannot read {quoted(error.filename, 200)}: {error.strerror}.")
-
-    files = []
-    for root, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        # Spark and Excel leave files such as _SUCCESS and ~$book.xlsx beside the data.
-        folders[:] = [name for name in folders if not name.startswith((".", "_")) or "=" in name]
-        files += [Path(root, name) for name in names if not name.startswith((".", "_", "~$"))]
-    families = {FAMILIES[suffix(file)] for file in files if suffix(file) in FAMILIES}
-    if len(families) > 1:
-        raise LeastwiseError(
-            f"The folder {quoted(folder, 200)} holds {listed(sorted(families))} files. Choose one kind with a glob."
-        )
-    return [file for file in files if (suffix(file) in FAMILIES if families else suffix(file) in ("", ".txt"))]
-
-
 def folder_columns(path: Path, given: PathLike) -> dict[str, str | None]:
-    """The values that a partitioned folder keeps in its names, as in year=2020/part-0.parquet.
+    """Return the values that a partitioned folder keeps in its names, as in year=2020/part-0.parquet.
 
     Only folders below the `given` one count, or those that the `given` glob leaves open.
     """
     folders = path.parent.parts
-    fixed = max(i for i in range(len(folders) + 1) if folders[:i] == Path(os.path.expanduser(given)).parts[:i])
-    pairs = (part.split("=", 1) for part in folders[fixed:] if "=" in part[1:])
-    return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
+    given_folders = Path(os.path.expanduser(given)).parts
+    shared_depth = max(depth for depth in range(len(folders) + 1) if folders[:depth] == given_folders[:depth])
+    columns = {}
+    for folder in folders[shared_depth:]:
+        if "=" in folder[1:]:
+            name, _, value = folder.partition("=")
+            columns[unquote(name)] = None if value == _HIVE_MISSING else unquote(value)
+    return columns

@@ -9,120 +9,94 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.writing import protect
 
-
-def suffix(path: Path) -> str:
-    """The extension in small letters, less that of any compression."""
-    return Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix
+COPY_BYTES = 2**20  # that are copied at a time
 
 
-@contextmanager
-def nameless_file() -> Iterator[IO[bytes]]:
-    """A temporary file to fill. It stays open unless the block fails, and is gone however the process ends."""
-    import errno
-    import tempfile
+class _FileStamp(NamedTuple):
+    """What shows that a file has been changed or replaced."""
 
-    file = None
-    try:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        yield file
-        file.flush()
-    except BaseException as error:
-        if file is not None:
-            with suppress(OSError):
-                file.close()
-        if isinstance(error, OSError) and (file is None or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
-            raise LeastwiseError(
-                f"Cannot keep the data in a temporary file ({error.strerror}). Set TMPDIR to a folder with more room."
-            ) from error
-        raise
-
-
-def _copied(stream: IO[Any]) -> IO[bytes]:
-    with nameless_file() as copy:
-        while block := stream.read(2**20):
-            copy.write(block.encode() if isinstance(block, str) else block)
-    return copy
-
-
-@cache
-def _standard_input(stream: IO[Any]) -> IO[bytes]:
-    """It can be read only once, though a command may open its data again for other columns."""
-    if stream.isatty():
-        raise LeastwiseError("'-' reads standard input, but nothing is piped in. Pipe the data in, or give a path.")
-    copy = _copied(getattr(stream, "buffer", stream))
-    atexit.register(copy.close)
-    return copy
-
-
-def _behind(stream: IO[Any]) -> Path | None:
-    """The file that a stream reads, as after < data.csv."""
-    with suppress(AttributeError, OSError, ValueError):
-        if (path := Path(os.path.realpath(f"/dev/fd/{stream.fileno()}"))).is_file():
-            return path
-    with suppress(AttributeError, TypeError):
-        return Path(stream.name)
-    return None
+    size: int
+    modified: int
+    inode: int
 
 
 class Source:
     """The bytes of one file. A pipe is first copied to a nameless file, so that it can be read from the start."""
 
-    path: Path | None = None
-    outer: "Source | None" = None
+    name = "the input"  # what messages call it
+    suffix = ""
+    size: int  # in bytes
+    path: Path | None = None  # None if it is read from a copy
+    outer: "Source | None" = None  # the archive that holds it
     _copy: IO[bytes] | None = None
 
     def __init__(self, place: Path | IO[Any], constants: Mapping[str, str | None] | None = None) -> None:
         self.constants = constants or {}  # columns that the file's folders give
-        self.name, self.suffix = "the input", ""
         if isinstance(place, Path):
-            # The name goes into notes and reports. Only folders that are columns tell the parts of a set apart.
-            self.name = quoted("/".join([*(f"{k}={v}" for k, v in self.constants.items()), place.name]), 200)
-            self.suffix = suffix(place)
+            self._open_path(place)
+        else:
+            self._open_stream(place)
+
+    def _open_path(self, path: Path) -> None:
+        """Take note of a regular file, or copy a named pipe."""
+        # The name goes into notes and reports. Only folders that are columns tell the parts of a set apart.
+        folders = [f"{column}={value}" for column, value in self.constants.items()]
+        self.name = quoted("/".join([*folders, path.name]), 200)
+        self.suffix = suffix(path)
         with self.guard():
-            if place is sys.stdin:
-                self._copy = _standard_input(sys.stdin)
-                self.size = self._copy.seek(0, os.SEEK_END)
-            elif not isinstance(place, Path):
-                self._hold(_copied(place))
-            elif place.is_file():
-                self.path = place.absolute()
-                self._stamp = self._stat()
-                self.size = self._stamp[0]
+            if path.is_file():
+                self.path = path.absolute()
+                self._first_stamp = self._stamp()
+                self.size = self._first_stamp.size
             else:
-                with place.open("rb") as stream:
-                    self._hold(_copied(stream))
-        if behind := self.path if isinstance(place, Path) else _behind(place):
-            protect([behind])
+                with path.open("rb") as stream:
+                    self._hold(_copy_of(stream))
+        if self.path is not None:
+            protect([self.path])
+
+    def _open_stream(self, stream: IO[Any]) -> None:
+        """Copy the stream, and protect any file that it reads from being written over."""
+        with self.guard():
+            if stream is sys.stdin:
+                self._copy = _copy_of_standard_input(sys.stdin)
+                self.size = self._copy.seek(0, os.SEEK_END)
+            else:
+                self._hold(_copy_of(stream))
+        if path := _file_behind(stream):
+            protect([path])
+
+    def _hold(self, copy: IO[bytes]) -> None:
+        """Read from this copy, and close it when the source is let go."""
+        self._copy = copy
+        self.size = copy.seek(0, os.SEEK_END)
+        weakref.finalize(self, copy.close)
+
+    def _stamp(self) -> _FileStamp:
+        status = os.stat(self.path or "")
+        return _FileStamp(status.st_size, status.st_mtime_ns, status.st_ino)
 
     @property
     def packed_size(self) -> int:
-        """Of the file that the user named, which may be an archive that holds this one."""
+        """The size of the file that the user named, which may be an archive that holds this one."""
         return self.size if self.outer is None else self.outer.packed_size
-
-    def _hold(self, copy: IO[bytes]) -> None:
-        self._copy, self.size = copy, copy.seek(0, os.SEEK_END)
-        weakref.finalize(self, copy.close)
-
-    def _stat(self) -> tuple[int, ...]:
-        stat = os.stat(self.path or "")
-        return stat.st_size, stat.st_mtime_ns, stat.st_ino
 
     def check(self, needed: bool) -> None:
         """Refuse a file that has changed, or one that is gone while its rows are still `needed` from it."""
         try:
-            same = self.path is None or self._stat() == self._stamp
+            is_unchanged = self.path is None or self._stamp() == self._first_stamp
         except OSError:
-            same = not needed
-        if not same:
+            is_unchanged = not needed
+        if not is_unchanged:
             raise LeastwiseError(f"The file {self.name} has changed since it was first read. Fit the model again.")
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        """Yield a stream of the bytes, from their start."""
         if self._copy is not None:
             self._copy.seek(0)
             yield self._copy
@@ -130,8 +104,8 @@ class Source:
             with open(self.path or "", "rb") as stream:
                 yield stream
 
-    def whole(self) -> Path | bytes:
-        """For readers that take a path or bytes."""
+    def path_or_bytes(self) -> Path | bytes:
+        """Return the path if there is one, and otherwise all the bytes, for libraries that take no stream."""
         if self.path is not None:
             return self.path
         with self.open() as stream:
@@ -150,7 +124,65 @@ class Source:
                 raise LeastwiseError(f"Cannot read {self.name}: {error.strerror}.") from error
             if kind:
                 self.check(needed=True)
-            reason = quoted(str(error).strip().partition("\n")[0])
+            first_line, _, _ = str(error).strip().partition("\n")
+            reason = quoted(first_line)
             raise LeastwiseError(
                 f"Cannot read {self.name} as {kind or 'data'}: it is cut short or damaged ({reason}). Get a fresh copy."
             ) from error
+
+
+def suffix(path: Path) -> str:
+    """Return the extension in small letters, less that of any compression."""
+    return Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix
+
+
+@contextmanager
+def nameless_file() -> Iterator[IO[bytes]]:
+    """Yield a temporary file to fill. It stays open unless the block fails, and is gone however the process ends."""
+    import errno
+    import tempfile
+
+    file = None
+    try:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        yield file
+        file.flush()
+    except BaseException as error:
+        if file is not None:
+            with suppress(OSError):
+                file.close()
+        out_of_room = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if isinstance(error, OSError) and (file is None or error.errno in out_of_room):
+            raise LeastwiseError(
+                f"Cannot keep the data in a temporary file ({error.strerror}). Set TMPDIR to a folder with more room."
+            ) from error
+        raise
+
+
+def _copy_of(stream: IO[Any]) -> IO[bytes]:
+    """Return a nameless file that holds the rest of a stream of text or bytes."""
+    with nameless_file() as copy:
+        while block := stream.read(COPY_BYTES):
+            copy.write(block.encode() if isinstance(block, str) else block)
+    return copy
+
+
+@cache
+def _copy_of_standard_input(stream: IO[Any]) -> IO[bytes]:
+    """Return a copy that lasts, since a pipe can be read only once and a command may want other columns later."""
+    if stream.isatty():
+        raise LeastwiseError("'-' reads standard input, but nothing is piped in. Pipe the data in, or give a path.")
+    copy = _copy_of(getattr(stream, "buffer", stream))
+    atexit.register(copy.close)
+    return copy
+
+
+def _file_behind(stream: IO[Any]) -> Path | None:
+    """Return the file that a stream reads, as after `< data.csv`, if that can be told."""
+    with suppress(AttributeError, OSError, ValueError):
+        path = Path(os.path.realpath(f"/dev/fd/{stream.fileno()}"))
+        if path.is_file():
+            return path
+    with suppress(AttributeError, TypeError):
+        return Path(stream.name)
+    return None

@@ -5,20 +5,23 @@ states its size. Vectors and lists are kept here. Functions, environments and by
 """
 
 import io
-import re
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
+from leastwise.sources.files.packages.r_tokens import AsciiTokens, BinaryTokens
 
-NA_INTEGER = -(2**31)
-_HAS_ATTRIBUTES, _HAS_TAG = 1 << 9, 1 << 10
-_ENCODING_FLAGS = {1 << 14: "cp1252", 1 << 15: "utf-8"}
+# Each object begins with a word of flags, whose lowest byte is its kind.
+_KIND_BITS = 0xFF
+_HAS_ATTRIBUTES = 1 << 9
+_HAS_TAG = 1 << 10
+_LATIN_1 = 1 << 14
+_UTF_8 = 1 << 15
+_ENCODINGS = {_LATIN_1: "cp1252", _UTF_8: "utf-8"}
 
 
-class Kind(IntEnum):
+class RKind(IntEnum):
     """R's codes for the types of its objects, and for the markers that only a saved file has."""
 
     SYMBOL = 1
@@ -61,227 +64,220 @@ class Kind(IntEnum):
     REFERENCE = 255
 
 
-_MARKERS = {Kind.BASE_ENVIRONMENT, Kind.EMPTY_ENVIRONMENT, *range(Kind.BASE_NAMESPACE, Kind.REFERENCE)}
-_CHAINS = {Kind.PAIRLIST, Kind.FUNCTION, Kind.PROMISE, Kind.CALL, Kind.DOTS}
-_WITH_ATTRIBUTES = {Kind.PAIRLIST_WITH_ATTRIBUTES, Kind.CALL_WITH_ATTRIBUTES}
-_COMPILED_CHAINS = {Kind.PAIRLIST, Kind.CALL, Kind.SHARED_CALL, *_WITH_ATTRIBUTES}
-_NUMBERS = {Kind.LOGICAL: "i4", Kind.INTEGER: "i4", Kind.REAL: "f8"}
+# A marker has no contents.
+_MARKERS = {RKind.BASE_ENVIRONMENT, RKind.EMPTY_ENVIRONMENT, *range(RKind.BASE_NAMESPACE, RKind.REFERENCE)}
+_CHAINS = {RKind.PAIRLIST, RKind.FUNCTION, RKind.PROMISE, RKind.CALL, RKind.DOTS}  # kept as linked lists
+_WITH_ATTRIBUTES = {RKind.PAIRLIST_WITH_ATTRIBUTES, RKind.CALL_WITH_ATTRIBUTES}
+_COMPILED_CHAINS = {RKind.PAIRLIST, RKind.CALL, RKind.SHARED_CALL, *_WITH_ATTRIBUTES}  # within byte code
+_NUMBERS = {RKind.LOGICAL: "i4", RKind.INTEGER: "i4", RKind.REAL: "f8"}
 
 
-class String(NamedTuple):
+class RString(NamedTuple):
+    """A string that has not yet been decoded."""
+
     letters: bytes | None  # None for NA
     encoding: str | None  # None for that of the whole file
 
 
 @dataclass
 class RObject:
-    """A vector's value is an array or a list, a pairlist's is its tags and values, and a symbol's is its name."""
+    """Any object of R's.
 
-    kind: Kind
+    The value of a vector of numbers is an array, and that of any other vector is a list. A pairlist's is a list of
+    `Tagged` entries, a symbol's is its name as an `RString`, and a compact vector's is a `CompactVector`.
+    """
+
+    kind: RKind
     value: Any = None
     attributes: dict[str, "RObject"] = field(default_factory=dict)
 
 
-# Reading an object yields the reading of each of its parts, so that a long formula cannot exhaust Python's stack.
-_Reading = Generator["_Reading", Any, Any]
+class Tagged(NamedTuple):
+    """An entry of a pairlist, with the symbol that names it, if any."""
+
+    tag: RObject | None
+    item: RObject
 
 
-class _Binary:
-    """The numbers and strings of a binary file."""
+class CompactVector(NamedTuple):
+    """A vector that is saved as what it can be made from."""
 
-    def __init__(self, stream: io.BytesIO, order: str) -> None:
-        self._stream = stream
-        self._order = order
-
-    def letters(self, count: int) -> bytes:
-        letters = self._stream.read(count)
-        if len(letters) != count:
-            raise ValueError("it ends within an object")
-        return letters
-
-    def raw(self, count: int) -> None:
-        self.letters(count)
-
-    def integer(self) -> int:
-        return int.from_bytes(self.letters(4), "big" if self._order == ">" else "little", signed=True)
-
-    def numbers(self, dtype: str, count: int) -> Any:
-        return np.frombuffer(self.letters(count * int(dtype[1])), self._order + dtype).astype(dtype)
+    form: str  # the name of its ALTREP class
+    state: RObject
 
 
-class _Ascii:
-    """The numbers and strings of a file saved with ascii = TRUE, which gives each a line."""
-
-    def __init__(self, stream: io.BytesIO) -> None:
-        self._stream = stream
-
-    def _line(self) -> bytes:
-        if not (line := self._stream.readline()):
-            raise ValueError("it ends within an object")
-        return line.rstrip(b"\r\n")
-
-    def letters(self, count: int) -> bytes:
-        # R's escapes are Python's, but for that of the question mark.
-        escaped = re.sub(rb"(\\\\)|\\(\?)", rb"\1\2", self._line())
-        return escaped.decode("unicode_escape").encode("latin-1")
-
-    def raw(self, count: int) -> None:
-        for _ in range(count):
-            self._line()
-
-    def integer(self) -> int:
-        line = self._line()
-        return NA_INTEGER if line == b"NA" else int(line)
-
-    def _real(self) -> float:
-        line = self._line().decode()
-        return np.nan if line == "NA" else float.fromhex(line) if "x" in line else float(line)
-
-    def numbers(self, dtype: str, count: int) -> Any:
-        return np.array([self._real() if dtype == "f8" else self.integer() for _ in range(count)], dtype)
+# A step reads one part of the file. To read a part within that, it yields the step for it and is sent the result.
+# Calling it instead would let a long formula exhaust Python's stack.
+_Step = Generator["_Step", Any, Any]
 
 
 def unserialize(data: bytes) -> tuple[RObject, str | None]:
-    """The object in an .rds file, or the pairlist of those in an .RData file, and the encoding that the file states."""
+    """Return the object in an .rds file, or the pairlist of those in an .RData file, and any stated encoding."""
     stream = io.BytesIO(data)
-    if data.startswith(b"RD"):
+    if data.startswith(b"RD"):  # A workspace has one more line at its start.
         stream.readline()
     form = stream.readline().strip()
-    tokens = _Ascii(stream) if form == b"A" else _Binary(stream, ">" if form == b"X" else "<")
-    version = tokens.numbers("i4", 3)[0]
+    byte_order: Literal["big", "little"] = "big" if form == b"X" else "little"
+    tokens = AsciiTokens(stream) if form == b"A" else BinaryTokens(stream, byte_order)
+    version, _writer_version, _least_reader_version = tokens.numbers("i4", 3)
     if form not in (b"A", b"B", b"X") or version not in (2, 3):
         raise ValueError("it does not begin as R's files do")
     encoding = tokens.letters(tokens.integer()).decode() if version == 3 else None
-    unfinished = [_Parser(tokens).item()]
-    part = None
+    return _run(_ObjectParser(tokens).item()), encoding
+
+
+def _run(step: _Step) -> Any:
+    """Return a step's result, running the steps that it yields on a stack of our own."""
+    unfinished = [step]
+    result = None
     while unfinished:
         try:
-            unfinished.append(unfinished[-1].send(part))
-            part = None
+            unfinished.append(unfinished[-1].send(result))
+            result = None
         except StopIteration as finished:
             unfinished.pop()
-            part = finished.value
-    assert isinstance(part, RObject)
-    return part, encoding
+            result = finished.value
+    return result
 
 
-class _Parser:
-    def __init__(self, tokens: _Binary | _Ascii) -> None:
+class _ObjectParser:
+    """The steps that read each kind of object."""
+
+    def __init__(self, tokens: BinaryTokens | AsciiTokens) -> None:
         self._tokens = tokens
-        self._referable: list[RObject] = []
+        self._referable: list[RObject] = []  # objects that are written once, and after that by their number here
 
-    def item(self, flags: int | None = None) -> _Reading:
-        flags = self._tokens.integer() if flags is None else flags
-        item = RObject(kind := Kind(flags & 0xFF))
+    def item(self, flags: int | None = None) -> _Step:
+        """Read any object. Its `flags` are given if they have been read already."""
+        if flags is None:
+            flags = self._tokens.integer()
+        kind = RKind(flags & _KIND_BITS)
+        item = RObject(kind)
         if kind in _MARKERS:
             return item
-        if kind == Kind.REFERENCE:
-            return self._referable[((flags >> 8) or self._tokens.integer()) - 1]
+        if kind == RKind.REFERENCE:
+            number = flags >> 8 or self._tokens.integer()  # It follows the flags if it does not fit in them.
+            return self._referable[number - 1]
         if kind in _CHAINS:
-            return (yield self._chain(item, flags))
-        if kind == Kind.SYMBOL:
+            item.value = yield self._chain(flags)
+        elif kind == RKind.SYMBOL:
             item.value = self._string()
             self._referable.append(item)
-        elif kind in (Kind.PERSISTENT, Kind.PACKAGE, Kind.NAMESPACE):
+        elif kind in (RKind.PERSISTENT, RKind.PACKAGE, RKind.NAMESPACE):
             self._tokens.integer()
             self._strings()
             self._referable.append(item)
-        elif kind == Kind.ENVIRONMENT:
+        elif kind == RKind.ENVIRONMENT:
             self._referable.append(item)
             self._tokens.integer()  # whether it is locked
             yield self._items(4)  # its parent, its variables as a list and as a table, and its attributes
-        elif kind == Kind.COMPACT:
-            about, state, attributes = yield self._items(3)
-            item.value = (_name(about.value[0][1]), state)
+        elif kind == RKind.COMPACT:
+            description, state, attributes = yield self._items(3)
+            class_symbol = description.value[0].item
+            item.value = CompactVector(_name(class_symbol), state)
             item.attributes = _by_name(attributes)
         else:
             item.value = yield self._contents(item)
             if flags & _HAS_ATTRIBUTES:
-                item.attributes = _by_name((yield self.item()))
+                attributes = yield self.item()
+                item.attributes = _by_name(attributes)
         return item
 
-    def _items(self, count: int) -> _Reading:
+    def _items(self, count: int) -> _Step:
+        """Read so many objects into a list."""
         items = []
         for _ in range(count):
-            items.append((yield self.item()))
+            item = yield self.item()
+            items.append(item)
         return items
 
-    def _chain(self, item: RObject, flags: int) -> _Reading:
-        """A pairlist, or a call or function, which R keeps in the same way."""
-        item.value = []
-        while (flags & 0xFF) in _CHAINS:
+    def _chain(self, flags: int) -> _Step:
+        """Read the entries of a pairlist, or of a call or function, which R keeps in the same way."""
+        entries = []
+        while (flags & _KIND_BITS) in _CHAINS:
             if flags & _HAS_ATTRIBUTES:
                 yield self.item()
             tag = (yield self.item()) if flags & _HAS_TAG else None
-            item.value.append((tag, (yield self.item())))
+            item = yield self.item()
+            entries.append(Tagged(tag, item))
             flags = self._tokens.integer()
-        yield self.item(flags)
-        return item
+        yield self.item(flags)  # what ends the chain, which is usually NULL
+        return entries
 
-    def _contents(self, item: RObject) -> _Reading:
-        kind, tokens = item.kind, self._tokens
+    def _contents(self, item: RObject) -> _Step:
+        """Read what comes between an object's flags and its attributes. Return None if it cannot be data."""
+        kind = item.kind
+        tokens = self._tokens
         if kind in _NUMBERS:
             return tokens.numbers(_NUMBERS[kind], self._length())
-        if kind == Kind.TEXT:
+        if kind == RKind.TEXT:
             return self._strings()
-        if kind in (Kind.LIST, Kind.EXPRESSION):
+        if kind in (RKind.LIST, RKind.EXPRESSION):
             return (yield self._items(self._length()))
-        if kind in (Kind.POINTER, Kind.WEAK_REFERENCE):
+        if kind in (RKind.POINTER, RKind.WEAK_REFERENCE):
             self._referable.append(item)
-            yield self._items(2 if kind == Kind.POINTER else 0)
-        elif kind in (Kind.SPECIAL, Kind.BUILTIN, Kind.STRING):
-            if (count := tokens.integer()) >= 0:
+            if kind == RKind.POINTER:
+                yield self._items(2)
+        elif kind in (RKind.SPECIAL, RKind.BUILTIN, RKind.STRING):
+            count = tokens.integer()
+            if count >= 0:
                 tokens.letters(count)
-        elif kind == Kind.COMPLEX:
+        elif kind == RKind.COMPLEX:
             tokens.numbers("f8", 2 * self._length())
-        elif kind == Kind.RAW:
-            tokens.raw(self._length())
-        elif kind == Kind.BYTE_CODE:
+        elif kind == RKind.RAW:
+            tokens.skip_raw(self._length())
+        elif kind == RKind.BYTE_CODE:
             tokens.integer()  # how many calls it shares
-            yield self._byte_code()
-        elif kind != Kind.S4:
+            yield self._skip_byte_code()
+        elif kind != RKind.S4:
             raise ValueError("it holds a part of byte code out of place")
         return None
 
-    def _byte_code(self) -> _Reading:
-        yield self.item()  # the instructions, which their constants follow
+    def _skip_byte_code(self) -> _Step:
+        """Read past the instructions, and then their constants."""
+        yield self.item()
         for _ in range(self._tokens.integer()):
             kind = self._tokens.integer()
-            yield self._byte_code() if kind == Kind.BYTE_CODE else self._constant(kind)
+            yield self._skip_byte_code() if kind == RKind.BYTE_CODE else self._skip_constant(kind)
 
-    def _constant(self, kind: int) -> _Reading:
-        """Within byte code, calls are written in a way of their own."""
+    def _skip_constant(self, kind: int) -> _Step:
+        """Read past a constant of byte code, among which calls are written in a way of their own."""
         while kind in _COMPILED_CHAINS:
-            if kind == Kind.SHARED_CALL:
-                kind = int(self._tokens.numbers("i4", 2)[1])  # after its position
+            if kind == RKind.SHARED_CALL:
+                self._tokens.integer()  # its position
+                kind = self._tokens.integer()
             yield self._items(2 if kind in _WITH_ATTRIBUTES else 1)  # any attributes, and the tag
-            yield self._constant(self._tokens.integer())
+            yield self._skip_constant(self._tokens.integer())
             kind = self._tokens.integer()
-        if kind == Kind.SHARED_CALL_REFERENCE:
+        if kind == RKind.SHARED_CALL_REFERENCE:
             self._tokens.integer()
         else:
             yield self.item()
 
     def _length(self) -> int:
+        """Read a vector's length. That of a long vector takes two more words, after -1."""
         length = self._tokens.integer()
-        if length == -1:  # A long vector's length takes two words.
-            length = (self._tokens.integer() << 32) + self._tokens.integer() % 2**32
-        return length
+        if length != -1:
+            return length
+        upper = self._tokens.integer()
+        lower = self._tokens.integer() % 2**32
+        return (upper << 32) + lower
 
-    def _strings(self) -> list[String]:
+    def _strings(self) -> list[RString]:
         return [self._string() for _ in range(self._length())]
 
-    def _string(self) -> String:
+    def _string(self) -> RString:
+        """Read one string, whose length is -1 if it is NA."""
         flags = self._tokens.integer()
         count = self._tokens.integer()
-        encoding = _ENCODING_FLAGS.get(flags & (3 << 14))
-        return String(None if count == -1 else self._tokens.letters(count), encoding)
+        letters = None if count == -1 else self._tokens.letters(count)
+        return RString(letters, _ENCODINGS.get(flags & (_LATIN_1 | _UTF_8)))
 
 
 def _name(symbol: RObject) -> str:
-    """For the names of attributes and classes that matter here, which are ASCII."""
+    """Return the name of an attribute or class. Those that matter here are ASCII."""
     return str(symbol.value.letters, "latin-1")
 
 
 def _by_name(attributes: RObject) -> dict[str, RObject]:
-    return {_name(tag): value for tag, value in attributes.value or () if tag}
+    return {_name(tag): item for tag, item in attributes.value or () if tag}

@@ -1,60 +1,94 @@
-"""What the reader of workbooks does not tell of a sheet in an .xlsx file: how far it reaches, and what is merged."""
+"""What fastexcel does not tell of a sheet in an .xlsx file: how far it reaches, and what is merged."""
 
 import re
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, Any
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.sources.files.paths import Source
 
-Merged = dict[int, list[tuple[int, int]]]  # by column, the first and last row of cells that are merged downwards
+# By column, the first and last row of cells that are merged downwards. All are counted from 0.
+Merged = dict[int, list[tuple[int, int]]]
 
-MOST_CELLS, MOST_EMPTY = 2**20, 50  # A sheet may span so many cells, or so many for each one that is filled.
-_FILLED = r"""<(?:\w+:)?c\s[^>]*?\br=["'][A-Z]+\d+["'](?:[^>]*[^/>])?><[^/]"""
+# A sheet may span so many cells, or so many for each one that is filled, whichever is more.
+MOST_CELLS = 2**20
+MOST_EMPTY = 50
+
+_PIECE_BYTES = 2**22
+_MOST_CARRIED = 2**16  # bytes, from the end of one piece to the next
+_FILLED_CELL = r"""<(?:\w+:)?c\s[^>]*?\br=["'][A-Z]+\d+["'](?:[^>]*[^/>])?><[^/]"""  # as <c r="B7"><v
+_MERGED_RANGE = rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"'
 
 
 def inspect_sheet(source: Source, sheet: str) -> Merged:
-    """The reader makes room for every cell up to the furthest, so a stray one far away is refused first."""
+    """Return the sheet's merged cells, and refuse it if it has a stray cell far from the others.
+
+    That must be done before fastexcel reads it, which makes room for every cell up to the furthest.
+    """
     import zipfile
-    from xml.etree.ElementTree import fromstring
 
     with source.open() as stream:
         try:
             book = zipfile.ZipFile(stream)
-            sheets = fromstring(book.read("xl/workbook.xml")).iterfind("*/{*}sheet")
-            entry = next(entry for entry in sheets if entry.get("name") == sheet)
-            link = next(value for key, value in entry.items() if key.endswith("}id"))
-            links = fromstring(book.read("xl/_rels/workbook.xml.rels"))
-            target = next(entry.attrib["Target"] for entry in links if entry.get("Id") == link)
-            part = book.open(target[1:] if target.startswith("/") else f"xl/{target}")
-        except (zipfile.BadZipFile, KeyError, StopIteration):  # not an .xlsx file
+            xml = book.open(_path_of_sheet(book, sheet))
+        except (zipfile.BadZipFile, KeyError, StopIteration):  # It is not an .xlsx file.
             return {}
-        with part:
-            return _scan(part, f"Sheet {quoted(sheet)} of {source.name}")
+        with xml:
+            return _scan_sheet(xml, f"Sheet {quoted(sheet)} of {source.name}")
 
 
-def _scan(part: IO[bytes], name: str) -> Merged:
+def _path_of_sheet(book: Any, sheet: str) -> str:
+    """Return where a zip archive keeps the sheet of this name. The workbook gives it an id, and the id a path."""
+    from xml.etree.ElementTree import fromstring
+
+    entries = fromstring(book.read("xl/workbook.xml")).iterfind("*/{*}sheet")
+    entry = next(entry for entry in entries if entry.get("name") == sheet)
+    link_id = next(value for key, value in entry.items() if key.endswith("}id"))
+    links = fromstring(book.read("xl/_rels/workbook.xml.rels"))
+    target = next(link.attrib["Target"] for link in links if link.get("Id") == link_id)
+    return target[1:] if target.startswith("/") else f"xl/{target}"
+
+
+def _scan_sheet(xml: IO[bytes], name: str) -> Merged:
+    """Search a sheet's XML for its filled and merged cells. `name` is what a refusal calls it."""
     merged: Merged = {}
-    filled, lowest, letters, rest = 0, 0, "A", b""
-    while block := part.read(2**22):
-        text = rest + block
-        cut = max(text.rfind(b"c>"), text.rfind(b"/>"), len(text) - 2**16) + 2
-        text, rest = text[:cut], text[cut:]
-        tags = pl.Series([text.decode("latin-1")]).str.extract_all(_FILLED)[0]
-        filled += len(tags)
-        lowest = max([lowest, *tags.tail(1).str.extract(r"""\br=.[A-Z]+(\d+)""").cast(pl.Int64)])
-        letters = max([letters, *tags.str.extract(r"\br=.([A-Z]+)").unique()], key=_column)
-        for column, top, bottom in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"', text):
+    filled = 0
+    last_row = 0
+    last_column = "A"
+    for piece in _pieces(xml):
+        cells = pl.Series([piece.decode("latin-1")]).str.extract_all(_FILLED_CELL)[0]
+        filled += len(cells)
+        row_of_last_cell = cells.tail(1).str.extract(r"\br=.[A-Z]+(\d+)").cast(pl.Int64)
+        last_row = max([last_row, *row_of_last_cell])
+        columns = cells.str.extract(r"\br=.([A-Z]+)").unique()
+        last_column = max([last_column, *columns], key=_column_number)
+        for column, top, bottom in re.findall(_MERGED_RANGE, piece):
             if top != bottom:
-                merged.setdefault(_column(column.decode()), []).append((int(top) - 1, int(bottom) - 1))
-    if lowest * (_column(letters) + 1) > max(MOST_CELLS, MOST_EMPTY * filled):
+                position = _column_number(column.decode()) - 1
+                merged.setdefault(position, []).append((int(top) - 1, int(bottom) - 1))
+    if last_row * _column_number(last_column) > max(MOST_CELLS, MOST_EMPTY * filled):
         raise LeastwiseError(
-            f"{name} reaches to column {letters} and row {lowest}, though only {filled:,} cells are filled. "
+            f"{name} reaches to column {last_column} and row {last_row}, though only {filled:,} cells are filled. "
             "Delete the stray cells beyond the table, or save it as CSV."
         )
     return merged
 
 
-def _column(letters: str) -> int:
-    return int(sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))) - 1
+def _pieces(xml: IO[bytes]) -> Iterator[bytes]:
+    """Yield the XML in pieces, each cut after a cell or an empty tag where one is near its end."""
+    carried = b""
+    while block := xml.read(_PIECE_BYTES):
+        text = carried + block
+        cut = max(text.rfind(b"c>"), text.rfind(b"/>"), len(text) - _MOST_CARRIED) + len(b"/>")
+        yield text[:cut]
+        carried = text[cut:]
+
+
+def _column_number(letters: str) -> int:
+    """Return 1 for column A, 26 for Z, and 27 for AA."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number

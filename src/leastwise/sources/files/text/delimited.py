@@ -1,4 +1,4 @@
-"""Delimited text: checked here for its shape, and parsed by Polars."""
+"""The reader of delimited text, which takes a file through each step from its bytes to runs of rows."""
 
 import io
 import lzma
@@ -8,10 +8,9 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence, Set
 from contextlib import closing
-from copy import copy
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,13 +18,16 @@ import polars as pl
 from leastwise.arrays import Flags, Integers
 from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.notes import note
-from leastwise.sources.cells.spellings import COMMA, POINT, QUOTED, is_number, shown_marks
-from leastwise.sources.files import grid
-from leastwise.sources.files.datafile import DataFile, EmptyFile, Wanted, have_leading_zeros, narrowed
+from leastwise.sources.cells.spellings import QUOTED
+from leastwise.sources.files.archives import by_signature
+from leastwise.sources.files.datafile import DataFile, EmptyFile, WantedColumn
 from leastwise.sources.files.paths import Source
 from leastwise.sources.files.text import records
-from leastwise.sources.files.text.dialect import cells, find_layout
-from leastwise.sources.files.text.records import Block, Decoder, by_signature, record_blocks, unix_lines
+from leastwise.sources.files.text.decoding import Decoder, unix_lines
+from leastwise.sources.files.text.dialect import find_dialect
+from leastwise.sources.files.text.parsing import BlockParser, scan_records
+from leastwise.sources.files.text.record_block import RecordBlock
+from leastwise.sources.files.text.row_checks import RowChecker
 from leastwise.sources.indexes import unnamed_index
 from leastwise.sources.names import ROW_NAMES
 from leastwise.sources.reading import Reading
@@ -34,13 +36,16 @@ from leastwise.sources.totals.search import FEW, NAMES
 from leastwise.sources.totals.summaries import EDGE
 
 _FAULTS = (EOFError, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError)
-_HEAD_BYTES = 2**19
-_SAMPLE_ROWS = 1000  # of a large file, from which its plain columns are first learnt
-_NOT_TABLES = {rb"\s*<(!doctype|html|\?xml|table)": "HTML or XML", rb'\s*(\[\s*)?\{\s*"': "JSON", rb"%pdf": "a PDF"}
+_HEAD_BYTES = 2**19  # The header is looked for in two blocks of this size.
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
-# Columns that have been plain numbers so far, with their one marker for missing. Polars parses these itself, which is
-# much faster than casting text, and fails on any other cell.
-_Plain = dict[str, tuple[pl.DataType, str | None]]
+# Files of other kinds show themselves within their first bytes.
+_SNIFFED_BYTES = 4096
+_NOT_TABLES = {rb"\s*<(!doctype|html|\?xml|table)": "HTML or XML", rb'\s*(\[\s*)?\{\s*"': "JSON", rb"%pdf": "a PDF"}
+_CONTROL_BYTES = rb"[\x01-\x08\x0e-\x19]|\0{16}"
+_BYTES_PER_CONTROL = 20  # With fewer, the file is binary.
+
+_CheckedBlock = tuple[RecordBlock, Flags]  # with whether each of its records before any footer is a row
 
 
 class Window(NamedTuple):
@@ -52,278 +57,211 @@ class Window(NamedTuple):
 
 
 class TextFile(DataFile):
+    """A file of delimited text. Opening it reads only enough to find its separator and header."""
+
     by_hand = True
-    window: Window | None = None
+    window: Window | None = None  # None for the whole file
 
     def __init__(self, source: Source, names: Sequence[str], reading: Reading) -> None:
         super().__init__(source)
         self._reading = reading
+        block_bytes = _HEAD_BYTES if reading.skip is None else records.BLOCK_BYTES
         with source.guard("text", *_FAULTS), source.open() as stream:
             decoder = Decoder(stream, reading.encoding, source.name)
-            with closing(decoder.blocks(_HEAD_BYTES if reading.skip is None else records.BLOCK_BYTES)) as blocks:
-                start = _opening(b"".join(islice(blocks, 2)))
-        self._encoding, self.can_be_cut = decoder.encoding, decoder.can_be_cut
-        self._refuse_other_kinds(start[:4096])
-        layout = find_layout(start if start.endswith(b"\n") else start + b"\n", names, reading)
-        if layout is None and reading.skip and start.strip():
+            with closing(decoder.blocks(block_bytes)) as blocks:
+                start = _clean_start(b"".join(islice(blocks, 2)))
+        self._encoding = decoder.encoding
+        self.can_be_cut = decoder.can_be_cut
+
+        other_kind = _other_kind(start[:_SNIFFED_BYTES])
+        if other_kind and not reading.sep:
+            raise LeastwiseError(f"Cannot read {source.name}: it is {other_kind}, not a table. Save the data as CSV.")
+        dialect = find_dialect(start if start.endswith(b"\n") else start + b"\n", names, reading)
+        if dialect is None and reading.skip and start.strip():
             raise LeastwiseError(f"Nothing is left of {source.name} after {counted(reading.skip, 'line')}. Lower skip.")
-        if layout is None:
+        if dialect is None:
             raise EmptyFile.at(source)
-        del layout.body[100:]
-        self._layout, self._fields = layout, layout.fields
-        self.names = layout.header[: self._fields]
-        self.index = unnamed_index(self.names, layout.body)
-        self.sep = layout.sep
-        self.header_lines = layout.lines
-        self.comma_separated = layout.sep == ","
 
-    def _refuse_other_kinds(self, start: bytes) -> None:
-        kind = by_signature(_NOT_TABLES, start.lower())
-        if 20 * len(re.findall(rb"[\x01-\x08\x0e-\x19]|\0{16}", start)) > len(start) > 0:
-            kind = "binary"
-        if kind and not self._reading.sep:
-            raise LeastwiseError(f"Cannot read {self.source.name}: it is {kind}, not a table. Save the data as CSV.")
+        self._dialect = dialect
+        self.names = dialect.header[: dialect.field_count]
+        self.index = unnamed_index(self.names, dialect.body)
+        self.sep = dialect.sep
+        self.header_lines = dialect.header_lines
+        self.comma_separated = dialect.sep == ","
 
-    def runs(self, wanted: Mapping[str, Wanted]) -> Generator[pl.DataFrame]:
-        self.remarks = list(self._layout.remarks)
-        # A row's line is its position plus an offset, which changes only at blank lines and rows of several lines.
-        self._changes: list[tuple[int, Integers, Integers]] = []
-        self._row_names = pl.Series(dtype=pl.String)
-        self._plain: _Plain = {}
-        self._head, self._tail = list[bytes](), deque[bytes](maxlen=EDGE)
+    @property
+    def _has_row_names(self) -> bool:
+        return self.names[0] in ROW_NAMES
+
+    def runs(self, wanted: Mapping[str, WantedColumn]) -> Generator[pl.DataFrame]:
+        """Yield a run for each block of the file, or of its window."""
+        self.remarks = list(self._dialect.remarks)
+        self._line_numbers = _LineNumbers()
+        self._end_rows = _EndRows()
+        self._row_names = pl.Series(dtype=pl.String)  # those of the first block
+
         positions = {column.position for column in wanted.values()}
-        large = self.source.size > records.BLOCK_BYTES // 4
-        learning, naming = large and len(positions) == len(wanted), self.names[0] in ROW_NAMES
-        positions |= {0} if naming else set()
+        is_large = self.source.size > records.BLOCK_BYTES // 4
+        each_is_wanted_once = len(positions) == len(wanted)
+        parser = BlockParser(self._dialect, self._reading, is_large and each_is_wanted_once, self.shows_point)
+        if self._has_row_names:
+            positions.add(0)
+
         with self.source.guard("text", *_FAULTS), self.source.open() as stream:
-            start, stop, before = self.window or Window(0, self.source.size, 0)
-            stream.seek(start)
-            part = io.BytesIO(stream.read(stop - start)) if self.window else stream
-            decoder, header = Decoder(part, self._encoding, self.source.name), 0 if start else self._layout.lines
-            with closing(decoder.blocks(records.BLOCK_BYTES)) as blocks:
-                lines = _below(header, chain(map(_opening, islice(blocks, 1)), blocks))
-                found = record_blocks(lines, self._layout.sep, self.source.name)
-                checked = self._checked(((b, last and stop == self.source.size) for b, last in found), before + header)
-                checked = self._sampled(checked, wanted) if learning else checked
-                tasks = (partial(self._parse, block, kept, positions) for block, kept in checked)
-                with closing(overlapped(tasks, large)) as frames:
-                    for frame in frames:
-                        if naming and self._row_names.is_empty():
-                            self._row_names = frame.get_column("0").cast(pl.String)
-                        self.done = stream.tell() / self.source.size
-                        yield self._narrowed(frame, wanted, learning)
+            decoder = Decoder(self._within_window(stream), self._encoding, self.source.name)
+            with closing(decoder.blocks(records.BLOCK_BYTES)) as lines:
+                blocks = self._checked_blocks(lines)
+                if parser.learns:
+                    blocks = self._after_sampling(blocks, parser, wanted)
+                tasks = (partial(parser.parse, block, is_row, positions) for block, is_row in blocks)
+                with closing(overlapped(tasks, is_large)) as parsed_blocks:
+                    for parsed in parsed_blocks:
+                        if self._has_row_names and self._row_names.is_empty():
+                            self._row_names = parsed.get_column("0").cast(pl.String)
+                        run = parser.narrow(parsed, wanted)
+                        self.shows_point = parser.shows_point
+                        self.share_read = stream.tell() / self.source.size
+                        yield run
         if decoder.encoding == "cp1252" and not self._reading.encoding:
             self.remarks.append(note("encoding", "read the text as Windows-1252"))
 
-    def ends(self) -> Iterator[pl.DataFrame]:
-        data = b"".join([*self._head, *self._tail])
-        self._head, self._tail = [], deque()
-        if data:
-            yield self._scan(data, {}).select(map(str, self.examined)).collect()
+    def _within_window(self, stream: IO[bytes]) -> IO[bytes]:
+        """Return a stream of the window's bytes, or of the whole file if there is no window."""
+        if self.window is None:
+            return stream
+        stream.seek(self.window.start)
+        return io.BytesIO(stream.read(self.window.stop - self.window.start))
 
-    def _checked(self, blocks: Iterator[tuple[Block, bool]], lines_before: int) -> Iterator[tuple[Block, Flags]]:
-        """Each block, and which of its records up to any footer are rows."""
-        row, line = 0, lines_before + 1
-        for block, last in blocks:
-            spans = block.lines()
-            lines = line + np.cumsum(spans) - spans
-            line += int(spans.sum())
-            count = self._without_footer(block) if last else len(spans)
-            kept = self._rows_among(block, count)
-            if not kept.any():
+    def _checked_blocks(self, lines: Iterator[bytes]) -> Iterator[_CheckedBlock]:
+        """Yield each block below the header that has rows, and note those rows' lines and any that may be totals."""
+        window = self.window or Window(0, self.source.size, lines=0)
+        header_lines = 0 if window.start else self.header_lines
+        lines = chain(map(_clean_start, islice(lines, 1)), lines)
+        blocks = records.record_blocks(_skip_lines(lines, header_lines), self.sep, self.source.name)
+        checker = RowChecker(self._dialect, self.source.name, self.every_row, self.remarks)
+        next_line = window.lines + header_lines + 1
+        for block, is_last in blocks:
+            first_lines = next_line + np.cumsum(block.line_counts) - block.line_counts  # of each record
+            next_line += int(block.line_counts.sum())
+            ends_file = is_last and window.stop == self.source.size
+            is_row = checker.find_rows(block, first_lines, ends_file)
+            if not is_row.any():
                 continue
-            self._check_fields(block, kept, lines)
-            self._check_quotes(block, spans[:count], lines)
             if self.keeps_ends:
-                rows, room = np.flatnonzero(kept), max(EDGE - len(self._head), 0)
-                self._head += block.each(rows[:room])
-                self._head += block.each(_named(block, rows[room : -EDGE if last else None]))
-                self._tail += block.each(rows[room:][-EDGE:])
-            offsets = lines[:count][kept] - np.arange(np.count_nonzero(kept))
-            changes = np.flatnonzero(np.diff(offsets, prepend=-1))
-            self._changes.append((row, changes, offsets[changes]))
-            row += len(offsets)
-            yield block, kept
+                self._end_rows.add(block, np.flatnonzero(is_row), ends_file)
+            self._line_numbers.add(first_lines[: len(is_row)][is_row])
+            yield block, is_row
 
-    def _sampled(
-        self, blocks: Iterator[tuple[Block, Flags]], wanted: Mapping[str, Wanted]
-    ) -> Iterator[tuple[Block, Flags]]:
-        """The same blocks, after learning from the first rows which columns are plain."""
-        for block, kept in islice(blocks, 1):
-            # Row names are quoted in messages as they were written.
-            first = int(self.names[0] in ROW_NAMES)
-            columns = {name: column for name, column in wanted.items() if column.position >= first}
-            sample = self._parse(block, kept[:_SAMPLE_ROWS], {column.position for column in columns.values()})
-            # A shallow copy shares the plain columns, but not a decimal point, which the rows below may belie.
-            copy(self)._narrowed(sample, columns, learning=True)
-            yield block, kept
+    def _after_sampling(
+        self, blocks: Iterator[_CheckedBlock], parser: BlockParser, wanted: Mapping[str, WantedColumn]
+    ) -> Iterator[_CheckedBlock]:
+        """Yield the same blocks, once the parser has learnt from the first which columns are plain."""
+        for block, is_row in islice(blocks, 1):
+            if self._has_row_names:  # They are quoted in messages as they were written.
+                wanted = {name: column for name, column in wanted.items() if column.position > 0}
+            parser.learn_from_sample(block, is_row, wanted)
+            yield block, is_row
         yield from blocks
 
-    def _rows_among(self, block: Block, count: int) -> Flags:
-        """Which of the first records are neither blank nor comments."""
-        layout = self._layout
-        # In a single column an empty line is a missing value.
-        kept = ~block.blank(layout.sep)[:count] if self._fields > 1 else np.ones(count, np.bool_)
-        if not kept.all() and self.every_row:
-            kept |= block.fields()[:count] == self._fields
-        elif not kept.all() and (block.fields()[:count][~kept] > 1).any():
-            self.remarks.append(note("empty_lines", "skipped lines of empty cells"))
-        hashed = block.hashed()
-        if len(hashed := hashed[hashed < count]):
-            rows = cells(unix_lines(b"".join(block.each(hashed))), layout.sep)[0]
-            kept[hashed] = [not layout.is_comment(row) for row in rows]
-            if not kept[hashed].all():
-                self.remarks.append(note("comments", "skipped comments that begin with #"))
-        return kept
-
-    def _check_quotes(self, block: Block, spans: Integers, lines: Integers) -> None:
-        """Refuse a quoted cell whose lines are each a row of the table, as between two ditto marks."""
-        if self._fields < 2 or spans.max() < 2:
-            return
-        sep = self._layout.sep
-        numeric = [
-            at for at, cell in enumerate(next(iter(self._layout.body), ())) if is_number(cell) and at < self._fields
-        ]
-        for at in np.flatnonzero((spans > 1) & (block.quoted_seps()[: len(spans)] >= self._fields - 1)).tolist():
-            rows = [row for row in cells(block.records(at, at + 1).replace(b'"', b""), sep)[0] if any(row)]
-            whole = [row for row in rows if len(row) == self._fields]
-            if len(whole) > max(1, len(rows) / 2) and any(all(is_number(row[i]) for row in whole) for i in numeric):
-                raise LeastwiseError(
-                    f"A quote at line {lines[at]} of {self.source.name} makes one cell of all up to line "
-                    f"{lines[at] + spans[at] - 1}, though those lines look like rows. Remove the stray quotes."
-                )
-
-    def _without_footer(self, block: Block) -> int:
-        layout = self._layout
-        stop = int(np.flatnonzero(~block.blank(layout.sep)).max(initial=-1)) + 1
-        if self._fields == 1:  # pandas writes a missing value on a line of its own as ""
-            while stop < len(block.ends) and block.records(stop, stop + 1) == b'""\n':
-                stop += 1
-            if stop and block.records(stop - 1, stop) == b'""\n':
-                return stop
-        if not stop:
-            return 0
-        for count in (10, grid.TAIL_ROWS):  # the last few lines show whether there is a footer at all
-            first = max(stop - count, 0)
-            tail = cells(block.records(first, stop), layout.sep)[0]
-            end, remarks = grid.find_end(tail, layout.header, layout.body, "line")
-            if not remarks and all(map(grid.has_number, tail[-1:])):
-                break
-        self.remarks += remarks
-        return first + end
-
-    def _check_fields(self, block: Block, kept: Flags, lines: Integers) -> None:
-        layout, fields = self._layout, block.fields()[: len(kept)]
-        named, width = grid.named_width(layout.header), len(layout.header)
-        odd = fields != self._fields
-        if self._fields > width:
-            odd |= ~block.ends_empty(self._fields - width, layout.sep)[: len(kept)]
-        # Where the last column may be empty, a spare empty field could be that column, pushed along by a stray comma.
-        never_empty = all(any(row[named - 1 :]) for row in layout.body if len(row) == self._fields)
-        for at in np.flatnonzero(odd & kept).tolist():
-            row = cells(block.records(at, at + 1), layout.sep)[0][0]
-            if len(row) < named or any(row[named:]) or not (never_empty or len(row) <= max(width, self._fields)):
-                advice = "Quote any cell that holds the separator" if len(row) > named else "Complete or remove it"
-                raise LeastwiseError(
-                    f"Line {lines[at]} of {self.source.name} has {counted(len(row), 'field')} where the header has "
-                    f"{named}: {quoted(layout.sep.join(row), 60)}. {advice}, or set sep or skip."
-                )
-
-    def _parse(self, block: Block, kept: Flags, positions: Set[int]) -> pl.DataFrame:
-        """The columns at these positions, named by them. Any thread may call this."""
-        if not positions:
-            return pl.DataFrame(height=int(np.count_nonzero(kept)))
-        try:
-            return self._read(block, kept, positions, self._plain.copy())
-        except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError):
-            self._plain = {}
-            return self._read(block, kept, positions, {})
-
-    def _narrowed(self, frame: pl.DataFrame, wanted: Mapping[str, Wanted], learning: bool) -> pl.DataFrame:
-        columns = {}
-        for name, (position, narrowing) in wanted.items():
-            columns[name] = text = frame.get_column(str(position))
-            if text.dtype == pl.String:
-                mark = self._reading.decimal or (POINT if self.shows_point or self._implies_point else None)
-                columns[name] = narrowed(text, narrowing, tuple(self._reading.na or ()), mark)
-                if learning and columns[name].dtype != pl.String:
-                    self._learn(text, columns[name])
-            self.shows_point |= columns[name].dtype == pl.Float64
-        return pl.DataFrame(columns) if columns else pl.DataFrame(height=frame.height)
-
-    def _learn(self, text: pl.Series, numbers: pl.Series) -> None:
-        """Take a column for plain if Polars can read all its numbers, and its other cells are one marker."""
-        is_unread = text.cast(numbers.dtype, strict=False).is_null()
-        markers = text.filter(is_unread).drop_nulls().unique()
-        # A number with padding is unread too, and must not be taken for a marker.
-        if len(markers) <= 1 and not numbers.filter(is_unread).count():
-            self._plain.setdefault(text.name, (numbers.dtype, markers[0] if len(markers) else None))
-
-    def _read(self, block: Block, kept: Flags, positions: Set[int], plain: _Plain) -> pl.DataFrame:
-        data = block.data[: block.ends[len(kept) - 1] + 1]
-        reads_text = any(str(at) not in plain for at in positions)
-        if self._reading.na is None and reads_text and block.has_quotes and block.holds(b'"NA"'):
-            data = data.replace(b'"NA"', f'"NA{QUOTED}"'.encode())
-        # Polars would make 7 of 007, so integers are cast only once their text has been seen.
-        integers = pl.col([name for name, (dtype, _) in plain.items() if dtype == pl.Int64])
-        zeros = pl.any_horizontal(False, have_leading_zeros(integers)).alias("zeros")
-        columns = self._scan(data, plain).select(map(str, sorted(positions)))
-        rows = columns.with_columns(integers.cast(pl.Int64), zeros).collect()
-        if rows.drop_in_place("zeros").any():
-            raise pl.exceptions.ComputeError("its integers have leading zeros")
-        if rows.height != len(kept):
-            raise pl.exceptions.ComputeError("its quotes do not pair up")
-        # The store wants one chunk, and here the copy is made in parallel.
-        return (rows if kept.all() else rows.filter(pl.Series(kept))).rechunk()
-
-    def _scan(self, data: bytes, plain: _Plain) -> pl.LazyFrame:
-        floats = {name for name, (dtype, _) in plain.items() if dtype == pl.Float64}
-        return pl.scan_csv(
-            data,
-            has_header=False,
-            separator=self._layout.sep,
-            schema={name: pl.Float64 if name in floats else pl.String for name in map(str, range(self._fields))},
-            null_values={name: marker for name, (_, marker) in plain.items() if marker is not None} or None,
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-        )
+    def ends(self) -> Iterator[pl.DataFrame]:
+        """Yield the rows that `runs` kept for the search for totals, and let them go."""
+        data = self._end_rows.text()
+        self._end_rows = _EndRows()
+        if data:
+            yield scan_records(data, self._dialect, plain={}).select(map(str, self.examined)).collect()
 
     def locate(self, row: int) -> str:
-        first, changes, offsets = self._changes[bisect_right(self._changes, row, key=lambda entry: entry[0]) - 1]
-        line = row - first + offsets[np.searchsorted(changes, row - first, side="right") - 1]
+        """Return the row's line, with its name if that is known and is more than a number."""
+        line = self._line_numbers.line_of(row)
         name = self._row_names[row] if row < len(self._row_names) else None
-        return f"line {line} ({quoted(name.replace(QUOTED, ''))})" if name and not name.isdigit() else f"line {line}"
-
-    @cached_property
-    def _implies_point(self) -> bool:
-        """A comma as separator does, unless quoted numbers have a decimal comma."""
-        commas = (column for column in self._columns() if "," in "".join(column))
-        return self.comma_separated and COMMA not in shown_marks(commas)
+        if name and not name.isdigit():
+            return f"line {line} ({quoted(name.replace(QUOTED, ''))})"
+        return f"line {line}"
 
     def other_marks(self) -> Set[str]:
-        return shown_marks(self._columns())
-
-    def _columns(self) -> Iterator[Sequence[str]]:
-        return zip(*(row for row in self._layout.body if len(row) == self._fields), strict=True)
+        return self._dialect.decimal_marks()
 
 
-def _named(block: Block, rows: Integers) -> Integers:
-    """Those of these records that speak of a total, if they are few."""
-    words = (word.encode() for name in NAMES for word in (name[1:], name[1:].upper()))
-    places = [place for word in words if len(rows) for place in islice(block.occurrences(word), FEW + 1)]
-    return np.intersect1d(rows, np.searchsorted(block.ends, places)) if 0 < len(places) <= FEW else rows[:0]
+class _BlockLines(NamedTuple):
+    """The lines of one block's rows. A row's line is its position in the block, plus the offset at the last change."""
+
+    first_row: int  # in the file
+    changes: Integers  # positions in the block
+    offsets: Integers
 
 
-def _opening(block: bytes) -> bytes:
-    return unix_lines(block.removeprefix(b"\xef\xbb\xbf"))
+class _LineNumbers:
+    """The line at which each row begins. Only the rows that do not begin on the next line after the last take room."""
+
+    def __init__(self) -> None:
+        self._blocks: list[_BlockLines] = []
+        self._row_count = 0
+
+    def add(self, lines: Integers) -> None:
+        """Note the lines of the next block's rows."""
+        offsets = lines - np.arange(len(lines))
+        changes = np.flatnonzero(np.diff(offsets, prepend=-1))
+        self._blocks.append(_BlockLines(self._row_count, changes, offsets[changes]))
+        self._row_count += len(lines)
+
+    def line_of(self, row: int) -> int:
+        """Return the line, counted from 1, of a row that is counted from 0."""
+        block = self._blocks[bisect_right(self._blocks, row, key=lambda block: block.first_row) - 1]
+        position = row - block.first_row
+        last_change = np.searchsorted(block.changes, position, side="right") - 1
+        return int(position + block.offsets[last_change])
 
 
-def _below(lines: int, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The blocks less their first lines."""
+class _EndRows:
+    """The text of a file's first and last rows, and of any between them that speak of a total."""
+
+    def __init__(self) -> None:
+        self._first_and_named: list[bytes] = []
+        self._last: deque[bytes] = deque(maxlen=EDGE)
+
+    def add(self, block: RecordBlock, rows: Integers, ends_file: bool) -> None:
+        """Keep what is needed of the next block, in which these records are the rows."""
+        room = max(EDGE - len(self._first_and_named), 0)
+        later = rows[room:]
+        middle = later[:-EDGE] if ends_file else later
+        self._first_and_named += block.text_of_each(rows[:room])
+        self._first_and_named += block.text_of_each(_named_like_totals(block, middle))
+        self._last += block.text_of_each(later[-EDGE:])
+
+    def text(self) -> bytes:
+        return b"".join([*self._first_and_named, *self._last])
+
+
+def _named_like_totals(block: RecordBlock, rows: Integers) -> Integers:
+    """Return those of these records that speak of a total, if they are few."""
+    if not len(rows):
+        return rows
+    positions: list[int] = []
+    for name in NAMES:
+        ending = name[1:]  # Its first letter may be in either case.
+        for spelling in (ending, ending.upper()):
+            positions += islice(block.occurrences(spelling.encode()), FEW + 1)
+    if not 0 < len(positions) <= FEW:
+        return rows[:0]
+    return np.intersect1d(rows, np.searchsorted(block.ends, positions))
+
+
+def _other_kind(start: bytes) -> str | None:
+    """Return what to call a file that begins like this, if it is plainly not a table."""
+    if _BYTES_PER_CONTROL * len(re.findall(_CONTROL_BYTES, start)) > len(start):
+        return "binary"
+    return by_signature(_NOT_TABLES, start.lower())
+
+
+def _clean_start(block: bytes) -> bytes:
+    return unix_lines(block.removeprefix(_BYTE_ORDER_MARK))
+
+
+def _skip_lines(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
+    """Yield the blocks less their first `count` lines."""
     for block in blocks:
-        if lines:
-            *above, block = unix_lines(block).split(b"\n", lines)
-            lines -= len(above)
-        if block and not lines:
+        if count:
+            *skipped, block = unix_lines(block).split(b"\n", count)
+            count -= len(skipped)
+        if block and not count:
             yield block
