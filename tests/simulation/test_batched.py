@@ -9,9 +9,9 @@ import statsmodels.api as sm
 
 import leastwise as lw
 from leastwise.simulation import simulate
-from leastwise.simulation.batched import estimators as batched
-from leastwise.simulation.batched.likelihood import truncated
-from leastwise.simulation.laboratory import SCENARIOS
+from leastwise.simulation.batched import remedies
+from leastwise.simulation.batched.truncated import truncated
+from leastwise.simulation.scenarios.registry import SCENARIOS
 
 REPS = 4
 
@@ -157,11 +157,11 @@ def test_intercepts_of_the_drawn_lines_equal_public():
     batch = simulate("measurement-error", reps=2, seed=2, sigma=80).batch(1)
     y, x, sample = batch["y"], batch["x"], batch.table(0)
     pairs = [
-        (batch.fit().under(), lw.ols("y ~ x", sample)),
-        (batched.fgls(batch.fit()), lw.fgls("y ~ x", sample)),
-        (batched.Instrumented(y, x, batch["x_again"]).under(), lw.iv("y ~ [x ~ x_again]", sample)),
-        (batched.eiv(batch.fit(), 0.8), lw.eiv("y ~ x", sample, reliability={"x": 0.8})),
-        (truncated(y, x, 1350, np.inf)[0], lw.truncated("y ~ x", sample, lower=1350, where="y >= 1350")),
+        (batch.fit().estimate(), lw.ols("y ~ x", sample)),
+        (remedies.fgls(batch.fit()), lw.fgls("y ~ x", sample)),
+        (remedies.TwoStageFit(y, x, batch["x_again"]).estimate(), lw.iv("y ~ [x ~ x_again]", sample)),
+        (remedies.eiv(batch.fit(), 0.8), lw.eiv("y ~ x", sample, reliability={"x": 0.8})),
+        (truncated(y, x, 1350, np.inf).default, lw.truncated("y ~ x", sample, lower=1350, where="y >= 1350")),
     ]
     for found, fit in pairs:
         assert found.intercept.item() == pytest.approx(fit.coef["Intercept"], rel=1e-8)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from leastwise import LeastwiseError
 from leastwise.cli import app
 from leastwise.simulation import simulate
-from leastwise.simulation.laboratory import SCENARIOS
+from leastwise.simulation.scenarios.registry import SCENARIOS
 
 
 def run(words):

@@ -12,9 +12,10 @@ import leastwise as lw
 from leastwise.inference.infer import infer
 from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.simulation import simulate_design
-from leastwise.simulation.own_design.coverage import patterns
 from leastwise.simulation.own_design.fixed import FixedDesign
-from leastwise.simulation.own_design.half_widths import HalfWidths, Residuals
+from leastwise.simulation.own_design.forms import Residuals
+from leastwise.simulation.own_design.half_widths import HalfWidths
+from leastwise.simulation.own_design.patterns import error_patterns
 from leastwise.variance.covariance import Variance
 from leastwise.variance.registry import VARIANCES, alternatives
 from leastwise.variance.robust import HC1
@@ -132,7 +133,7 @@ def test_coverage_equals_the_exact_probability(data):
 
 def test_patterns_have_the_stated_correlations(data):
     rng, design = np.random.default_rng(1), FixedDesign.of(lw.ols("y ~ x", data, cluster="h").model.live)
-    found, codes = patterns(design, True, 0.6), design.clusters["h"]
+    found, codes = error_patterns(design, True, 0.6), design.clusters["h"]
     expected = {
         "serial": linalg.toeplitz(0.6 ** np.arange(N)),
         "clustered": 0.4 * np.eye(N) + 0.6 * (codes[:, None] == codes),
@@ -144,7 +145,7 @@ def test_patterns_have_the_stated_correlations(data):
 
 def test_the_modelled_variances_are_those_of_fgls(data):
     design = FixedDesign.of(lw.ols("y ~ x + d", data).model.live)
-    sd = patterns(design, False, 0)["modelled"].errors(np.ones((N, 1)), None, None).ravel()
+    sd = error_patterns(design, False, 0)["modelled"].errors(np.ones((N, 1)), None, None).ravel()
     weighted = lw.ols("y ~ x + d", data.with_columns(w=1 / sd**2), weights="w")
     assert weighted.coef == pytest.approx(lw.fgls("y ~ x + d", data).coef)
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 import leastwise as lw
 from leastwise.simulation import simulate
-from leastwise.simulation.laboratory import SCENARIOS
+from leastwise.simulation.scenarios.registry import SCENARIOS
 
 
 def lines(ax):

@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 from leastwise import LeastwiseError
 from leastwise.simulation import simulate
-from leastwise.simulation.laboratory import SCENARIOS
+from leastwise.simulation.scenarios.registry import SCENARIOS
 
 REPS = 4000
 

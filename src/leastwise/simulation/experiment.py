@@ -2,61 +2,62 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, NoReturn, Self, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.simulation.batched.estimators import Estimate, LeastSquares
+from leastwise.simulation.batched.estimate import BatchEstimate
+from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
+from leastwise.simulation.random_numbers import StreamUse, stream
 
 # A batch's columns stay in the cache, and are long enough that the interpreter's share of the work is small. The size
 # fixes which random numbers a replication gets, so changing it changes every seeded result.
 BATCH_VALUES = 1 << 15
 KEPT = "kept"  # a column of 0 and 1, in a scenario whose sample is only some of the rows drawn
 
-T = TypeVar("T")
-Columns = dict[str, Floats]
+_T = TypeVar("_T")
+Columns = dict[str, Floats]  # each (reps, n), or (1, n) if it is the same in every replication
 Draw = Callable[[np.random.Generator, int], Columns]  # for so many replications
 Curve = Callable[[Floats], Floats]
 
 
-def stream(seed: int, *place: int) -> np.random.Generator:
-    """Random numbers that depend on the seed and on what they are for, and not on who draws them or when."""
-    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=place)))
-
-
-class Batch:
-    """The samples of some consecutive replications."""
+class SampleBatch:
+    """The samples of `count` consecutive replications. Replications count from 0, and `first` is the earliest."""
 
     def __init__(self, columns: Columns, first: int, count: int) -> None:
-        self.columns, self.first, self.count = columns, first, count
-        self._shared: dict[object, Any] = {}
+        self.columns = columns
+        self.first = first
+        self.count = count
         self.refusals: dict[str, str] = {}  # for an estimator of the user's, the first reason it gave for no answer
         self.notes: list[str] = []
+        self._cache: dict[object, Any] = {}
 
     def __getitem__(self, name: str) -> Floats:
         return self.columns[name]
 
-    def shared(self, key: object, make: Callable[[], T]) -> T:
-        """Work that several estimators need is done once."""
-        if key not in self._shared:
-            self._shared[key] = make()
-        return cast(T, self._shared[key])
+    def cached(self, key: object, compute: Callable[[], _T]) -> _T:
+        """Return what `compute` gives, working it out once for all the estimators that ask by this key."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
 
     def fit(self, y: str = "y", x: str = "x", controls: Sequence[str] = ()) -> LeastSquares:
-        columns = [None, *(self[name] for name in (*controls, x))]
-        return self.shared((y, x, *controls), lambda: LeastSquares(self[y], columns))
+        """Return least squares of y on a constant, the controls and x."""
+        regressors = [self[name] for name in (*controls, x)]
+        return self.cached((y, x, *controls), lambda: LeastSquares(self[y], [CONSTANT, *regressors]))
 
     def table(self, index: int) -> Any:
-        """One sample, as an analyst would get it."""
-        frame = pl.DataFrame({name: column[index % len(column)] for name, column in self.columns.items()})
+        """Return one of the batch's samples, as an analyst would get it."""
+        columns = {name: column[0 if len(column) == 1 else index] for name, column in self.columns.items()}
+        frame = pl.DataFrame(columns)
         return frame.filter(pl.col(KEPT) == 1).drop(KEPT) if KEPT in self.columns else frame
 
 
 class Theory(NamedTuple):
-    """Of an estimator. What is not exact holds in large samples."""
+    """An estimator's mean and standard deviation in theory. What is not exact holds in large samples."""
 
     mean: float = np.nan
     sd: float = np.nan
@@ -64,51 +65,63 @@ class Theory(NamedTuple):
     exact_sd: bool = True
 
 
-Measures = Mapping[str, Callable[[Floats, Theory], float]]  # of a method's estimates
+Measures = Mapping[str, Callable[[Floats, Theory], float]]  # further summaries of each method's estimates, by name
 
 
 @dataclass(frozen=True)
 class Method:
+    """An estimator with one kind of interval, and what theory expects of it."""
+
     meaning: str
-    compute: Callable[[Batch], Estimate]
+    compute: Callable[[SampleBatch], BatchEstimate]
     theory: Theory = field(default_factory=Theory)
-    topic: str = ""  # set for an estimator that is not of the main target on the main outcome
+    other_target: str = ""  # set for an estimator that is not of the main target on the main outcome
     truth: float | None = None  # where that differs from the experiment's
     same_as: str = ""  # the estimator with the same estimates, where only the interval differs
-    own: bool = False  # whether it runs the user's code
+    runs_user_code: bool = False
 
 
-class Tally(NamedTuple):
+class SampleTally(NamedTuple):
     """A number from each replication, and the sentence that reports its mean."""
 
-    compute: Callable[[Batch], Floats]
+    compute: Callable[[SampleBatch], Floats]
     sentence: str
-    always: bool = True  # or only where the mean is not 0
+    report_zero: bool = True  # whether the sentence is printed even if the mean is 0
 
 
-class Points(NamedTuple):
-    """Those rows of a sample where `rows` is not 0."""
+class PointCloud(NamedTuple):
+    """The points to plot for those rows of a sample where `rows` is not 0."""
 
     label: str
-    rows: Callable[[Batch], Floats | float] = lambda batch: 1.0
+    rows: Callable[[SampleBatch], Floats | float] = lambda batch: 1.0
     columns: tuple[str, str] = ("x", "y")
 
 
 class Scene(NamedTuple):
-    """How to draw one sample."""
+    """What the picture of one sample shows."""
 
     truths: Mapping[str, Curve]
     fits: Sequence[str] = ()  # the estimators whose lines are drawn beside that of ols
-    clouds: Sequence[Points] = (Points("sample"),)  # A second is set apart, such as the rows that are never seen.
+    # A second cloud is set apart, such as the rows that are never seen.
+    clouds: Sequence[PointCloud] = (PointCloud("sample"),)
     axes: tuple[str, str] = ("x", "y")
-    curves: Callable[[Batch], Mapping[str, Curve]] | None = None  # in place of lines, for estimates that are no slopes
+    # These take the place of lines, for estimates that are not slopes.
+    curves: Callable[[SampleBatch], Mapping[str, Curve]] | None = None
 
 
-def straight(intercept: Any, slope: Any) -> Curve:
+class TradeOff(NamedTuple):
+    """Each estimator's mean squared error in theory, as a function of the true mean's curvature."""
+
+    most_curvature: float  # to plot
+    squared_errors: Mapping[str, Curve]
+
+
+def straight_line(intercept: Floats | float, slope: Floats | float) -> Curve:
+    """Return the line with these coefficients, which may be one replication's estimates."""
     return lambda x: np.ravel(intercept) + np.ravel(slope) * x
 
 
-def _left_behind(*arguments: object) -> NoReturn:
+def _refuse_after_pickling(*arguments: object) -> NoReturn:
     raise LeastwiseError("A simulation that was pickled cannot draw its samples. Run it again with the same seed.")
 
 
@@ -121,34 +134,43 @@ class Experiment:
     draw: Draw
     methods: Mapping[str, Method]
     scene: Scene | None = None
-    target: str = "slope"
+    target: str = "slope"  # what is estimated, in words
     remarks: Sequence[str] = ()
-    tallies: Mapping[str, Tally] = field(default_factory=dict)
+    tallies: Mapping[str, SampleTally] = field(default_factory=dict)
     measures: Measures = field(default_factory=dict)
     shown: Sequence[str] = ()  # further fields of each Performance that the lesson needs printed
-    trade_off: tuple[float, Mapping[str, Curve]] | None = None  # mean squared error by curvature, and a range for it
-    rows_each: int = 1  # where n counts units
+    trade_off: TradeOff | None = None
+    rows_per_unit: int = 1  # where n counts units
     fixed_reps: int | None = None  # where the samples are not drawn but given
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Its functions are closures, which cannot be pickled. What the results are shown with travels without them."""
-        methods = {name: replace(method, compute=_left_behind) for name, method in self.methods.items()}
-        return Experiment, (self.n, self.truth, _left_behind, methods), {"shown": self.shown}
+        """Pickle only what the results are shown with. The functions are closures, which cannot be pickled."""
+        methods = {name: replace(method, compute=_refuse_after_pickling) for name, method in self.methods.items()}
+        return Experiment, (self.n, self.truth, _refuse_after_pickling, methods), {"shown": self.shown}
 
     def __deepcopy__(self, memo: object) -> Self:
+        """Share the frozen experiment, since a copy by way of `__reduce__` would lose its functions."""
         return self
 
     def truth_of(self, method: Method) -> float:
+        """Return the true value of what a method estimates."""
         return self.truth if method.truth is None else method.truth
 
     @property
-    def step(self) -> int:
-        """How many replications share a random stream."""
-        return max(BATCH_VALUES // (self.n * self.rows_each), 1)
+    def runs_user_code(self) -> bool:
+        """Whether any of its methods does."""
+        return any(method.runs_user_code for method in self.methods.values())
 
-    def batch(self, seed: int, first: int, count: int) -> Batch:
-        """Replications within one step. The whole step is drawn, so that a longer run begins with a shorter one."""
-        number, offset = divmod(first, self.step)
-        columns = self.draw(stream(seed, 1, self.n, number), self.step)
-        kept = {name: rows if len(rows) == 1 else rows[offset : offset + count] for name, rows in columns.items()}
-        return Batch(kept, first, count)
+    @property
+    def reps_per_stream(self) -> int:
+        """How many replications share a random stream."""
+        return max(BATCH_VALUES // (self.n * self.rows_per_unit), 1)
+
+    def batch(self, seed: int, first: int, count: int) -> SampleBatch:
+        """Return some replications of one stream. All of it is drawn, so a longer run begins with a shorter one."""
+        stream_number, offset = divmod(first, self.reps_per_stream)
+        random = stream(seed, StreamUse.SCENARIO_SAMPLES, self.n, stream_number)
+        drawn = self.draw(random, self.reps_per_stream)
+        wanted = slice(offset, offset + count)
+        columns = {name: column if len(column) == 1 else column[wanted] for name, column in drawn.items()}
+        return SampleBatch(columns, first, count)

@@ -1,164 +1,45 @@
-"""From the user's request to experiments, and from their runs to one result."""
+"""The laboratory's two verbs: `catalogue` lists the scenarios, and `simulate` runs one."""
 
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from leastwise.errors import LeastwiseError, choice, quoted, whole_number
+from leastwise.errors import LeastwiseError, whole_number
 from leastwise.execution import thread_count
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import serial_blas
 from leastwise.options import confidence_level
-from leastwise.simulation.experiment import Experiment, Method
-from leastwise.simulation.parameters import real, settle, several
-from leastwise.simulation.performance import Catalogue, Power, Run, Size
-from leastwise.simulation.runner import performance, run
-from leastwise.simulation.scenarios import (
-    custom,
-    departures,  # noqa: F401 (They enter their scenarios.)
-    endogeneity,  # noqa: F401 (They enter their scenarios.)
-    over_time,  # noqa: F401 (They enter their scenarios.)
-)
-from leastwise.simulation.scenarios.catalogue import SCENARIOS, Setting
+from leastwise.simulation.experiment import Experiment
+from leastwise.simulation.parameters import read_list, read_number
+from leastwise.simulation.performance import MissingAnswers, count_missing_answers, note_missing_answers, summarise_run
+from leastwise.simulation.plan import Estimators, SimulationPlan, plan_simulation
+from leastwise.simulation.random_numbers import read_seed
+from leastwise.simulation.records import Catalogue, Power
+from leastwise.simulation.runner import MOST_REPS, Run, Runner
+from leastwise.simulation.scenarios.registry import SCENARIOS, scenario_named
 from leastwise.simulation.simulations import Simulation
 
-FEWEST_ROWS, MOST_ROWS, MOST_REPS = 4, 1_000_000, 10_000_000
+_USUAL_REPS = 10_000
+_USUAL_REPS_OF_USER_CODE = 1000
 _MOST_KEPT = 60_000_000  # estimates, of 32 bytes each
-_LADDER = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000)
-
-_Gaps = dict[tuple[str, str], tuple[int, int, str]]
-Estimators = Mapping[str, str | Callable[[Any], Any]] | Sequence[str] | None
-
-
-class _Study(NamedTuple):
-    """A named scenario and a user's function, made alike."""
-
-    name: str
-    lesson: str
-    model: str
-    parameters: Mapping[str, Any]
-    sizes: list[int]
-    build: Callable[[int, float | None], Experiment]  # from n and an effect
-
-
-def seed_of(seed: object) -> int:
-    """Without a seed, one is made up and reported, so that every run can be repeated."""
-    return secrets.randbelow(1_000_000_000) if seed is None else whole_number("seed", seed, 0)
-
-
-def _known(name: str) -> str:
-    return choice("The scenario", name.replace("_", "-"), list(SCENARIOS))
 
 
 def catalogue(*names: str) -> Catalogue:
-    """The named scenarios with their parameters, or all of them."""
-    found = {}
-    for name in map(_known, names or SCENARIOS):
-        s = SCENARIOS[name]
-        known = {k: {"default": p.default, "meaning": p.meaning, "choices": p.choices} for k, p in s.parameters.items()}
-        found[name] = {"lesson": s.lesson, "model": s.model, "n": s.n, "parameters": known}
-    return Catalogue(found)
-
-
-def _sizes(n: object) -> list[int]:
-    return sorted({whole_number("n", size, FEWEST_ROWS, MOST_ROWS) for size in several("n", n)})
-
-
-def _named(name: str, n: object, seed: int, given: Mapping[str, Any]) -> _Study:
-    scenario = SCENARIOS[name]
-    values = settle(name, scenario.parameters, given)
-    sizes = _sizes(scenario.n if n is None else n)
-    if scenario.grows and not isinstance(n, Iterable):
-        sizes = [size for size in _LADDER if size < sizes[0]] + sizes
-
-    def build(n: int, effect: float | None) -> Experiment:
-        changed = {key: effect for key, known in scenario.parameters.items() if known.effect and effect is not None}
-        if effect is not None and not changed:
-            raise LeastwiseError(f"{name} is about a prediction, so it has no effect to test. Leave out effects.")
-        return scenario.build(Setting(n=n, seed=seed, **settle(name, scenario.parameters, values | changed)))
-
-    return _Study(name, scenario.lesson, scenario.model, values, sizes, build)
-
-
-def _own(function: Callable[..., Any], n: object, effects: list[float], given: dict[str, Any], ols: Method) -> _Study:
-    truth = given.pop("truth", None)
-    if effects:
-        if truth is not None and not callable(truth):
-            raise LeastwiseError("With effects, the truth is the effect. Leave out truth, or make it a function of it.")
-        given.setdefault("effect", custom.defaults(function).get("effect", effects[-1]))
-    custom.check_call(function, given)
-    values = custom.defaults(function) | given
-
-    def build(n: int, effect: float | None) -> Experiment:
-        chosen = given if effect is None else given | {"effect": effect}
-        value = (values | chosen).get("effect")
-        if truth is not None:
-            value = truth(value) if callable(truth) else truth
-        known = np.nan if value is None else real("truth", value, -np.inf, np.inf)
-        return custom.OwnExperiment(n, known, methods={"ols": ols}, generate=lambda rng: function(rng, n, **chosen))
-
-    simple = bool | int | float | str | None
-    shown = {key: v.item() if isinstance(v, np.generic) else v for key, v in values.items()}
-    shown = {key: v if isinstance(v, simple) else f"({type(v).__name__})" for key, v in shown.items()}
-    return _Study(getattr(function, "__name__", "function"), "", "", shown, _sizes(100 if n is None else n), build)
-
-
-def _methods(
-    built_in: Mapping[str, Method], estimators: Estimators, term: str | None, level: float
-) -> dict[str, Method]:
-    if estimators is None:
-        return dict(built_in)
-    if isinstance(estimators, Mapping):
-        added = {name: custom.method_of(name, how, term, level) for name, how in estimators.items()}
-        if taken := [name for name in added if name in built_in and not built_in[name].own]:
-            raise LeastwiseError(f"This scenario has an estimator {quoted(taken[0])} already. Give yours another name.")
-        return {**built_in, **added}
-    if not all(isinstance(name, str) for name in several("estimators", estimators)):
-        raise LeastwiseError("estimators takes a list of the scenario's names, or a dict such as {'mine': function}.")
-    names = {"ols", *(choice("An estimator", name, list(built_in)) for name in several("estimators", estimators))}
-    return {name: method for name, method in built_in.items() if name in names}
-
-
-def _reps(reps: object, experiments: list[Experiment]) -> int:
-    last = experiments[-1]
-    usual = 1000 if any(method.own for method in last.methods.values()) else 10_000
-    count = whole_number("reps", (last.fixed_reps or usual) if reps is None else reps, 2, last.fixed_reps or MOST_REPS)
-    if count * (kinds := len(experiments) * len(last.methods)) > _MOST_KEPT:
-        raise LeastwiseError(f"The estimates would take over 2 GB. Keep reps to {_MOST_KEPT // kinds:,} or fewer.")
-    return count
-
-
-def _gaps(found: Run) -> _Gaps:
-    """For each estimator and kind of gap in its answers: how many samples had it, their size, and any reason."""
-    gaps, n = {}, found.experiment.n
-    for name, draws in found.draws.items():
-        failed, intervals = int(np.count_nonzero(~np.isfinite(draws[0]))), int(found.hits[name][1])
-        reason = f" The first time: {found.refusals[name]}" if name in found.refusals else ""
-        bare = max(draws.shape[1] - failed - intervals, 0) if intervals else 0
-        gaps[name, "no estimate"] = failed, n, f"Its figures leave those out.{reason}"
-        gaps[name, "an estimate but no interval"] = bare, n, "Coverage leaves those out."
-        unbounded = int(np.isinf(draws[2:]).any(axis=0).sum())
-        gaps[name, "an unbounded confidence set"] = unbounded, n, "Coverage counts those that hold the truth."
-    return gaps
-
-
-def _gap_notes(runs: list[_Gaps], reps: int) -> Iterator[str]:
-    """For each estimator, on the worst of its runs."""
-    for name, kind in runs[0]:
-        own = [gaps[name, kind] for gaps in runs if (name, kind) in gaps]
-        count, n, sequel = max(own, key=lambda gap: gap[0])
-        share = f"{count:,} of the {reps:,} samples"
-        if count:
-            yield f"{name} gave {kind} in {f'up to {share} (at n = {n:,})' if len(own) > 1 else share}. {sequel}"
-
-
-def _size(found: Run) -> Size:
-    rows = {name: performance(found, name) for name in found.draws}
-    others = {name: row for name, row in rows.items() if found.experiment.methods[name].topic}
-    return Size(found.experiment.n, {name: row for name, row in rows.items() if name not in others}, others)
+    """Return the named scenarios with their parameters, or all of them."""
+    entries = {}
+    for scenario in map(scenario_named, names or SCENARIOS):
+        parameters = {
+            name: {"default": parameter.default, "meaning": parameter.meaning, "choices": parameter.choices}
+            for name, parameter in scenario.parameters.items()
+        }
+        entries[scenario.name] = {
+            "lesson": scenario.lesson,
+            "model": scenario.model,
+            "n": scenario.n,
+            "parameters": parameters,
+        }
+    return Catalogue(entries)
 
 
 @overload
@@ -223,72 +104,124 @@ def simulate(
     """
     if scenario is None:
         return catalogue()
-    seed, level, null, cores = seed_of(seed), confidence_level(level), real("null", null), thread_count(threads)
-    grid = [] if effects is None else sorted({real("An effect", value) for value in several("effects", effects)})
-    if term is not None and not isinstance(term, str):
-        raise LeastwiseError(f"term takes the name of a coefficient, not {quoted(term)}.")
-    if isinstance(scenario, str):
-        study = _named(_known(scenario), n, seed, parameters)
-        if term is not None and not isinstance(estimators, Mapping):
-            raise LeastwiseError("term picks a coefficient from estimators of your own. Add those, or leave out term.")
-    elif callable(scenario):
-        ols = custom.method_of("ols", parameters.pop("formula", "y ~ x"), term, level)
-        study = _own(scenario, n, grid, parameters, ols)
-    else:
-        raise LeastwiseError(f"The scenario must be a name or a function, not of type {type(scenario).__name__}.")
-
-    def build(n: int, effect: float | None = None) -> Experiment:
-        experiment = study.build(n, effect)
-        methods = _methods(experiment.methods, estimators, term, level)
-        if isinstance(experiment, custom.OwnExperiment):
-            experiment = replace(experiment, target=f"value of {term}" if term else "slope")
-        if effect is not None:
-            methods = {name: method for name, method in methods.items() if not method.topic}
-        return replace(experiment, methods=methods)
+    seed = read_seed(seed)
+    level = confidence_level(level)
+    null = read_number("null", null)
+    cores = thread_count(threads)
+    effect_values = _read_effects(effects)
+    plan = plan_simulation(scenario, n, seed, level, estimators, term, effect_values, parameters)
 
     with serial_blas(), progress("Simulating") as report:
-        experiments = [build(size) for size in study.sizes]
-        trials = [(effect, build(size, effect)) for size in study.sizes for effect in grid]
-        count, done = _reps(reps, experiments), 0
-        if threads is None and any(method.own for method in experiments[-1].methods.values()):
+        experiments = [plan.experiment(size) for size in plan.sizes]
+        trials = [_PowerTrial(effect, plan.experiment(size, effect)) for size in plan.sizes for effect in effect_values]
+        count = _read_reps(reps, experiments)
+        if threads is None and experiments[-1].runs_user_code:
             cores = 1
+        total_rows = count * sum(plan.sizes) * (1 + len(effect_values))
+        runner = Runner(count, seed, level, cores, advance=_row_counter(report, total_rows))
+        runs = [runner.run(experiment) for experiment in experiments]
+        power, missing_in_trials = _run_power_trials(runner, trials, null)
+    missing = [*map(count_missing_answers, runs), *missing_in_trials]
+    return _assemble(plan, runner, runs, null, power, missing)
 
-        def advance(rows: int) -> None:
-            nonlocal done
-            done += rows
-            report(done / (count * sum(study.sizes) * (1 + len(grid))))
 
-        runs = [run(count, seed, level, cores, advance, experiment, None) for experiment in experiments]
-        main, power, gaps = runs[-1], [], list(map(_gaps, runs))
-        # Every effect meets the same random numbers, so the curve of power is smooth.
-        for effect, experiment in trials:
-            found = run(count, seed, level, cores, advance, experiment, null)
-            rejection = {name: 1 - found.coverage(name) for name in found.draws}
-            power.append(Power(experiment.n, effect, experiment.truth, rejection))
-            gaps.append(_gaps(found))
-    notes = [*main.notes, *_gap_notes(gaps, count)]
-    last, sizes = main.experiment, [_size(found) for found in runs]
-    told = (t.sentence.format(main.tallies[key]) for key, t in last.tallies.items() if main.tallies[key] or t.always)
-    if np.isnan(last.truth):
+def _read_effects(effects: object) -> list[float]:
+    if effects is None:
+        return []
+    return sorted({read_number("An effect", value) for value in read_list("effects", effects)})
+
+
+def _read_reps(reps: object, experiments: list[Experiment]) -> int:
+    """Return the number of replications, and refuse one whose estimates would fill the memory."""
+    largest = experiments[-1]
+    if reps is None:
+        usual = _USUAL_REPS_OF_USER_CODE if largest.runs_user_code else _USUAL_REPS
+        reps = largest.fixed_reps or usual
+    count = whole_number("reps", reps, 2, largest.fixed_reps or MOST_REPS)
+    estimates_per_rep = len(experiments) * len(largest.methods)
+    if count * estimates_per_rep > _MOST_KEPT:
+        most = _MOST_KEPT // estimates_per_rep
+        raise LeastwiseError(f"The estimates would take over 2 GB. Keep reps to {most:,} or fewer.")
+    return count
+
+
+def _row_counter(report: Callable[[float], None], total_rows: int) -> Callable[[int], None]:
+    """Return a function that is told of each batch's rows, and reports the share of all rows that is done."""
+    done = 0
+
+    def advance(rows: int) -> None:
+        nonlocal done
+        done += rows
+        report(done / total_rows)
+
+    return advance
+
+
+class _PowerTrial(NamedTuple):
+    """The experiment in which the true effect is set to one of the user's `effects`."""
+
+    effect: float
+    experiment: Experiment
+
+
+def _run_power_trials(
+    runner: Runner, trials: list[_PowerTrial], null: float
+) -> tuple[list[Power], list[MissingAnswers]]:
+    """Return how often each trial rejects the null, and the answers that it lacked. Its draws are not kept.
+
+    Every effect meets the same random numbers, so the curve of power is smooth.
+    """
+    power = []
+    missing = []
+    for effect, experiment in trials:
+        run = runner.run(experiment, null)
+        rejection = {name: 1 - counts.coverage for name, counts in run.intervals.items()}
+        power.append(Power(experiment.n, effect, experiment.truth, rejection))
+        missing.append(count_missing_answers(run))
+    return power, missing
+
+
+def _remarks(run: Run) -> tuple[str, ...]:
+    """Return the scenario's remarks, and then a sentence on each of its tallies."""
+    remarks = list(run.experiment.remarks)
+    for name, tally in run.experiment.tallies.items():
+        if run.tallies[name] or tally.report_zero:
+            remarks.append(tally.sentence.format(run.tallies[name]))
+    return tuple(remarks)
+
+
+def _assemble(
+    plan: SimulationPlan,
+    runner: Runner,
+    runs: list[Run],
+    null: float,
+    power: list[Power],
+    missing: list[MissingAnswers],
+) -> Simulation:
+    """Return the result, whose main figures are those of the largest sample size."""
+    main = runs[-1]
+    sizes = [summarise_run(run) for run in runs]
+    notes = [*main.notes, *note_missing_answers(missing, runner.reps)]
+    if np.isnan(main.experiment.truth):
         notes.append("Bias, RMSE and coverage need the true value. Give it as truth=.")
     return Simulation(
-        scenario=study.name,
-        n=last.n,
-        reps=count,
-        truth=last.truth,
+        scenario=plan.model.name,
+        n=main.experiment.n,
+        reps=runner.reps,
+        truth=main.experiment.truth,
         estimators=sizes[-1].estimators,
         others=sizes[-1].others,
-        target=last.target,
-        seed=seed,
-        level=level,
-        parameters=study.parameters,
-        lesson=study.lesson,
-        model=study.model,
+        target=main.experiment.target,
+        seed=runner.seed,
+        level=runner.level,
+        parameters=plan.model.parameters,
+        lesson=plan.model.lesson,
+        model=plan.model.description,
         sizes=tuple(sizes) if len(sizes) > 1 else (),
         null=null,
         power=tuple(power),
         tallies=main.tallies,
-        remarks=(*last.remarks, *told),
+        remarks=_remarks(main),
         notes=tuple(notes),
         runs=tuple(runs),
     )

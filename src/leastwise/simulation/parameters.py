@@ -1,30 +1,27 @@
-"""A scenario's parameters, and what is impossible for each."""
+"""A scenario's parameters, and the checks on the values that users give them."""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, choice, quoted, suggestion, whole_number
 
+# The options of `simulate`, which are suggested for a misspelt parameter too.
+SIMULATE_OPTIONS = ("n", "reps", "seed", "level", "estimators", "effects", "null", "threads")
+
 _LARGEST = 1e12  # Fourth powers of products of such numbers stay within float64.
-OPTIONS = ("n", "reps", "seed", "level", "estimators", "effects", "null", "threads")
-SHAPES = ("normal", "skewed", "heavy")
+_MOST_VALUES = 100  # in a list of sizes, effects or names
+_LEAST_RELATIVE_SD = 1e-9  # A spread below this share of the values would be lost in rounding.
+_UNSTATED_X_SD = 20  # stands in for the spread of x, where no parameter gives it
 
 
-def standard(random: np.random.Generator, shape: str, size: tuple[int, ...]) -> Floats:
-    """Draws of mean 0 and variance 1: normal, exponential, or Student's t with 5 degrees of freedom."""
-    if shape == "skewed":
-        return random.standard_exponential(size) - 1
-    return random.standard_normal(size) if shape == "normal" else random.standard_t(5, size) * math.sqrt(0.6)
-
-
-def real(name: str, value: object, least: float = -_LARGEST, most: float = _LARGEST) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or value != value:
+def read_number(name: str, value: object, least: float = -_LARGEST, most: float = _LARGEST) -> float:
+    """Return the value as a float, and refuse anything but a number in the range."""
+    if isinstance(value, bool) or not isinstance(value, Real) or value != value:  # Only NaN differs from itself.
         raise LeastwiseError(f"{name} must be a number, not {quoted(value)}.")
     if not least <= value <= most:  # type: ignore[operator]
         wanted = f"from {least:g} to {most:g}"
@@ -34,70 +31,70 @@ def real(name: str, value: object, least: float = -_LARGEST, most: float = _LARG
     return float(value)
 
 
-def several(name: str, value: object) -> list[Any]:
-    """One value or a list of them, as a list."""
-    value = value.tolist() if isinstance(value, np.ndarray) else value
+def read_list(name: str, value: object) -> list[Any]:
+    """Return one value, or a collection of them, as a list."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if not 0 < len(values) <= 100:
-        raise LeastwiseError(f"{name} takes from 1 to 100 values, not {len(values):,}.")
+    if not 0 < len(values) <= _MOST_VALUES:
+        raise LeastwiseError(f"{name} takes from 1 to {_MOST_VALUES} values, not {len(values):,}.")
     return values
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter of a scenario: a number in a range, or one of some words."""
+
     default: float | str | None
     meaning: str
     least: float = -_LARGEST
     most: float = _LARGEST
     choices: tuple[str, ...] = ()
-    whole: bool = False
-    optional: bool = False
+    whole: bool = False  # whether it must be a whole number
+    optional: bool = False  # whether it may be None
     effect: bool = False  # whether it is the one that `effects` varies
 
-    def at(self, default: float | str) -> "Parameter":
+    def with_default(self, default: float | str) -> Self:
+        """Return the same parameter with another default."""
         return replace(self, default=default)
 
     def read(self, name: str, value: object) -> Any:
+        """Return the user's value, or refuse it."""
         if self.choices:
             return choice(name, value, self.choices)
         if self.whole:
             return whole_number(name, value, int(self.least), int(self.most))
-        return None if self.optional and value is None else real(name, value, self.least, self.most)
+        if self.optional and value is None:
+            return None
+        return read_number(name, value, self.least, self.most)
 
 
 def positive(default: float, meaning: str) -> Parameter:
-    return Parameter(default, meaning, 1 / _LARGEST)
+    """Return a parameter that must be above 0."""
+    return Parameter(default, meaning, least=1 / _LARGEST)
 
 
-def words(meaning: str, *choices: str) -> Parameter:
+def one_of(meaning: str, *choices: str) -> Parameter:
+    """Return a parameter that takes one of some words. The first is its default."""
     return Parameter(choices[0], meaning, choices=choices)
 
 
-def line(intercept: float, slope: float, sigma: float, x_mean: float, x_sd: float) -> dict[str, Parameter]:
-    return {
-        "intercept": Parameter(intercept, "of the true line"),
-        "slope": Parameter(slope, "of the true line", effect=True),
-        "sigma": positive(sigma, "standard deviation of the errors"),
-        "x_mean": Parameter(x_mean, "mean of x"),
-        "x_sd": positive(x_sd, "standard deviation of x"),
-    }
-
-
-LINE = line(2, 1.5, 3, 5, 2)
-ERRORS = words("shape of the errors", *SHAPES)
-SPREAD = Parameter(0.5, "rise in log sigma for each x_sd of x", -2, 2)
-
-
-def settle(scenario: str, known: Mapping[str, Parameter], given: Mapping[str, object]) -> dict[str, Any]:
-    """Every parameter's value."""
+def read_parameters(scenario: str, parameters: Mapping[str, Parameter], given: Mapping[str, object]) -> dict[str, Any]:
+    """Return the value of each of a scenario's parameters, which is its default unless given."""
     for name in given:
-        if name not in known:
-            raise LeastwiseError(f"{scenario} has no parameter {quoted(name)}. {suggestion(name, [*known, *OPTIONS])}")
-    values = {name: parameter.read(name, given.get(name, parameter.default)) for name, parameter in known.items()}
-    # Noise that is lost in rounding would make every interval miss, for a reason that is not statistical.
-    reach = abs(values.get("x_mean", 0)) + values.get("x_sd", values.get("z_sd", 20))
-    height = abs(values.get("intercept", 0)) + abs(values.get("slope", 0)) * reach
-    for name, size in (("x_sd", reach), ("sigma", height)):
-        if values.get(name, math.inf) < 1e-9 * size:
-            raise LeastwiseError(f"{name} would be lost in rounding beside values of {size:g}. Make it larger.")
+        if name not in parameters:
+            advice = suggestion(name, [*parameters, *SIMULATE_OPTIONS])
+            raise LeastwiseError(f"{scenario} has no parameter {quoted(name)}. {advice}")
+    values = {name: parameter.read(name, given.get(name, parameter.default)) for name, parameter in parameters.items()}
+    _refuse_lost_noise(values)
     return values
+
+
+def _refuse_lost_noise(values: Mapping[str, Any]) -> None:
+    """Refuse noise that is lost in rounding. Every interval would miss, for a reason that is not statistical."""
+    x_sd = values.get("x_sd", values.get("z_sd", _UNSTATED_X_SD))
+    x_size = abs(values.get("x_mean", 0)) + x_sd
+    y_size = abs(values.get("intercept", 0)) + abs(values.get("slope", 0)) * x_size
+    for name, size in (("x_sd", x_size), ("sigma", y_size)):
+        if values.get(name, math.inf) < _LEAST_RELATIVE_SD * size:
+            raise LeastwiseError(f"{name} would be lost in rounding beside values of {size:g}. Make it larger.")

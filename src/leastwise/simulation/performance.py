@@ -1,207 +1,114 @@
-"""What a simulation found, as frozen records."""
+"""From a run's draws to each estimator's performance, and to notes on the samples where it had no full answer."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import whole_number
-from leastwise.model.results import Record
-from leastwise.simulation.experiment import Batch, Experiment
-
-DRAW_KEYS = ("estimate", "std_error", "conf_low", "conf_high")
+from leastwise.simulation.records import Performance, Size
+from leastwise.simulation.runner import Run
 
 
-@dataclass(frozen=True, repr=False)
-class Performance(Record):
-    """One estimator at one sample size. What is not known is NaN.
+def summarise_run(run: Run) -> Size:
+    """Return every method's performance, with those of the main target apart from the others."""
+    estimators = {}
+    others = {}
+    for name, method in run.experiment.methods.items():
+        if method.other_target:
+            others[name] = _performance(run, name)
+        else:
+            estimators[name] = _performance(run, name)
+    return Size(run.experiment.n, estimators, others)
 
-    Attributes
-    ----------
-    name, meaning, target : str
-        The estimator, what it does, and what it estimates.
-    n : int
-    truth : float
-    theory, theory_sd : float
-        The estimator's mean and standard deviation in theory.
-    exact, exact_sd : bool
-        Whether those hold at this n, and not only in large samples.
-    mean, median, bias, sd, rmse : float
-        Of the estimates.
-    coverage : float
-        Among the replications that have an interval.
-    mc_error, coverage_mc_error : float
-        The Monte Carlo standard errors of `mean` and of `coverage`.
-    mean_std_error, mean_width : float
-        Of the estimator's standard errors and intervals. One unbounded set makes the latter infinite.
-    failures : int
-        The replications with no estimate.
-    measures : mapping of str to float
-        What only this scenario looks at.
 
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> ols = lw.simulate("measurement-error", n=50, reps=200, seed=1).estimators["ols"]
-    >>> abs(ols.mean) < abs(ols.truth)
-    True
-    """
+def _mean(values: Floats) -> float:
+    return float(values.mean()) if values.size else np.nan
 
-    name: str
-    meaning: str
-    target: str
+
+def _performance(run: Run, name: str) -> Performance:
+    """Return one method's figures, over the replications in which it gave an answer."""
+    experiment = run.experiment
+    method = experiment.methods[name]
+    truth = experiment.truth_of(method)
+    theory = method.theory
+    draws = run.draws[name]
+    estimates = draws.estimate[np.isfinite(draws.estimate)]
+    count = len(estimates)
+    mean = _mean(estimates)
+    sd = float(estimates.std(ddof=1)) if count > 1 else np.nan
+    intervals = run.intervals[name]
+    coverage = intervals.coverage
+    widths = (draws.conf_high - draws.conf_low)[draws.conf_low <= draws.conf_high]
+    measures = {}
+    if not method.same_as:
+        with np.errstate(all="ignore"):
+            for key, measure in experiment.measures.items():
+                measures[key] = measure(estimates, theory) if count else np.nan
+    return Performance(
+        name=name,
+        meaning=method.meaning,
+        target=method.other_target or experiment.target,
+        n=experiment.n,
+        truth=truth,
+        theory=float(theory.mean),
+        exact=theory.exact_mean and not np.isnan(theory.mean),
+        theory_sd=float(theory.sd),
+        exact_sd=theory.exact_sd and not np.isnan(theory.sd),
+        mean=mean,
+        mc_error=sd / max(count, 1) ** 0.5,
+        median=float(np.median(estimates)) if count else np.nan,
+        bias=mean - truth,
+        sd=sd,
+        rmse=_mean((estimates - truth) ** 2) ** 0.5,
+        coverage=coverage,
+        coverage_mc_error=(coverage * (1 - coverage) / max(intervals.total, 1)) ** 0.5,
+        mean_std_error=_mean(draws.std_error[np.isfinite(draws.std_error)]),
+        mean_width=_mean(widths),
+        failures=len(draws.estimate) - count,
+        measures=measures,
+    )
+
+
+class _Shortfall(NamedTuple):
+    """The samples of one run in which a method's answer fell short in one way."""
+
+    samples: int
     n: int
-    truth: float
-    theory: float
-    exact: bool
-    theory_sd: float
-    exact_sd: bool
-    mean: float
-    mc_error: float
-    median: float
-    bias: float
-    sd: float
-    rmse: float
-    coverage: float
-    coverage_mc_error: float
-    mean_std_error: float
-    mean_width: float
-    failures: int
-    measures: Mapping[str, float]
+    consequence: str  # for the figures, as a sentence
 
 
-@dataclass(frozen=True, repr=False)
-class Size(Record):
-    """The estimators at one sample size.
-
-    Attributes
-    ----------
-    n : int
-    estimators, others : mapping of str to Performance
-        Those of the main target, and those of anything else.
-
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> [size.n for size in lw.simulate("measurement-error", n=[20, 50], reps=200, seed=1).sizes]
-    [20, 50]
-    """
-
-    n: int
-    estimators: Mapping[str, Performance]
-    others: Mapping[str, Performance]
+MissingAnswers = dict[tuple[str, str], _Shortfall]  # by the method's name, and by what it gave instead
 
 
-@dataclass(frozen=True, repr=False)
-class Power(Record):
-    """How often each estimator's interval excludes the null value. Where the effect is that value, this is the size.
+def count_missing_answers(run: Run) -> MissingAnswers:
+    """Count each method's samples with no estimate, with no interval, and with an unbounded confidence set."""
+    n = run.experiment.n
+    missing = {}
+    for name, draws in run.draws.items():
+        failed = int(np.count_nonzero(~np.isfinite(draws.estimate)))
+        reason = f" The first time: {run.refusals[name]}" if name in run.refusals else ""
+        missing[name, "no estimate"] = _Shortfall(failed, n, f"Its figures leave those out.{reason}")
 
-    Attributes
-    ----------
-    n : int
-    effect, truth : float
-        The effect that was set, and the target's true value under it.
-    rejection : mapping of str to float
-        The share of samples, for each estimator.
+        # A method that never gives an interval lacks nothing.
+        intervals = run.intervals[name].total
+        no_interval = max(len(draws.estimate) - failed - intervals, 0) if intervals else 0
+        missing[name, "an estimate but no interval"] = _Shortfall(no_interval, n, "Coverage leaves those out.")
 
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> size, power = lw.simulate("measurement-error", n=50, reps=200, seed=1, effects=[0, 2]).power
-    >>> size.rejection["ols"] < power.rejection["ols"]
-    True
-    """
-
-    n: int
-    effect: float
-    truth: float
-    rejection: Mapping[str, float]
+        unbounded = int(np.count_nonzero(np.isinf(draws.conf_low) | np.isinf(draws.conf_high)))
+        consequence = "Coverage counts those that hold the truth."
+        missing[name, "an unbounded confidence set"] = _Shortfall(unbounded, n, consequence)
+    return missing
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """An experiment with what was kept of it."""
-
-    experiment: Experiment
-    draws: Mapping[str, Floats]  # for each estimator, a row for each of DRAW_KEYS
-    hits: Mapping[str, Floats]  # how many of its intervals hold the value tested, and how many there are
-    tallies: Mapping[str, float]
-    refusals: Mapping[str, str]
-    notes: tuple[str, ...]
-
-    def coverage(self, name: str) -> float:
-        covered, intervals = self.hits[name]
-        return float(covered / intervals) if intervals else math.nan
-
-
-@dataclass(frozen=True, repr=False)
-class Findings(Record):
-    """The fields of a `Simulation`, which are all that its plots need."""
-
-    scenario: str
-    n: int
-    reps: int
-    truth: float
-    estimators: Mapping[str, Performance]
-    others: Mapping[str, Performance]
-    target: str
-    seed: int
-    level: float
-    parameters: Mapping[str, Any]
-    lesson: str
-    model: str
-    sizes: tuple[Size, ...]
-    null: float
-    power: tuple[Power, ...]
-    tallies: Mapping[str, float]
-    remarks: tuple[str, ...]
-    notes: tuple[str, ...]
-    runs: tuple[Run, ...] = field(compare=False)
-
-    def batch(self, rep: int) -> Batch:
-        """One replication at size n as the estimators got it, drawn again from the seed. `sample` gives its table.
-
-        Examples
-        --------
-        >>> import leastwise as lw
-        >>> lw.simulate("measurement-error", n=50, reps=200, seed=1).batch(3)["y"].shape
-        (1, 50)
-        """
-        return self.runs[-1].experiment.batch(self.seed, whole_number("rep", rep, 1, self.reps) - 1, 1)
-
-
-@dataclass(frozen=True, repr=False)
-class Coverages(Record):
-    """The fields of a `DesignSimulation`, which are all that its plot needs."""
-
-    formula: str
-    n: int
-    reps: int
-    seed: int
-    level: float
-    errors: str
-    vcov: str
-    patterns: Mapping[str, str]
-    coverage: Mapping[str, Mapping[str, Mapping[str, float]]]
-    mc_error: float
-    notes: tuple[str, ...]
-
-
-@dataclass(frozen=True, repr=False)
-class Catalogue(Record):
-    """The scenarios, as `leastwise.simulate()` lists them.
-
-    Attributes
-    ----------
-    scenarios : mapping
-        By name, each one's "lesson", "model", "n" and "parameters".
-
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> "measurement-error" in lw.simulate().scenarios
-    True
-    """
-
-    scenarios: Mapping[str, Mapping[str, Any]]
+def note_missing_answers(by_run: list[MissingAnswers], reps: int) -> Iterator[str]:
+    """Yield a note for each method and way of falling short, on the worst of its runs."""
+    for name, answer in by_run[0]:
+        shortfalls = [missing[name, answer] for missing in by_run if (name, answer) in missing]
+        worst = max(shortfalls, key=lambda shortfall: shortfall.samples)
+        if not worst.samples:
+            continue
+        share = f"{worst.samples:,} of the {reps:,} samples"
+        if len(shortfalls) > 1:
+            share = f"up to {share} (at n = {worst.n:,})"
+        yield f"{name} gave {answer} in {share}. {worst.consequence}"

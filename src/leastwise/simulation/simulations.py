@@ -8,7 +8,7 @@ import polars as pl
 
 from leastwise.errors import choice
 from leastwise.model.results import plain
-from leastwise.simulation.performance import DRAW_KEYS, Coverages, Findings, Performance
+from leastwise.simulation.records import DesignSimulationFields, Performance, SimulationFields, Size
 from leastwise.writing import PathLike
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ PLOTS = ("sample", "distribution", "others", "coverage", "intervals", "growth", 
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Simulation(Findings):
+class Simulation(SimulationFields):
     """Theory beside simulation, as `leastwise.simulate` returns it. Print it.
 
     A pickled one keeps every number, but not the code that draws samples.
@@ -84,8 +84,9 @@ class Simulation(Findings):
         >>> result.rows[0].name
         'ols'
         """
-        sizes = [{**size.estimators, **size.others} for size in self.sizes or [self]]
-        return [size[name] for name in sizes[0] for size in sizes]
+        sizes = self.sizes or [Size(self.n, self.estimators, self.others)]
+        by_size = [{**size.estimators, **size.others} for size in sizes]
+        return [performances[name] for name in by_size[0] for performances in by_size]
 
     def tidy(self) -> pl.DataFrame:
         """A table with a row for each estimator and sample size.
@@ -103,9 +104,10 @@ class Simulation(Findings):
         ['estimator', 'target', 'n', 'truth']
         """
         keys = [item.name for item in fields(Performance) if item.name not in ("name", "meaning", "measures")]
-        rows = [
-            {"estimator": row.name, **{key: getattr(row, key) for key in keys}, **row.measures} for row in self.rows
-        ]
+        rows = []
+        for row in self.rows:
+            numbers = {key: getattr(row, key) for key in keys}
+            rows.append({"estimator": row.name, **numbers, **row.measures})
         return pl.DataFrame(rows, infer_schema_length=None)
 
     def power_table(self) -> pl.DataFrame:
@@ -143,14 +145,13 @@ class Simulation(Findings):
         >>> result.draws().columns
         ['estimator', 'n', 'rep', 'estimate', 'std_error', 'conf_low', 'conf_high']
         """
-        return pl.concat(
-            pl.DataFrame(
-                {"estimator": name, "n": np.full(self.reps, run.experiment.n), "rep": np.arange(1, self.reps + 1)}
-                | dict(zip(DRAW_KEYS, kept, strict=True))
-            )
-            for run in self.runs
-            for name, kept in run.draws.items()
-        )
+        reps = np.arange(1, self.reps + 1)
+        tables = []
+        for run in self.runs:
+            n = np.full(self.reps, run.experiment.n)
+            for name, draws in run.draws.items():
+                tables.append(pl.DataFrame({"estimator": name, "n": n, "rep": reps, **draws._asdict()}))
+        return pl.concat(tables)
 
     def sample(self, rep: int = 1) -> Any:
         """The very sample of one replication at size n, drawn again from the seed.
@@ -208,11 +209,13 @@ class Simulation(Findings):
         """
         from leastwise.simulation.plots import plot_simulation
 
-        return plot_simulation(self, None if kind is None else choice("kind", kind, PLOTS), path, rep, estimator, ax)
+        if kind is not None:
+            kind = choice("kind", kind, PLOTS)
+        return plot_simulation(self, kind, path, rep, estimator, ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DesignSimulation(Coverages):
+class DesignSimulation(DesignSimulationFields):
     """How often each kind of interval covers on a fit's own regressors, as `Fit.simulate` returns it. Print it.
 
     Attributes

@@ -1,216 +1,241 @@
 """Scenarios in which the textbook's assumptions hold, and so do its theorems."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.simulation.batched import estimators as batched
-from leastwise.simulation.batched.estimators import Estimate, Instrumented, LeastSquares
-from leastwise.simulation.experiment import Batch, Columns, Draw, Experiment, Measures, Method, Scene, Theory, stream
-from leastwise.simulation.parameters import ERRORS, LINE, SHAPES, SPREAD, positive, standard, words
-from leastwise.simulation.scenarios.catalogue import (
-    MODEL,
-    Setting,
+from leastwise.simulation.batched.estimate import BatchEstimate
+from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
+from leastwise.simulation.batched.remedies import TwoStageFit
+from leastwise.simulation.experiment import Columns, Draw, Experiment, Method, SampleBatch, Scene, Theory
+from leastwise.simulation.parameters import one_of, positive
+from leastwise.simulation.random_numbers import KURTOSIS, SHAPES, draw_standard
+from leastwise.simulation.scenarios.parts import (
+    CHAPTER_ROWS,
+    fgls,
+    fixed_x,
     linear_theory,
     normal_theory,
     ols,
-    others,
-    scenario,
+    other_intervals,
     true_line,
+    unequal_sd,
     wls,
 )
+from leastwise.simulation.scenarios.scenario import ERRORS, LINE, LINE_MODEL, SPREAD, Setting, scenario
 from leastwise.sources import example
 from leastwise.variance.classical import CLASSICAL
 
-_KURTOSIS = {"normal": 3, "skewed": 9, "heavy": 9}
 
+def _line_draw(p: Setting, fixed: Floats | None = None, x_shape: str = "normal") -> Draw:
+    """Return the draw of samples about the true line, on a fixed x or else on a new one each time."""
 
-def fixed_x(p: Setting) -> Floats:
-    """Normal regressors for all replications. Ten of them are the ten of the bundled example_5_2."""
-    z = (example("example_5_2")["X"].to_numpy() - 5) / 2 if p.n == 10 else stream(p.seed, 0, p.n).standard_normal(p.n)
-    x: Floats = p.x_mean + p.x_sd * z[None]
-    return x
-
-
-def draw_line(p: Setting, x: Floats | None = None) -> Draw:
     def draw(random: np.random.Generator, reps: int) -> Columns:
         size = (reps, p.n)
-        own = p.x_mean + p.x_sd * standard(random, getattr(p, "x_shape", "normal"), size) if x is None else x
-        return {"x": own, "y": p.intercept + p.slope * own + p.sigma * standard(random, p.errors, size)}
+        x = p.x_mean + p.x_sd * draw_standard(random, x_shape, size) if fixed is None else fixed
+        y = p.intercept + p.slope * x + p.sigma * draw_standard(random, p.errors, size)
+        return {"x": x, "y": y}
 
     return draw
 
 
-def unequal_sd(p: Setting, x: Floats) -> Floats:
-    """Over normal x, the mean of its square is sigma²."""
-    rate = p.spread / p.x_sd
-    sd: Floats = np.exp(rate * x + (np.log(p.sigma) - rate * p.x_mean - p.spread**2))
-    return sd
+@scenario(
+    lesson="Least squares is right on average, and so is its estimate of the error variance.",
+    model=LINE_MODEL,
+    parameters={
+        **LINE,
+        "errors": ERRORS,
+        "design": one_of("x from sample to sample", "fixed", "redrawn"),
+        "samples": one_of("chapter replays example_5_3", "random", "chapter"),
+    },
+    n=CHAPTER_ROWS,
+)
+def unbiasedness(p: Setting) -> Experiment:
+    """Return the experiment on the slope, the intercept and two estimates of the error variance."""
+    n = p.n
+    variance = p.sigma**2
+    if p.design == "fixed":
+        x = fixed_x(p)
+        design = LeastSquares(x, (CONSTANT, x))
+        slope_theory = linear_theory(p.slope, design.linear_weights, p.sigma)
+        squared_x_mean = x.mean() ** 2
+        # The variance of the quadratic form e′Me is σ⁴ (2 tr M + (kurtosis − 3) Σ Mᵢᵢ²).
+        excess = (KURTOSIS[p.errors] - 3) * ((1 - design.leverage) ** 2).sum()
+        sigma2_sd = variance * np.sqrt(2 * (n - 2) + excess) / (n - 2)
+    else:
+        x = None
+        slope_theory = normal_theory(p.slope, p.sigma, p.x_sd, n)
+        squared_x_mean = p.x_mean**2 + p.x_sd**2 / n  # in expectation
+        sigma2_sd = variance * np.sqrt(2 / (n - 2)) if p.errors == "normal" else np.nan
+    intercept_theory = Theory(p.intercept, np.sqrt(variance / n + squared_x_mean * slope_theory.sd**2))
 
+    def error_variance(meaning: str, divisor: int) -> Method:
+        return Method(
+            meaning,
+            lambda batch: BatchEstimate(batch.fit().ss_residual / divisor),
+            Theory(variance * (n - 2) / divisor, sigma2_sd * (n - 2) / divisor),
+            other_target="error variance",
+            truth=variance,
+        )
 
-def fgls(p: Setting, limit: Theory, y: str = "y") -> Method:
-    theory = limit._replace(exact_mean=p.errors != "skewed")  # Kakwani (1967)
-    return Method("with weights estimated from the residuals", lambda batch: batched.fgls(batch.fit(y)), theory)
+    def intercept(batch: SampleBatch) -> BatchEstimate:
+        return LeastSquares(batch["y"], (batch["x"], CONSTANT)).estimate()
+
+    methods = {
+        "ols": ols(slope_theory),
+        **other_intervals(slope_theory, CLASSICAL),
+        "intercept": Method(
+            "by least squares", intercept, intercept_theory, other_target="intercept", truth=p.intercept
+        ),
+        "sigma2": error_variance("the sum of squared residuals over n − 2, which is unbiased", n - 2),
+        "sigma2-over-n": error_variance("the same sum over n, which is too small", n),
+    }
+    experiment = Experiment(n, p.slope, _line_draw(p, x), methods, Scene(true_line(p)))
+    if p.samples == "random":
+        return experiment
+    samples = _chapter_samples(p)
+    return replace(experiment, draw=lambda random, reps: samples, fixed_reps=len(samples["y"]))
 
 
 def _chapter_samples(p: Setting) -> Columns:
-    for name, value in {"n": 10, **{key: known.default for key, known in unbiasedness.parameters.items()}}.items():
-        if name != "samples" and getattr(p, name) != value:
+    """Return the samples of example_5_3, and refuse any setting but the one from which they were drawn."""
+    defaults = {name: parameter.default for name, parameter in unbiasedness.parameters.items() if name != "samples"}
+    for name, value in {"n": CHAPTER_ROWS, **defaults}.items():
+        if getattr(p, name) != value:
             raise LeastwiseError(f"The chapter's samples were drawn with {name} = {value}. Leave {name} at that.")
     table = example("example_5_3")
-    return {name: table[name.upper()].to_numpy().reshape(-1, 10) for name in "xy"}
-
-
-@scenario(
-    "Least squares is right on average, and so is its estimate of the error variance.",
-    MODEL,
-    LINE,
-    n=10,
-    errors=ERRORS,
-    design=words("x from sample to sample", "fixed", "redrawn"),
-    samples=words("chapter replays example_5_3", "random", "chapter"),
-)
-def unbiasedness(p: Setting) -> Experiment:
-    n, variance, x = p.n, p.sigma**2, fixed_x(p) if p.design == "fixed" else None
-    slope = normal_theory(p.slope, p.sigma, p.x_sd, n)
-    intercept = Theory(p.intercept, np.sqrt(variance / n + (p.x_mean**2 + p.x_sd**2 / n) * slope.sd**2))
-    variance_sd = variance * np.sqrt(2 / (n - 2)) if p.errors == "normal" else np.nan
-    if x is not None:
-        design = LeastSquares(x, (None, x))
-        slope = linear_theory(p.slope, design.linear_weights, p.sigma)
-        intercept = Theory(p.intercept, np.sqrt(variance / n + x.mean() ** 2 * slope.sd**2))
-        # The variance of the quadratic form e′Me is σ⁴ (2 tr M + (kurtosis − 3) Σ Mᵢᵢ²).
-        excess = (_KURTOSIS[p.errors] - 3) * ((1 - design.leverage) ** 2).sum()
-        variance_sd = variance * np.sqrt(2 * (n - 2) + excess) / (n - 2)
-
-    def of_variance(meaning: str, divisor: int) -> Method:
-        theory = Theory(variance * (n - 2) / divisor, variance_sd * (n - 2) / divisor)
-        return Method(meaning, lambda b: Estimate(b.fit().ss_residual / divisor), theory, "error variance", variance)
-
-    def constant(batch: Batch) -> Estimate:
-        return LeastSquares(batch["y"], (batch["x"], None)).under()
-
-    methods = {
-        "ols": ols(slope),
-        **others(slope, CLASSICAL),
-        "intercept": Method("by least squares", constant, intercept, "intercept", p.intercept),
-        "sigma2": of_variance("the sum of squared residuals over n − 2, which is unbiased", n - 2),
-        "sigma2-over-n": of_variance("the same sum over n, which is too small", n),
+    return {
+        "x": table["X"].to_numpy().reshape(-1, CHAPTER_ROWS),
+        "y": table["Y"].to_numpy().reshape(-1, CHAPTER_ROWS),
     }
-    experiment = Experiment(n, p.slope, draw_line(p, x), methods, Scene(true_line(p)))
-    if p.samples == "random":
-        return experiment
-    given = _chapter_samples(p)
-    return replace(experiment, draw=lambda random, reps: given, fixed_reps=len(given["y"]))
 
 
 @scenario(
-    "As the sample grows the estimates close in on the truth, even with skewed errors.",
-    MODEL,
-    LINE,
+    lesson="As the sample grows the estimates close in on the truth, even with skewed errors.",
+    model=LINE_MODEL,
+    parameters={
+        **LINE,
+        "errors": ERRORS.with_default("skewed"),
+        "tolerance": positive(0.1, "how near the truth counts as close"),
+    },
     n=1000,
     grows=True,
-    errors=ERRORS.at("skewed"),
-    tolerance=positive(0.1, "how near the truth counts as close"),
 )
 def consistency(p: Setting) -> Experiment:
+    """Return the experiment that sets least squares against an estimator that does not use the added rows."""
     methods = {
         "ols": ols(normal_theory(p.slope, p.sigma, p.x_sd, p.n)),
         "first-ten": Method(
             "least squares on the first ten rows only: unbiased, but not consistent",
-            lambda batch: LeastSquares(batch["y"][:, :10], (None, batch["x"][:, :10])).under(),
+            lambda batch: LeastSquares(batch["y"][:, :10], (CONSTANT, batch["x"][:, :10])).estimate(),
             normal_theory(p.slope, p.sigma, p.x_sd, min(p.n, 10)),
         ),
     }
 
-    def close(estimates: Floats, _: Theory) -> float:
+    def share_close(estimates: Floats, _: Theory) -> float:
         return float(np.mean(np.abs(estimates - p.slope) <= p.tolerance))
 
-    scene = Scene(true_line(p), ["first-ten"])
+    scene = Scene(true_line(p), fits=["first-ten"])
     remark = f"'Close' is the share of estimates within {p.tolerance:g} of the truth."
-    return Experiment(p.n, p.slope, draw_line(p), methods, scene, remarks=[remark], measures={"close": close})
-
-
-def _standardised(estimates: Floats) -> Floats:
-    z: Floats = (estimates - estimates.mean()) / estimates.std()
-    return z
-
-
-def _moment(order: int, estimates: Floats, _: Theory) -> float:
-    return float(np.mean(_standardised(estimates) ** order))
-
-
-def _distance(estimates: Floats, _: Theory) -> float:
-    """Kolmogorov's, from the normal of the same mean and spread."""
-    gaps = np.arange(1, len(estimates) + 1) / len(estimates) - ndtr(np.sort(_standardised(estimates)))
-    return float(max(gaps.max(), 1 / len(estimates) - gaps.min()))
+    return Experiment(p.n, p.slope, _line_draw(p), methods, scene, remarks=[remark], measures={"close": share_close})
 
 
 @scenario(
-    "As the sample grows the estimates become normal, even with skewed errors.",
-    MODEL,
-    LINE,
+    lesson="As the sample grows the estimates become normal, even with skewed errors.",
+    model=LINE_MODEL,
+    parameters={
+        **LINE,
+        "errors": ERRORS.with_default("skewed"),
+        # On a symmetric x the slope is symmetric whatever the errors, and there would be little to watch.
+        "x_shape": one_of("shape of x", *SHAPES).with_default("skewed"),
+    },
     n=1000,
     grows=True,
-    errors=ERRORS.at("skewed"),
-    # On a symmetric x the slope is symmetric whatever the errors, and there would be little to watch.
-    x_shape=words("shape of x", *SHAPES).at("skewed"),
 )
 def normality(p: Setting) -> Experiment:
-    theory = Theory(p.slope, p.sigma / p.x_sd / np.sqrt(p.n), exact_sd=False)
+    """Return the experiment that measures how far the estimates are from normal."""
     if p.x_shape == "normal":
         theory = normal_theory(p.slope, p.sigma, p.x_sd, p.n)
-    methods, scene = {"ols": ols(theory), **others(theory, CLASSICAL)}, Scene(true_line(p))
+    else:
+        theory = Theory(p.slope, p.sigma / p.x_sd / np.sqrt(p.n), exact_sd=False)
+    methods = {"ols": ols(theory), **other_intervals(theory, CLASSICAL)}
     remark = (
         "A normal distribution has skewness 0 and kurtosis 3. 'Distance' is the largest gap between the "
         "estimates' distribution function and a normal one."
     )
-    measures: Measures = {"skewness": partial(_moment, 3), "kurtosis": partial(_moment, 4), "distance": _distance}
-    return Experiment(p.n, p.slope, draw_line(p), methods, scene, remarks=[remark], measures=measures)
+    return Experiment(
+        p.n,
+        p.slope,
+        _line_draw(p, x_shape=p.x_shape),
+        methods,
+        Scene(true_line(p)),
+        remarks=[remark],
+        measures={
+            "skewness": lambda estimates, _: float(np.mean(_standardised(estimates) ** 3)),
+            "kurtosis": lambda estimates, _: float(np.mean(_standardised(estimates) ** 4)),
+            "distance": lambda estimates, _: _distance_from_normal(estimates),
+        },
+    )
+
+
+def _standardised(estimates: Floats) -> Floats:
+    return (estimates - estimates.mean()) / estimates.std()
+
+
+def _distance_from_normal(estimates: Floats) -> float:
+    """Return Kolmogorov's distance from the normal of the same mean and spread."""
+    count = len(estimates)
+    # The empirical distribution function less the normal one, just after each of its steps of 1 / count.
+    gaps = np.arange(1, count + 1) / count - ndtr(np.sort(_standardised(estimates)))
+    return float(max(gaps.max(), 1 / count - gaps.min()))
 
 
 @scenario(
-    "With equal variances no linear unbiased estimator varies less than least squares. Once they differ, "
+    lesson="With equal variances no linear unbiased estimator varies less than least squares. Once they differ, "
     "weighting does better.",
-    f"{MODEL}, with x fixed",
-    LINE,
+    model=f"{LINE_MODEL}, with x fixed",
+    parameters={**LINE, "errors": ERRORS, "spread": SPREAD},
     n=50,
-    errors=ERRORS,
-    spread=SPREAD,
 )
 def gauss_markov(p: Setting) -> Experiment:
+    """Return the experiment on linear unbiased estimators, with the same noise scaled equally and unequally."""
     x = fixed_x(p)
     sd = unequal_sd(p, x)
 
     def draw(random: np.random.Generator, reps: int) -> Columns:
-        mean, noise = p.intercept + p.slope * x, standard(random, p.errors, (reps, p.n))
+        mean = p.intercept + p.slope * x
+        noise = draw_standard(random, p.errors, (reps, p.n))
         return {"x": x, "y": mean + p.sigma * noise, "y_unequal": mean + sd * noise, "weight": sd**-2}
 
-    def contrast(meaning: str, z: Floats) -> Method:
+    def linear_unbiased(meaning: str, weights: Floats) -> Method:
         # Each linear unbiased estimator is an instrumental one, with its weights as the instrument.
-        z = z - z.mean()
+        z = weights - weights.mean()
         theory = linear_theory(p.slope, z / np.sum(z * x), p.sigma)
-        return Method(meaning, lambda batch: Instrumented(batch["y"], x, z).under(CLASSICAL), theory)
+        return Method(meaning, lambda batch: TwoStageFit(batch["y"], x, z).estimate(CLASSICAL), theory)
 
-    plain, tilted = LeastSquares(x, (None, x)).linear_weights, LeastSquares(x, (None, x), 1 / sd).linear_weights / sd
-    limit, needless = linear_theory(p.slope, tilted, sd), linear_theory(p.slope, tilted, p.sigma)
-    unequal = {
-        "ols-unequal": ols(linear_theory(p.slope, plain, sd), "least squares", "y_unequal"),
-        "wls-unequal": wls(
-            "the same weights as wls, which are now the right ones", lambda _: 1 / sd, limit, "y_unequal"
-        ),
-        "fgls-unequal": fgls(p, limit._replace(exact_sd=False), "y_unequal"),
-    }
-    upper, extremes = np.where(x > np.median(x), 1.0, 0.0), 1.0 * (x == x.max()) - (x == x.min())
+    ols_weights = LeastSquares(x, (CONSTANT, x)).linear_weights
+    wls_weights = LeastSquares(x, (CONSTANT, x), scale=1 / sd).linear_weights / sd
+    needless_weighting = linear_theory(p.slope, wls_weights, p.sigma)
+    upper_half = np.where(x > np.median(x), 1.0, 0.0)
+    endpoints = np.select([x == x.max(), x == x.min()], [1.0, -1.0])
     methods = {
-        "ols": ols(linear_theory(p.slope, plain, p.sigma)),
-        "wls": wls("weighted, although the variances are equal", lambda _: 1 / sd, needless),
-        "halves": contrast("the line through the means of the lower and upper half of x", upper),
-        "endpoints": contrast("the line through the rows with the least and most x", extremes),
-        **{name: replace(method, topic="slope once variances differ") for name, method in unequal.items()},
+        "ols": ols(linear_theory(p.slope, ols_weights, p.sigma)),
+        "wls": wls("weighted, although the variances are equal", lambda _: 1 / sd, needless_weighting),
+        "halves": linear_unbiased("the line through the means of the lower and upper half of x", upper_half),
+        "endpoints": linear_unbiased("the line through the rows with the least and most x", endpoints),
     }
-    return Experiment(p.n, p.slope, draw, methods, Scene(true_line(p), ["halves", "endpoints"]))
+
+    efficient = linear_theory(p.slope, wls_weights, sd)
+    unequal = {
+        "ols-unequal": ols(linear_theory(p.slope, ols_weights, sd), "least squares", y="y_unequal"),
+        "wls-unequal": wls(
+            "the same weights as wls, which are now the right ones", lambda _: 1 / sd, efficient, y="y_unequal"
+        ),
+        "fgls-unequal": fgls(p, efficient._replace(exact_sd=False), y="y_unequal"),
+    }
+    for name, method in unequal.items():
+        methods[name] = replace(method, other_target="slope once variances differ")
+    return Experiment(p.n, p.slope, draw, methods, Scene(true_line(p), fits=["halves", "endpoints"]))
