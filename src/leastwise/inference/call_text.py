@@ -90,6 +90,7 @@ def _python_literal(value: Any) -> str:
 
 
 def _python_call(verb: str, formula: str, path: str | None, options: Mapping[str, Any]) -> str:
+    """Return the call as it is written in Python."""
     data = _python_literal(path) if path else "data"
     keywords = [f"{name}={_python_literal(value)}" for name, value in options.items()]
     arguments = ", ".join([_python_literal(formula), data, *keywords])
@@ -97,6 +98,7 @@ def _python_call(verb: str, formula: str, path: str | None, options: Mapping[str
 
 
 def _shell_command(verb: str, formula: str, path: str | None, options: Mapping[str, Any]) -> str:
+    """Return the call as it is typed in a shell."""
     words = ["leastwise", verb.replace("_", "-"), _single_quoted(formula), path or "DATA"]
     for name, value in options.items():
         words += _option_words(name, value)

@@ -56,6 +56,7 @@ def with_columns(model: Model, sampling: Sampling, data: Any, keys: Sequence[str
 
 
 def _is_same_fit(new: Estimates, old: Estimates) -> bool:
+    """Say whether a refit has the same rows, terms and coefficients, up to rounding."""
     if new.n != old.n or new.terms != old.terms:
         return False
     new_values, _ = new.coefficients.each()

@@ -156,6 +156,7 @@ def _added_by_span(short: Model, long: Model) -> _AddedDirections | None:
 
 
 def _why_no_test(short: Model, long: Model) -> Note:
+    """Return the note that says why two fits have no F test between them."""
     if not same_effects(short.estimates, long.estimates):
         return note("other effects", "The absorbed effects differ, so there is no F test. For one, write them as C(g).")
     is_same_size = short.estimates.k == long.estimates.k
@@ -169,6 +170,7 @@ def _why_no_test(short: Model, long: Model) -> Note:
 
 
 def _criteria(model: Model) -> Criteria:
+    """Return one fit's measures of how well it fits and predicts."""
     estimates = model.estimates
     can_leave_out = model.live is not None and estimates.df_residual > 1
     return Criteria(

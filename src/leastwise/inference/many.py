@@ -162,6 +162,7 @@ class _TableFitter:
         return [self._fit_alone(plan, rows_key) for plan in plans]
 
     def _fit_alone(self, plan: Plan, rows_key: Hashable) -> Model | str:
+        """Return one formula's model, or the message with which it was refused."""
         estimator = IV if plan.formula.instrumented else OLS
         try:
             fitted = estimate(estimator, self._build_problem(plan, rows_key), {})

@@ -121,6 +121,8 @@ def scatter(sample: Sample, marks: Callable[[Block], Marks], names: int = 0, seg
 
 
 def _as_points(sample: Sample, marks: Callable[[Block], Marks], names: int, has_segments: bool) -> Scatter:
+    """Return the scatter with a point for each row, in one pass."""
+
     def collect(block: Block) -> list[Floats]:
         positions = block.rows.positions.astype(float)
         return [np.array(_finite_marks(marks, block, block.total_weights_or_ones, positions))]
@@ -146,6 +148,7 @@ class _Outline(NamedTuple):
 
 
 def _as_density(sample: Sample, marks: Callable[[Block], Marks], names: int) -> Scatter:
+    """Return the scatter as counts on a grid, in one pass for its bounds and one to count."""
     outline = _find_outline(sample, marks, names)
     ranges = np.column_stack([outline.lows, outline.highs])
     x_range, y_range = np.where(np.isfinite(ranges), ranges, 0.0)
@@ -165,6 +168,8 @@ def _as_density(sample: Sample, marks: Callable[[Block], Marks], names: int) -> 
 
 
 def _find_outline(sample: Sample, marks: Callable[[Block], Marks], names: int) -> _Outline:
+    """Return the least and greatest coordinates, and the rows that rank highest for naming."""
+
     def summarise(block: Block) -> _Outline:
         x, y, _, ranks, positions = _finite_marks(marks, block, block.rows.positions.astype(float))
         top: Integers | slice = slice(names)

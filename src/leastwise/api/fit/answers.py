@@ -13,7 +13,7 @@ from leastwise.api.live_model import Frame, verified_for_contrasts, verified_for
 from leastwise.api.predictions import Predictions, collect_predictions, start_prediction
 from leastwise.errors import LeastwiseError, LeastwiseNote, choice
 from leastwise.execution.threads import serial_blas
-from leastwise.inference.hypotheses import written as hypotheses
+from leastwise.inference import hypotheses
 from leastwise.model.contrasts.distributions import ALTERNATIVES, with_critical_value
 from leastwise.model.results import Contrast, JointTest, PredictionError
 from leastwise.options import (

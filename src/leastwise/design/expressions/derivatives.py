@@ -26,7 +26,8 @@ DERIVATIVES: Mapping[str, Callable[[Any], Any]] = {
 class Moving:
     """A dual number: some values with their derivatives with respect to the column.
 
-    Each field has n values, or one for all rows. Whatever does not depend on the column stays a plain array.
+    Each field has n values, or one for all rows. Whatever does not depend on the column stays a plain array. In a
+    hypothesis, the value is one number and the slope is its gradient with respect to the coefficients.
     """
 
     value: Any
@@ -62,6 +63,19 @@ class Moving:
         reciprocal = Moving(1 / self.value, -self.slope / self.value**2)
         return reciprocal * other
 
+    def __pow__(self, exponent: Any) -> "Moving":
+        """Return x^p, whose differential is p x^(p − 1) dx + x^p log(x) dp."""
+        power = exponent.value if isinstance(exponent, Moving) else exponent
+        value = self.value**power
+        slope = self.slope * power * self.value ** (power - 1)
+        if isinstance(exponent, Moving):
+            slope = slope + exponent.slope * value * np.log(self.value)
+        return Moving(value, slope)
+
+    def __rpow__(self, base: Any) -> "Moving":
+        value = base**self.value
+        return Moving(value, self.slope * value * np.log(base))
+
 
 @dataclass(frozen=True)
 class Differentiator(Evaluator):
@@ -92,13 +106,5 @@ class Differentiator(Evaluator):
         return Moving(value, argument.slope * derivative)
 
     def _power(self, base: Any, exponent: Any) -> Any:
-        """Return x^p, whose differential is p x^(p − 1) dx + x^p log(x) dp."""
-        x = self.plain(base)
-        power = self.plain(exponent)
-        value = x**power
-        slopes = []
-        if isinstance(base, Moving):
-            slopes.append(base.slope * power * x ** (power - 1))
-        if isinstance(exponent, Moving):
-            slopes.append(exponent.slope * value * np.log(x))
-        return Moving(value, sum(slopes)) if slopes else value
+        """Return base^exponent in one step, since its derivative needs no repeated squaring."""
+        return base**exponent

@@ -1,267 +1,189 @@
-"""The wild bootstrap with the null imposed, by row or by cluster, with no refit.
+"""Tests and intervals by the wild bootstrap with the null imposed, by row or by cluster."""
 
-As in Roodman, Nielsen, MacKinnon and Webb (2019), a draw's statistic depends on the data only through sums over units
-of the unit's weight times a few fixed numbers. Those are linear in the null value, so inverting the test is free.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise import kernels
-from leastwise.arrays import Floats, Integers
-from leastwise.design.block import Block
+from leastwise.arrays import Flags, Floats
 from leastwise.errors import LeastwiseError, choice, counted, quoted, whole_number
-from leastwise.execution.reduction import add
-from leastwise.execution.sums import GroupSums
-from leastwise.inference.hypotheses.written import Restrictions, wald_test
+from leastwise.inference.hypotheses.restrictions import Restrictions
+from leastwise.inference.hypotheses.wald import wald_test
+from leastwise.inference.hypotheses.wild_draws import WildDraws, WildF, WildT, draw_statistics
 from leastwise.inference.infer import infer
-from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast, JointTest
 from leastwise.notes import note
 from leastwise.variance.classical import CLASSICAL
-from leastwise.variance.clustering import Clusters, group_sums
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.directions import leans_on
 from leastwise.variance.expanded import expanded, padded
 from leastwise.variance.liang_zeger import small_sample_factor
 from leastwise.variance.registry import STATA
-from leastwise.variance.scores import Scores, summable
 
 _WEIGHTS = {"rademacher": np.array([1.0, -1.0]), "webb": np.outer([1, -1], np.sqrt([1, 0.5, 1.5])).ravel()}
-_RUN = 64  # units that share a random stream, so that a unit's draws depend on its position and not on the blocks
-_MOST_VALUES = 5e7
-_TIE = 1e-9
+_FEWEST_REPS = 19  # with which a p-value can reach 0.05
+_MOST_REPS = 1_000_000
+_MOST_ENUMERATED_UNITS = 20  # beyond which even two weights make more draws than can be asked for
+_FEW_UNITS = 10  # below which Rademacher's weights give only coarse p-values
+_MOST_VALUES = 5e7  # draws times coefficients, since each draw holds its change in every one
+_TIE = 1e-9  # a draw this close to the sample's statistic counts as equal to it, whatever the rounding
+_LEAST_VARIANCE = 1e-30  # of a draw, relative to the sample's: it keeps a draw with none from dividing by 0
 
-
-@dataclass(frozen=True)
-class _Draws:
-    values: Floats
-    reps: int
-    seed: int
-    enumerated: bool = False
-
-    def _for_run(self, run: int) -> Floats:
-        base = len(self.values)
-        if self.enumerated:
-            digits = round(np.log(self.reps) / np.log(base))
-            return self.values[np.indices((base,) * digits).reshape(digits, -1)]
-        return self.values.take(np.random.default_rng([self.seed, run]).integers(0, base, (_RUN, self.reps), np.uint8))
-
-    def sums(self, units: Integers, counts: Floats | None, linear: Floats, square: Floats) -> tuple[Floats, Floats]:
-        """For each draw v, Σ v·linear and Σ v²·square over the units, which are in increasing order."""
-        first, second = np.zeros((self.reps, linear.shape[1])), np.zeros((self.reps, square.shape[1]))
-        runs = units if counts is not None else units // _RUN
-        edges = [0, *(np.flatnonzero(np.diff(runs)) + 1), len(units)]
-        for rows in map(slice, edges, edges[1:]):
-            run = int(runs[rows.start])
-            if counts is None:
-                v = self._for_run(run)[units[rows] % _RUN]
-                squared = v * v if len(self.values) > 2 else np.ones((len(v), 1))
-            else:  # Each copy of a repeated row has a weight of its own.
-                shares = np.full(len(self.values), 1 / len(self.values))
-                tally = np.random.default_rng([self.seed, run]).multinomial(int(counts[rows.start]), shares, self.reps)
-                v, squared = (tally @ self.values)[None], (tally @ self.values**2)[None]
-            first += v.T @ linear[rows]
-            second += squared.T @ square[rows]
-        return first, second
-
-
-class _Units(NamedTuple):
-    """Some rows or clusters, in increasing order, with what the bootstrap needs of each."""
-
-    numbers: Integers
-    counts: Floats | None  # how often each occurs
-    scores: Floats  # s = Q′e, as (unit, k)
-    leanings: Floats  # H·C for the tested contrasts C, as (unit, k, q)
-    squares: Floats  # e′e
-
-
-@dataclass(frozen=True)
-class _Studentised:
-    """The t statistic of one contrast c. Restricted scores are s + H·c·d, where the gap d to the null may vary."""
-
-    contrasts: Floats
-
-    def summarise(self, draws: _Draws, units: _Units) -> tuple[Any, ...]:
-        leanings = units.leanings[:, :, 0]
-        parts = np.stack([units.scores, leanings], axis=1)
-        along = parts @ self.contrasts[:, 0]
-        size = len(parts)
-        linear = np.hstack([parts.reshape(size, -1), (along[:, :, None] * leanings[:, None]).reshape(size, -1)])
-        square = (along[:, :, None] * along[:, None]).reshape(size, -1)
-        counted_leanings = leanings if units.counts is None else leanings * units.counts[:, None]
-        return *draws.sums(units.numbers, units.counts, linear, square), counted_leanings.T @ leanings
-
-    def finish(self, summary: tuple[Any, ...]) -> tuple[Floats, Floats]:
-        """Return each draw's estimate by part, as (draw, 2), and its variance by pair of parts, as (draw, 2, 2)."""
-        linear, square, leanings = summary
-        change, mixed = linear.reshape(len(linear), 2, 2, -1).swapaxes(0, 1)
-        across = mixed @ change.mT
-        refit = change @ leanings @ change.mT
-        return change @ self.contrasts[:, 0], square.reshape(-1, 2, 2) - across - across.mT + refit
-
-
-@dataclass(frozen=True)
-class _Classical:
-    """The classical F of orthonormal contrasts C whose estimates lie a gap d from the null (Mammen 1993)."""
-
-    contrasts: Floats
-    gap: Floats
-
-    def summarise(self, draws: _Draws, units: _Units) -> tuple[Any, ...]:
-        restricted = units.scores + units.leanings @ self.gap
-        squares = units.squares + (units.scores + restricted) @ (self.contrasts @ self.gap)
-        return draws.sums(units.numbers, units.counts, restricted, squares[:, None])
-
-    def finish(self, summary: tuple[Any, ...]) -> tuple[Floats, Floats]:
-        """Return each draw's sums of squares: that which the contrasts explain, and the residual one."""
-        change, squares = summary
-        return np.square(change @ self.contrasts).sum(axis=1), squares[:, 0] - np.square(change).sum(axis=1)
-
-
-def _by_row(scores: Scores, test: _Studentised | _Classical, draws: _Draws) -> tuple[Floats, Floats]:
-    rows, sample = scores.rows, scores.sample
-    # Enumeration needs the units numbered without gaps, and happens only with a handful of rows.
-    order = np.concatenate(list(sample.each(lambda block: block.rows.positions))) if draws.enumerated else None
-
-    def pieces(block: Block) -> Iterator[_Units]:
-        z = kernels.transform(rows(block)).T
-        numbers = block.rows.positions if order is None else order.searchsorted(block.rows.positions)
-        step = max((1 << 20) // test.contrasts.size, _RUN)
-        for start in range(0, len(z), step):
-            part = slice(start, start + step)
-            q, e = z[part, :-1], z[part, -1]
-            counts = None if block.counts is None else block.counts[part]
-            yield _Units(numbers[part], counts, q * e[:, None], q[:, :, None] * (q @ test.contrasts)[:, None], e * e)
-
-    def summarise(block: Block) -> Any:
-        return reduce(add, (test.summarise(draws, units) for units in pieces(block)))
-
-    # A draw costs a row as much as thousands of columns would, so blocks are cut short to let Ctrl-C in.
-    return test.finish(sample.derive(lambda block: block, draws.reps).total(summarise))
-
-
-def _by_cluster(
-    scores: Scores, clusters: Clusters, test: _Studentised | _Classical, draws: _Draws
-) -> tuple[Floats, Floats]:
-    rows, (k, q) = scores.rows, test.contrasts.shape
-
-    def extended(block: Block) -> tuple[Integers, MappedRows, list[Any]]:
-        return clusters(block), summable(rows(block), block, test.contrasts), []
-
-    def pieces(table: Floats) -> Iterator[_Units]:
-        for start in range(0, len(table), 64 * _RUN):
-            part = table[start : start + 64 * _RUN]
-            products = part[:, :-2].reshape(-1, k, q + 1)
-            yield _Units(start + np.arange(len(part)), None, products[:, :, 0], products[:, :, 1:], part[:, -2])
-
-    def finish(sums: GroupSums) -> tuple[Floats, Floats]:
-        table = sums.settled()
-        return test.finish(reduce(add, (test.summarise(draws, units) for units in pieces(table[table[:, -1] > 0]))))
-
-    # The products of Q with e and with QC, then e with itself, and last a constant that tells which clusters have rows.
-    constant = k + q + 1
-    pairs = ([*np.repeat(np.arange(k), q + 1), k, constant], [*list(range(k, constant)) * k, k, constant])
-    return group_sums(scores.sample, clusters.count, pairs, extended, finish)
-
-
-def _edge(accepts: Callable[[float], bool], step: float) -> float:
-    """Going out from 0, the last value that the test accepts."""
-    inside = 0.0
-    while accepts(inside + step):
-        inside, step = inside + step, step * 1.25
-        if abs(inside) > 1e4:
-            return float(np.copysign(np.inf, step))
-    for _ in range(45):
-        step /= 2
-        inside += step * accepts(inside + step)
-    return inside
+# The search for an interval's end, in standard errors.
+_FIRST_STEP = 0.5
+_STEP_GROWTH = 1.25
+_UNBOUNDED = 1e4
+_BISECTIONS = 45
+_LEVEL_ROUNDING = 1e-12  # so that a p-value of exactly 1 − level rejects
 
 
 def wild_test(
     model: Model, restrictions: Restrictions, level: float, alternative: str, reps: int, seed: int | None, weights: str
 ) -> Contrast | JointTest:
-    fitted, cluster = model.rows("the wild bootstrap"), model.vcov.cluster
-    weights, reps = choice("weights", weights, tuple(_WEIGHTS)), whole_number("reps", reps, 19, 1_000_000)
+    """Return the wild bootstrap's test of linear restrictions. For one restriction it has an interval too."""
+    fitted = model.rows("the wild bootstrap")
+    cluster = model.vcov.cluster
+    weights = choice("weights", weights, tuple(_WEIGHTS))
+    reps = whole_number("reps", reps, _FEWEST_REPS, _MOST_REPS)
     seed = int(np.random.default_rng().integers(1 << 31)) if seed is None else whole_number("seed", seed, 0)
-    if not model.estimates.least_squares or not restrictions.linear:
-        raise LeastwiseError("The wild bootstrap tests linear hypotheses after ols or fgls. Use the default method.")
-    if len(cluster) > 1 or model.vcov.variance.serial:
-        raise LeastwiseError("The wild bootstrap needs independent rows or one-way clusters. Use the default method.")
+    _refuse_unsuitable(model, restrictions)
+
     # Each draw of one restriction is studentised by HC1 or CR1, and so the sample's own statistic is too.
     variance = STATA.suiting(cluster, None)
-    reference = model if model.vcov.variance is variance else infer(fitted, Vcov(variance, cluster), level)
+    robust = model if model.vcov.variance is variance else infer(fitted, Vcov(variance, cluster), level)
     is_joint = len(restrictions.values) > 1
-    observed = wald_test(
-        infer(fitted, Vcov(CLASSICAL), level) if is_joint else reference, restrictions, level, alternative
-    )
+    studentiser = infer(fitted, Vcov(CLASSICAL), level) if is_joint else robust
+    observed = wald_test(studentiser, restrictions, level, alternative)
     if np.isnan(observed.statistic):
         return observed
-    directions, lengths = normalised(restrictions.contrasts)
-    directions, root = np.linalg.qr(directions)
     scores = expanded(fitted.scores, "The wild bootstrap", "Use the default method.", *cluster)
-    gap, k, q = np.linalg.solve(root.T, restrictions.values / lengths), scores.k, directions.shape[1]
-    if reps * k > _MOST_VALUES:
+    if reps * scores.k > _MOST_VALUES:
         raise LeastwiseError(
             f"{counted(reps, 'draw')} of {quoted(observed.name)} would take too much memory. Use fewer."
         )
 
-    covariance, n = reference.covariance, model.estimates.n
-    units, values = covariance.clusters[0] if cluster else n, _WEIGHTS[weights]
-    enumerated = (
-        units < 21 and len(values) ** units <= reps and bool(cluster or not model.estimates.sampling.freq_weights)
-    )
-    draws = _Draws(values, len(values) ** units if enumerated else reps, seed, enumerated)
-    test = _Classical(padded(directions, k), gap) if is_joint else _Studentised(padded(directions, k))
-    clusters = Clusters.of(scores.sample, cluster[0]) if cluster else None
-    drawn_parts = _by_cluster(scores, clusters, test, draws) if clusters else _by_row(scores, test, draws)
-
-    def share(extreme: Any) -> float:
-        return float(np.mean(extreme) if enumerated else (1 + np.sum(extreme)) / (1 + draws.reps))
-
-    how = f"all {draws.reps:,}" if enumerated else f"{draws.reps:,}"
-    method = f"wild {'cluster ' if cluster else ''}bootstrap, {how} {weights.title()} draws"
-    method += "" if enumerated else f", seed {seed}"
-    notes = []
-    if weights == "rademacher" and units < 10:
+    unit_count = robust.covariance.clusters[0] if cluster else model.estimates.n
+    draws = _plan_draws(model, _WEIGHTS[weights], unit_count, reps, seed)
+    observed = replace(observed, method=_describe(draws, weights, bool(cluster)), notes=())
+    directions, lengths = normalised(restrictions.contrasts)
+    orthonormal, root = np.linalg.qr(directions)
+    if leans_on(robust.covariance.leverage_one, orthonormal).any():
+        return _not_estimable(observed, robust.covariance.cause)
+    if weights == "rademacher" and unit_count < _FEW_UNITS:
         template = "With {units}, no p-value can be below {least:.3g}. Try Webb weights."
-        notes.append(note("few draws", template, units=counted(units, "unit"), least=2 / 2**units))
-    if leans_on(covariance.leverage_one, directions).any():
-        template = "The wild bootstrap of {test} is not estimable, because {cause}."
-        cause = note("blind test", template, test=quoted(observed.name), cause=covariance.cause)
-        blank = {"conf_low": np.nan, "conf_high": np.nan} if q == 1 else {}
-        return replace(observed, statistic=np.nan, p_value=np.nan, method=method, notes=(cause,), **blank)  # type: ignore[arg-type]
+        caution = note("few draws", template, units=counted(unit_count, "unit"), least=2 / 2**unit_count)
+        observed = replace(observed, notes=(caution,))
+
+    contrasts = padded(orthonormal, scores.k)
     if isinstance(observed, JointTest):
-        explained, residual = drawn_parts
-        p_value = share(explained / q >= observed.statistic * (1 - _TIE) * residual / fitted.scores.df_residual)
-        return replace(observed, df_den=np.nan, p_value=p_value, method=method, notes=tuple(notes))
+        gap = np.linalg.solve(root.T, restrictions.values / lengths)
+        explained, residual = draw_statistics(scores, cluster, WildF(contrasts, gap), draws)
+        # This is F* ≥ F with no division, as a draw's residual sum of squares may be 0.
+        threshold = observed.statistic * (1 - _TIE) * residual / fitted.scores.df_residual
+        return replace(observed, df_den=np.nan, p_value=_p_value(draws, explained / len(gap) >= threshold))
 
-    changes, variances = drawn_parts
-    variances *= small_sample_factor(fitted.scores, cluster, units)
-    unit = observed.std_error / lengths[0] * root[0, 0]
+    estimates, variances = draw_statistics(scores, cluster, WildT(contrasts), draws)
+    variances *= small_sample_factor(fitted.scores, cluster, unit_count)
+    sign = root[0, 0]  # QR may have turned the one contrast round.
+    drawn = _DrawnT(draws, estimates, variances, sign, gap_per_error=observed.std_error / lengths[0] * sign)
+    return _with_p_value_and_interval(observed, drawn, level, alternative)
 
-    def p_at(t: float, side: str = "two-sided") -> float:
-        """At the null from which the estimate is t standard errors away."""
-        d = t * unit
-        variance = variances[:, 0, 0] + 2 * d * variances[:, 0, 1] + d * d * variances[:, 1, 1]
-        drawn = root[0, 0] * (changes[:, 0] + d * changes[:, 1]) / np.sqrt(np.maximum(variance, 1e-30 * unit**2))
-        gaps = {"two-sided": np.abs(drawn) - abs(t), "less": t - drawn, "greater": drawn - t}
-        return share(gaps[side] >= -_TIE * max(abs(t), 1) ** 2)
 
-    low, high = (
-        observed.estimate - observed.std_error * _edge(lambda t: p_at(t) > 1 - level + 1e-12, step)
-        for step in (0.5, -0.5)
-    )
+def _refuse_unsuitable(model: Model, restrictions: Restrictions) -> None:
+    """Refuse a fit or a hypothesis whose draws would need a refit, or whose units are not independent."""
+    if not model.estimates.least_squares or not restrictions.linear:
+        raise LeastwiseError("The wild bootstrap tests linear hypotheses after ols or fgls. Use the default method.")
+    if len(model.vcov.cluster) > 1 or model.vcov.variance.serial:
+        raise LeastwiseError("The wild bootstrap needs independent rows or one-way clusters. Use the default method.")
+
+
+def _plan_draws(model: Model, values: Floats, unit_count: int, reps: int, seed: int) -> WildDraws:
+    """Return random draws, or every possible one if those are no more than were asked for."""
+    has_repeated_units = model.estimates.sampling.freq_weights and not model.vcov.cluster
+    if unit_count <= _MOST_ENUMERATED_UNITS and not has_repeated_units:
+        possible = len(values) ** unit_count
+        if possible <= reps:
+            return WildDraws(values, possible, seed, enumerated=True)
+    return WildDraws(values, reps, seed)
+
+
+def _describe(draws: WildDraws, weights: str, is_clustered: bool) -> str:
+    """Return the method as it is printed, with all that is needed to repeat it."""
+    kind = "wild cluster bootstrap" if is_clustered else "wild bootstrap"
+    count = f"{draws.reps:,} {weights.title()} draws"
+    return f"{kind}, all {count}" if draws.enumerated else f"{kind}, {count}, seed {draws.seed}"
+
+
+def _not_estimable(observed: Contrast | JointTest, cause: str) -> Contrast | JointTest:
+    """Return the result for restrictions that rest on a unit with leverage 1, whose residuals say nothing."""
+    template = "The wild bootstrap of {test} is not estimable, because {cause}."
+    reason = note("blind test", template, test=quoted(observed.name), cause=cause)
+    if isinstance(observed, Contrast):
+        observed = replace(observed, conf_low=np.nan, conf_high=np.nan)
+    return replace(observed, statistic=np.nan, p_value=np.nan, notes=(reason,))
+
+
+def _p_value(draws: WildDraws, is_as_extreme: Flags) -> float:
+    """Return the share of draws that are as extreme as the sample, which counts as one more unless it is among them."""
+    if draws.enumerated:
+        return float(np.mean(is_as_extreme))
+    return float((1 + np.sum(is_as_extreme)) / (1 + draws.reps))
+
+
+@dataclass(frozen=True, eq=False)
+class _DrawnT:
+    """Each draw's t statistic as a function of the null, from the parts that `WildT` finds."""
+
+    draws: WildDraws
+    estimates: Floats  # (draw, 2)
+    variances: Floats  # (draw, 2, 2)
+    sign: float  # of the tested contrast against the one that was drawn
+    gap_per_error: float  # the gap d at a null that lies one standard error below the estimate
+
+    def p_value(self, t: float, alternative: str = "two-sided") -> float:
+        """Return the p-value of the null at which the sample's statistic is t."""
+        d = t * self.gap_per_error
+        estimate = self.estimates[:, 0] + d * self.estimates[:, 1]
+        variance = self.variances[:, 0, 0] + 2 * d * self.variances[:, 0, 1] + d * d * self.variances[:, 1, 1]
+        variance = np.maximum(variance, _LEAST_VARIANCE * self.gap_per_error**2)
+        drawn = self.sign * estimate / np.sqrt(variance)
+        if alternative == "two-sided":
+            excess = np.abs(drawn) - abs(t)
+        elif alternative == "less":
+            excess = t - drawn
+        else:
+            excess = drawn - t
+        return _p_value(self.draws, excess >= -_TIE * max(abs(t), 1) ** 2)
+
+
+def _with_p_value_and_interval(observed: Contrast, drawn: _DrawnT, level: float, alternative: str) -> Contrast:
+    """Return the sample's result with the bootstrap's p-value, and the interval that comes of inverting the test."""
+
+    def accepts(t: float) -> bool:
+        return drawn.p_value(t) > 1 - level + _LEVEL_ROUNDING
+
+    low = observed.estimate - observed.std_error * _last_accepted(accepts, _FIRST_STEP)
+    high = observed.estimate - observed.std_error * _last_accepted(accepts, -_FIRST_STEP)
+    notes = observed.notes
     if np.isinf([low, high]).any():
         template = "The interval is unbounded: with so few units, the test accepts values however far away."
-        notes.append(note("unbounded", template))
-    p_value = p_at(observed.statistic, alternative)
-    return replace(
-        observed, df=np.nan, p_value=p_value, conf_low=low, conf_high=high, method=method, notes=tuple(notes)
-    )
+        notes = (*notes, note("unbounded", template))
+    p_value = drawn.p_value(observed.statistic, alternative)
+    return replace(observed, df=np.nan, p_value=p_value, conf_low=low, conf_high=high, notes=notes)
+
+
+def _last_accepted(accepts: Callable[[float], bool], step: float) -> float:
+    """Return the last t that the test accepts, going out from 0 in the direction of `step`."""
+    accepted = 0.0
+    while accepts(accepted + step):
+        accepted += step
+        step *= _STEP_GROWTH
+        if abs(accepted) > _UNBOUNDED:
+            return float(np.copysign(np.inf, step))
+    for _ in range(_BISECTIONS):
+        step /= 2
+        if accepts(accepted + step):
+            accepted += step
+    return accepted

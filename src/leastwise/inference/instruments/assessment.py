@@ -74,6 +74,7 @@ def assess_instruments(
 
 
 def _weakness_note(terms: list[str], is_weak_iv_robust: bool, has_set: bool) -> Note:
+    """Return the note on weak instruments, which says what can still be relied on."""
     template = f"The instruments are weak for {{terms}} (first-stage F below {WEAK}), so 2SLS leans towards OLS"
     if is_weak_iv_robust:
         template += ". The interval and the p-value allow for that, and the standard error does not."

@@ -140,6 +140,7 @@ class _Averager:
     def _under_identity(
         self, quantity: Quantity, positions: Sequence[int], inputs: Inputs, effects: Floats | float
     ) -> tuple[Floats | float, list[_GradientPart]]:
+        """Return the effects' part of a quantity, and its gradient: the regressors, their slopes or their change."""
         if quantity.slope_in:
             derivatives = self.regressors.derivatives(inputs, positions, quantity.slope_in)
             return 0.0, [_GradientPart(None, positions, derivatives)]
@@ -151,6 +152,7 @@ class _Averager:
         return 0.0, [_GradientPart(None, positions, differences)]
 
     def _mean(self, inputs: Inputs, effects: Floats | float) -> tuple[Floats, _GradientPart]:
+        """Return μ(η) and its gradient."""
         x = self.regressors.columns(inputs)
         eta = weighted_sum(self.coefficients, x) + effects
         mean = self.link.inverse(eta)
@@ -159,6 +161,7 @@ class _Averager:
     def _slope(
         self, name: str, positions: Sequence[int], inputs: Inputs, effects: Floats | float
     ) -> tuple[Floats, list[_GradientPart]]:
+        """Return the derivative of μ(η) by one input, and the two parts of its gradient."""
         x = self.regressors.columns(inputs)
         x_slopes = self.regressors.derivatives(inputs, positions, name)
         eta = weighted_sum(self.coefficients, x) + effects

@@ -11,7 +11,8 @@ from leastwise.errors import listed, quoted
 from leastwise.estimators.links import IDENTITY
 from leastwise.formula.terms import Formula
 from leastwise.inference.combinations import Combinations
-from leastwise.inference.hypotheses.written import Restrictions, weak_iv_robust_test
+from leastwise.inference.hypotheses.restrictions import Restrictions
+from leastwise.inference.hypotheses.wald import weak_iv_robust_test
 from leastwise.inference.margins.averages import Averages
 from leastwise.inference.margins.groups import RowGroups
 from leastwise.inference.margins.settings import InputColumns, Setting
@@ -64,6 +65,7 @@ def contrasts_of(
 
 
 def _notes_on_gaps(names: Sequence[str], is_undefined: Flags, is_unidentified: Flags, is_flat: Flags) -> Iterator[Note]:
+    """Yield a note for each reason that some averages have no test."""
     for flags, template in (
         (is_undefined, "No result for {terms}: some term is infinite or undefined there."),
         (is_unidentified, "No result for {terms}: that needs a term that was dropped as collinear."),

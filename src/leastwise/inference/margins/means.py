@@ -68,6 +68,7 @@ def means(
 
 
 def _checked_back_transform(model: Model, level: float, method: str | None) -> BackTransform | None:
+    """Return the back-transform that was asked for, if any, or refuse one that does not suit the model."""
     method = PredictionOptions.of(model, level=level, back_transform=method).back_transform
     if method == "normal" and (model.estimates.sampling.weights or model.estimates.skedastic):
         raise LeastwiseError(

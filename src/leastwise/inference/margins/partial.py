@@ -119,6 +119,7 @@ def _input_names(regressors: Regressors) -> list[str]:
 
 
 def _choose_axis(regressors: Regressors, x: str | None, only: str | None) -> Axis:
+    """Return the axis that x names, or the default one, among those that leave the column `only` still."""
     axes = {name: axis for name, axis in axes_of(regressors).items() if only not in axis.inputs}
     if x is None:
         return next(iter(axes.values()), _NO_AXIS)
@@ -196,6 +197,7 @@ def _predict_lines(
 
 
 def _predict_at(model: Model, inputs: Inputs, size: int, options: PredictionOptions) -> dict[str, Floats]:
+    """Return the columns of predictions for `size` rows with these inputs."""
     labels = model.rows("a plot").sample.table.schema.labels
     data: dict[str, Any] = {}
     for name, codes in inputs.codes.items():

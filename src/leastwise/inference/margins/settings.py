@@ -121,6 +121,7 @@ class InputColumns:
         return Setting({name: shown}, inputs)
 
     def _level_setting(self, name: str, value: object) -> Setting:
+        """Return the setting of a column to one of its levels. The number 2.0 names the level 2."""
         levels = self.levels(name)
         if isinstance(value, float) and value.is_integer():
             value = int(value)

@@ -37,6 +37,7 @@ class PredictionOptions:
         return options
 
     def _check(self, model: Model) -> None:
+        """Refuse options that the model, or the other options, make meaningless."""
         estimates = model.estimates
         if self.interval and estimates.absorbed:
             raise LeastwiseError(

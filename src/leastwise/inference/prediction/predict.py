@@ -139,6 +139,7 @@ class Prediction:
         return [*self.table.schema.notes, *self._notes_on_rows(), *self._notes_on_method(), *self._caveats.notes]
 
     def _notes_on_rows(self) -> Iterator[str]:
+        """Yield a note for each kind of row that lacks a result or lies outside the sample's range."""
         selection = self.builder.selection
         weight = " or no weight" if selection.weights else ""
         lag = " or lag" if "lag" in selection.causes.values() else ""
@@ -160,6 +161,7 @@ class Prediction:
                 yield note(kind, template, rows=counted(count, "row"), ranges=ranges, cause=cause)
 
     def _notes_on_method(self) -> Iterator[str]:
+        """Yield the cautions that hold whatever the new rows are."""
         estimates = self.model.estimates
         if estimates.estimator.caveats.predictions:
             yield estimates.estimator.caveats.predictions

@@ -77,6 +77,7 @@ def _error_sums(errors: Floats, frequencies: Floats, weights: Floats) -> Floats:
 
 
 def _prediction_error(model: Model, method: str, sums: Floats, in_sample: float, notes: list[Note]) -> PredictionError:
+    """Return the record of results, from the totals of `_error_sums`."""
     count, total_weight, squares, absolute, signed = sums.tolist()
     if not count:
         raise LeastwiseError(" ".join(["No row has both a prediction and an outcome.", *notes]))
