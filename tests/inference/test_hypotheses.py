@@ -6,6 +6,7 @@ from naive import Dense, array, close, f_numbers, regression, with_constant
 from scipy import stats
 
 import leastwise as lw
+from leastwise.inference.hypotheses.functions import FunctionEvaluator
 
 _, DATA, _ = regression(0, 90)
 X, Z, LEVEL = DATA["x0"], DATA["x1"], np.arange(90) % 3
@@ -122,3 +123,16 @@ def test_a_hypothesis_prints_as_an_equation_however_it_is_typed(typed, meant):
     fit = lw.ols("y ~ x + I(g == 'a')", {"y": np.sin(row), "x": row, "g": list("abc") * 10})
     assert str(fit.test(typed)) == str(fit.test(meant))
     assert str(fit.test(typed)).startswith(f"Test of {meant} (")
+
+
+def test_the_names_on_offer_come_in_a_fixed_order():
+    fit = lw.ols("wage ~ cut(age, 30) + cut(education, 12) + cut(experience, 10)", lw.example("cps1985"))
+    families = FunctionEvaluator(fit.model.estimates, "").families
+    assert list(families) == [
+        "age",
+        "cut(age, 30)",
+        "cut(education, 12)",
+        "education",
+        "cut(experience, 10)",
+        "experience",
+    ]

@@ -75,7 +75,7 @@ class FunctionEvaluator:
         self.families: dict[str, list[int]] = {}
         for index, column in enumerate(self.design.regressors):
             if column.term:
-                for name in column.term.families - self.positions.keys():
+                for name in sorted(column.term.families - self.positions.keys()):
                     self.families.setdefault(name, []).append(index)
         self.names = [*self.positions, *self.families]
 
