@@ -21,8 +21,9 @@ from leastwise.model.contrasts.uncertainty import Uncertainty, explain_uncertain
 from leastwise.model.contrasts.weak_iv import weak_iv_robust
 from leastwise.model.effect_values import effects_of
 from leastwise.model.effects import Effects
-from leastwise.model.predictive import Predictive, predictive_of, ranges_of
+from leastwise.model.predictive import Predictive, predictive_of
 from leastwise.model.products import Product, products_of
+from leastwise.model.ranges import ranges_of
 from leastwise.model.results import Contrast, Instruments, JointTest, Summary
 from leastwise.model.summary import Study, summarise
 from leastwise.notes import Note

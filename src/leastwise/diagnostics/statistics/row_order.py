@@ -16,7 +16,7 @@ from leastwise.estimators.estimates import Estimates, Estimation
 from leastwise.execution.reduction import Reduction
 from leastwise.inference.auxiliary import added_columns
 from leastwise.model.contrasts.standard_errors import normalised
-from leastwise.model.predictive import number_columns
+from leastwise.model.ranges import number_columns
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.series.time_order import Series, Windows, periods_in
 

@@ -12,7 +12,7 @@ from leastwise.diagnostics.verdicts.examination import Examination, new_check
 from leastwise.diagnostics.verdicts.wording import SIGNIFICANT, as_in_formula, next_step
 from leastwise.errors import listed, quoted
 from leastwise.model.contrasts.standard_errors import normalised
-from leastwise.model.predictive import number_columns
+from leastwise.model.ranges import number_columns
 
 # Outliers matter if they move an estimate by this many standard errors, or make up this share of the residual variance.
 # A robust error grows with a row's pull, so under one the two say the same: a quarter of the variance is theirs.

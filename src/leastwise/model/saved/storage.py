@@ -29,9 +29,11 @@ from leastwise.kernels.doubled import Double
 from leastwise.model.contrasts.reduced_form import ReducedForm
 from leastwise.model.effects import EffectLevels, Effects
 from leastwise.model.model import Instrumented, Model
-from leastwise.model.noise import LEVELS, Feature, NoiseModel
-from leastwise.model.predictive import Predictive, number_columns
+from leastwise.model.noise import LEVELS, NoiseModel
+from leastwise.model.noise.features import Feature
+from leastwise.model.predictive import Predictive
 from leastwise.model.products import Product
+from leastwise.model.ranges import number_columns
 from leastwise.model.results import ChiSquareTest, Instruments, JointTest
 from leastwise.model.saved import schema
 from leastwise.model.saved.migration import migrated
