@@ -25,7 +25,7 @@ from leastwise.model.predictive import Predictive, predictive_of
 from leastwise.model.products import Product, products_of
 from leastwise.model.ranges import ranges_of
 from leastwise.model.results import Contrast, Instruments, JointTest, Summary
-from leastwise.model.summary import Study, summarise
+from leastwise.model.summary import StudyResults, summarise
 from leastwise.notes import Note
 from leastwise.variance.covariance import Covariance, Vcov
 
@@ -64,7 +64,7 @@ class Model:
     covariance: Covariance
     level: float  # of its intervals, unless another is asked for
     instrumented: Lazy[Instrumented] | None = None
-    study: Study | None = None
+    study: StudyResults | None = None
     live: Estimation | None = None  # None once saved and loaded
     saved_predictive: Predictive | None = None
     saved_effects: Effects | None = None

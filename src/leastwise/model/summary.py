@@ -15,7 +15,7 @@ from leastwise.model.results import Contrast, Instruments, JointTest, Summary
 from leastwise.variance.covariance import Covariance, Vcov
 
 
-class Study(NamedTuple):
+class StudyResults(NamedTuple):
     """An event study's average over all treated periods, and its test of the terms before treatment."""
 
     estimate: float
@@ -34,7 +34,7 @@ def summarise(
     uncertainty: Uncertainty,
     table: Mapping[str, Contrast],
     f_test: JointTest,
-    study: Study | None,
+    study: StudyResults | None,
     instruments: Instruments | None,
 ) -> Summary:
     """Return a fit's summary, given its coefficients' uncertainty, their table at this level and the overall test."""
@@ -101,7 +101,7 @@ def summarise(
     )
 
 
-def _test_average(study: Study, covariance: Covariance, uncertainty: Uncertainty, level: float) -> Contrast:
+def _test_average(study: StudyResults, covariance: Covariance, uncertainty: Uncertainty, level: float) -> Contrast:
     """Return the test and interval of an event study's average."""
     uncertainty = uncertainty._replace(std_error=np.array([study.std_error]), df=np.array([study.df]))
     (average,) = t_tests(covariance, ["average"], np.array([study.estimate]), uncertainty, level, "two-sided")

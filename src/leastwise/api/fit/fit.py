@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 def _received(plain: Any) -> Fit:
     """Return the fit that was pickled in its saved form. Pickles hold this function's name."""
-    from leastwise.model.saved.storage import from_plain
+    from leastwise.model.saved.decoding import from_plain
 
     return Fit(from_plain(plain))
 
@@ -57,7 +57,7 @@ class Fit(FitAnswers, Result):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Return the saved form, which has no rows, for a fit to travel between processes in."""
-        from leastwise.model.saved.storage import to_plain
+        from leastwise.model.saved.encoding import to_plain
 
         return _received, (to_plain(verified_for_saving(self.model)),)
 

@@ -11,7 +11,7 @@ from leastwise.formula.terms import EVENT
 from leastwise.inference.combinations import Combinations
 from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
-from leastwise.model.summary import Study
+from leastwise.model.summary import StudyResults
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +53,16 @@ class EventSummaries:
             return (average,)
         return average, np.linalg.qr(unit_contrasts(self.before)).Q
 
-    def under(self, model: Model) -> Study:
+    def under(self, model: Model) -> StudyResults:
         """Return the average and the test of earlier trends under the model's variance."""
         pre_trend = None
         if self.before.size:
             pre_trend = Combinations.of(model, self.before).joint_test("earlier trends")
         if not self.average.any():
-            return Study(np.nan, np.nan, np.nan, pre_trend, self.references)
+            return StudyResults(np.nan, np.nan, np.nan, pre_trend, self.references)
         average = Combinations.of(model, self.average)
         uncertainty = average.uncertainty()
-        return Study(
+        return StudyResults(
             estimate=float(average.values[0]),
             std_error=float(uncertainty.std_error[0]),
             df=float(uncertainty.df[0]),

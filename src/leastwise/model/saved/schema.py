@@ -1,25 +1,50 @@
 """The saved form of a model, field by field. A change here is a change of format, and needs a migration.
 
+Tests' results, the reduced form and prediction's state are their own schema, so the same goes for the fields of the
+records that are imported here. tests/model/test_schema.py lists their saved keys, and fails when one changes.
+The classes below stand for the objects that hold more than may be saved, or hold it in another form.
+
 Nothing may come from a single row of the data, but for a spline's knots, and quantiles of the standardised
 residuals' sizes. A field with a default is one that an earlier format lacks.
 """
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
+import msgspec
+import numpy as np
 from msgspec import Meta, Struct, field
 
 from leastwise.arrays import Floats
-from leastwise.notes import Note
+from leastwise.model.contrasts.reduced_form import ReducedForm
+from leastwise.model.predictive import Predictive
+from leastwise.model.products import Product
+from leastwise.model.results import Instruments, JointTest
+from leastwise.model.summary import StudyResults
+from leastwise.notes import Note, worded
+from leastwise.variance.degrees import Shrinkage
 
 FORMAT_VERSION = 3
+MOST_COUNT = 2**62
+# The fields of those records that are left out. A test has a critical value only once the user has asked for it.
+UNSAVED_FIELDS: dict[type, tuple[str, ...]] = {JointTest: ("level", "critical_value")}
+# The saved keys of a covariance that its fields have other names for.
+COVARIANCE_FIELDS = {"blind": "leverage_one", "refuses_blind": "refuses_leverage_one"}
 
-Count = Annotated[int, Meta(ge=0, le=2**62)]
+Count = Annotated[int, Meta(ge=0, le=MOST_COUNT)]
 Notes = tuple[Note, ...]  # each as its kind, its fields and its text, in its public form
-SavedDegrees = tuple[Floats, Floats] | None  # degrees of freedom, and 1 where they are only lower bounds
 
 
-class Design(Struct):
+class SavedCalendar(NamedTuple):
+    """The periods that times are counted in."""
+
+    step: str
+    origin: float  # the tick at which a period begins
+
+
+class SavedDesign(Struct):
+    """The formula, and all that was learnt from the data to turn a new row into regressors."""
+
     formula: str
     dot: tuple[str, ...]  # the columns that a dot stood for
     terms: tuple[str, ...] | None  # the names of the coefficients, which loading checks; format 1 had none
@@ -28,18 +53,22 @@ class Design(Struct):
     constants: tuple[tuple[float, ...], ...]  # of each center(), scale() and spline(), in order
     orders: dict[str, tuple[str, ...]]
     zones: dict[str, str]
-    calendar: tuple[str, float] | None = None  # its step, and the tick at which a period begins
+    calendar: SavedCalendar | None = None
     utc_levels: bool = False
 
 
-class Basis(Struct):
+class SavedBasis(Struct):
+    """A `Basis`, with its matrix in two parts."""
+
     shift: Floats
     high: Floats
     low: Floats | None  # an array on the double-double route, else null
 
 
-class Coefficients(Struct):
-    basis: Basis
+class SavedCoefficients(Struct):
+    """The `Coefficients`, with their flags as 0 and 1."""
+
+    basis: SavedBasis
     kept: Floats
     null: Floats
     sizes: Floats
@@ -47,9 +76,18 @@ class Coefficients(Struct):
     overlap: Floats | None
 
 
-class Estimates(Struct):
+class SavedSkedastic(NamedTuple):
+    """The model of the errors' variance that `fgls` fitted."""
+
+    basis: SavedBasis
+    offset: float
+
+
+class SavedEstimates(Struct):
+    """The numbers and notes of the `Estimates`. Its other fields are saved beside this."""
+
     n: Count
-    df_residual: Annotated[int, Meta(gt=0, le=2**62)]
+    df_residual: Annotated[int, Meta(gt=0, le=MOST_COUNT)]
     dropped: dict[str, Count]
     ss_total: float
     ss_explained: float
@@ -60,28 +98,37 @@ class Estimates(Struct):
     overall: Floats
     overall_values: Floats
     notes: Notes
-    groups: tuple[tuple[str, Count, float], ...]
+    groups: tuple[tuple[str, Count, float], ...]  # each a `Group`
     lone_bases: Notes
     parameters: dict[str, float | str | tuple[int, int] | dict[str, float]]
     details: dict[str, float]
     input_noise: float
-    absorbed: tuple[dict[str, Count], float, tuple[str, ...]] | None = None
+    absorbed: tuple[dict[str, Count], float, tuple[str, ...]] | None = None  # an `Absorbed`
     mean_outcome: float = math.nan
     log_likelihood: float = math.nan
     descriptions: dict[str, str] = field(default_factory=dict)
 
 
-class Covariance(Struct):
+class SavedDegrees(NamedTuple):
+    """The degrees of freedom of some contrasts, or of one joint test."""
+
+    df: Floats
+    bounded: Floats  # 1 where they are only lower bounds
+
+
+class SavedCovariance(Struct):
+    """A `Covariance`, with the degrees of freedom that were asked for, and without the means to find others."""
+
     name: str
     label: str
     matrix: Floats
     df: float
     df_label: str
-    blind: Floats | None
+    blind: Floats | None  # the directions of leverage one
     cause: Note
     refuses_blind: bool
-    singles: SavedDegrees
-    joint: SavedDegrees
+    singles: SavedDegrees | None
+    joint: SavedDegrees | None
     clusters: tuple[Count, ...]
     effective_clusters: Floats | None
     notes: Notes
@@ -91,10 +138,12 @@ class Covariance(Struct):
     floors: tuple[Floats, ...] = ()
     skew: Floats | None = None
     scarcer_ways: tuple[Literal[0, 1], ...] = ()
-    shrinkage: tuple[Floats, Floats, float, float, float, float, bool] | None = None  # of the overall test
+    shrinkage: Shrinkage | None = None  # of the overall test
 
 
-class Vcov(Struct):
+class SavedVcov(Struct):
+    """The user's settings of the variance. Its name is saved with the covariance."""
+
     cluster: tuple[str, ...]
     time: str | None
     lags: Count | None
@@ -102,79 +151,59 @@ class Vcov(Struct):
     method: Literal["hotelling", "wald"] | None = None
 
 
-class JointTest(Struct):
-    name: str
-    statistic: float
-    df_num: Count
-    df_den: float
-    p_value: float
-    vcov: str
-    method: str
-    notes: Notes
+class SavedLevels(NamedTuple):
+    """The `EffectLevels` of one effect."""
 
-
-class ChiSquareTest(Struct):
-    name: str
-    statistic: float
-    df: Count
-    p_value: float
-    notes: Notes
-
-
-class Instruments(Struct):
-    first_stage: dict[str, JointTest]
-    wu_hausman: JointTest
-    overidentification: ChiSquareTest
-    anderson_rubin: tuple[tuple[float, float], ...] | None
-    notes: Notes
-
-
-class ReducedForm(Struct):
-    positions: tuple[Count, ...]
-    slopes: Floats
-    variances: tuple[Floats, ...]
-    df: float
-    totals: Floats
-    units: Floats
-
-
-class Noise(Struct):
-    features: tuple[tuple[Count, Annotated[int, Meta(ge=0, le=4)], float, float], ...]
-    coefficients: tuple[float, ...]
-    bounds: tuple[float, float] = (-math.inf, math.inf)
-
-
-class Predictive(Struct):
-    ranges: dict[str, tuple[float, float]]
-    smearing: float
-    smearing_variance: float
-    noise: Noise
-    exposed_rows: Count
-    quantiles: tuple[float, ...] | None = None
-    two_values: tuple[float, float] | None = None
-
-
-class Effects(Struct):
-    """Saved only on request, since they name the levels."""
-
-    labels: dict[str, list[str]]
-    levels: tuple[tuple[list[Count], list[Count], list[Count], Floats, Floats, Floats], ...]
+    keys: list[Count]
+    counts: list[Count]
+    sets: list[Count]
+    anchors: Floats
+    values: Floats
     probe: Floats
 
 
-class Model(Struct):
+class SavedEffects(Struct):
+    """The values of absorbed effects, which are saved only on request, since they name the levels."""
+
+    labels: dict[str, list[str]]
+    levels: tuple[SavedLevels, ...]
+    probe: Floats
+
+
+class SavedModel(Struct):
+    """All that is under the file's key "model"."""
+
     estimator: str
-    design: Design
+    design: SavedDesign
     sampling: dict[str, str | tuple[str, ...] | None]  # the options that choose rows, by their public names
-    coefficients: Coefficients
-    skedastic: tuple[Basis, float] | None
-    estimates: Estimates
-    vcov: Vcov
-    covariance: Covariance
+    coefficients: SavedCoefficients
+    skedastic: SavedSkedastic | None
+    estimates: SavedEstimates
+    vcov: SavedVcov
+    covariance: SavedCovariance
     level: Annotated[float, Meta(gt=0, lt=1)]
     instruments: Instruments | None
     predictive: Predictive
     reduced_form: ReducedForm | None = None
-    effects: Effects | None = None
-    products: dict[str, tuple[str, str, float, float, float, float, int | None]] = {}
-    study: tuple[float, float, float, JointTest | None, dict[str, str]] | None = None
+    effects: SavedEffects | None = None
+    products: dict[str, Product] = {}
+    study: StudyResults | None = None
+
+
+def to_schema(parts: Any) -> SavedModel:
+    """Return the fields that the schema names, and no others, with their types checked.
+
+    `parts` is a model's plain form, or a dict that has live objects in place of some of it.
+    """
+    return msgspec.convert(parts, SavedModel, strict=False, from_attributes=True, dec_hook=_to_array_or_note)
+
+
+def _to_array_or_note(kind: Any, value: Any) -> Any:
+    """Convert a value to one of the two types that msgspec does not know."""
+    if value is None:
+        return None
+    if kind is not Note:
+        return np.array(value, dtype=np.float64)
+    if isinstance(value, Note):
+        return value
+    return worded(str(value["kind"]), str(value["text"]), dict(value["fields"]))
