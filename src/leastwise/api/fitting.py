@@ -15,7 +15,7 @@ from leastwise.estimators.registry import ESTIMATORS, estimate
 from leastwise.execution.threads import serial_blas
 from leastwise.formula.expansion import parse_formula
 from leastwise.inference.infer import infer
-from leastwise.model.model import Origin
+from leastwise.model.model import DataOrigin
 from leastwise.options import (
     FITTING,
     LEVEL,
@@ -57,7 +57,7 @@ class FitSettings(NamedTuple):
     sampling: Sampling
     vcov: Vcov
     level: float
-    origin: Origin
+    origin: DataOrigin
 
 
 def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
@@ -67,7 +67,7 @@ def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
     sampling = Sampling(**given(options, SAMPLING), offset=offset)
     level = given(options, LEVEL).get("level", LEVEL["level"].default)
     vcov = choose(sampling, ESTIMATORS[estimator].variances, **given(options, VARIANCE))
-    origin = Origin(source.path, given(options, {**READING, **THREADS}))
+    origin = DataOrigin(source.path, given(options, {**READING, **THREADS}))
     return FitSettings(sampling, vcov, level, origin)
 
 

@@ -24,7 +24,7 @@ from leastwise.formula.shifts import SHIFTS
 from leastwise.formula.terms import MAX_COLUMNS, Formula, Term, Variable
 from leastwise.formula.tree import Node
 from leastwise.inference.infer import infer
-from leastwise.model.model import Origin
+from leastwise.model.model import DataOrigin
 from leastwise.model.results import Summary
 from leastwise.notes import Note, note
 from leastwise.options import reading_of
@@ -159,7 +159,7 @@ def every_number(schema: Schema, by: str | None, sampling: Sampling) -> list[Var
 
 
 def describe_groups(
-    data: Any, columns: Sequence[str], by: str | None, sampling: Sampling, vcov: Vcov, level: float, origin: Origin
+    data: Any, columns: Sequence[str], by: str | None, sampling: Sampling, vcov: Vcov, level: float, origin: DataOrigin
 ) -> Descriptives:
     variables = [asked(text) for text in dict.fromkeys(columns)]
     if any(variable.name == by for variable in variables):

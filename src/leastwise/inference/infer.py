@@ -14,7 +14,7 @@ from leastwise.inference.events.summaries import EventSummaries
 from leastwise.inference.instruments.assessment import assess_instruments
 from leastwise.inference.instruments.first_stages import fit_reduced_form
 from leastwise.model.contrasts.standard_errors import normalised, quadratic
-from leastwise.model.model import Instrumented, Model, Origin
+from leastwise.model.model import DataOrigin, Instrumented, Model
 from leastwise.variance.advice import clustering_advice
 from leastwise.variance.covariance import Contrasts, Covariance, Vcov
 from leastwise.variance.directions import leans_on
@@ -25,7 +25,7 @@ _CANCELLED = 1e-5  # the share of the terms of c′Vc below which their sum has 
 
 
 def infer(
-    fitted: Estimation, vcov: Vcov, level: float, origin: Origin | None = None, known: Covariance | None = None
+    fitted: Estimation, vcov: Vcov, level: float, origin: DataOrigin | None = None, known: Covariance | None = None
 ) -> Model:
     """Return the model of a fit under a variance. `known` is its covariance, if that was found with other fits'."""
     stages = fitted.stages
@@ -58,7 +58,7 @@ def contrasts_asked(fitted: Estimation, vcov: Vcov, events: EventSummaries | Non
 
 
 def _build_model(
-    fitted: Estimation, scores: Scores, vcov: Vcov, level: float, origin: Origin | None, known: Covariance | None
+    fitted: Estimation, scores: Scores, vcov: Vcov, level: float, origin: DataOrigin | None, known: Covariance | None
 ) -> Model:
     """Return the model, but for any tests of instruments."""
     variance = vcov.variance

@@ -22,7 +22,7 @@ from leastwise.execution import executor_for
 from leastwise.execution.reduction import Executor, Span
 from leastwise.formula.expansion import parse_formula
 from leastwise.inference.infer import contrasts_asked, infer
-from leastwise.model.model import Model, Origin
+from leastwise.model.model import DataOrigin, Model
 from leastwise.notes import Note, note
 from leastwise.options import reading_of
 from leastwise.sources.table import Table
@@ -50,7 +50,7 @@ def fit_all(
     sampling: Sampling,
     vcov: Vcov,
     level: float,
-    origin: Origin,
+    origin: DataOrigin,
 ) -> tuple[list[Attempt], list[Note]]:
     """Return the attempts, by formula and then by group, and the notes that concern them all."""
     formulas = [parse_formula(text) for text in texts]
@@ -119,7 +119,7 @@ class _TableFitter:
     executor: Executor
     vcov: Vcov
     level: float
-    origin: Origin
+    origin: DataOrigin
     _problems: dict[Hashable, Problem] = field(default_factory=dict)  # that were fitted, by their rows key
 
     def fit(self, plans: Sequence[Plan]) -> list[Model | str]:

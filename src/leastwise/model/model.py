@@ -30,7 +30,7 @@ from leastwise.notes import Note
 from leastwise.variance.covariance import Covariance, Vcov
 
 
-class Origin(NamedTuple):
+class DataOrigin(NamedTuple):
     """Where the data came from, for repeating a fit or writing its call. It is not saved."""
 
     path: str | None  # or example:NAME
@@ -70,7 +70,7 @@ class Model:
     saved_effects: Effects | None = None
     stored_products: Mapping[str, Product] | None = None  # if they are known
     readings: tuple[Note, ...] = ()  # on any regressors that have been written out as products
-    origin: Origin | None = None
+    origin: DataOrigin | None = None
 
     @property
     def instruments(self) -> Instruments | None:
