@@ -1,6 +1,6 @@
 """The public interface: all that the command, or any other front end, may use.
 
-- `fitting`, `comparing` and `data` have the verbs, which the package itself exports too.
+- `fitting`, `comparing`, `data` and `preferences` have the verbs, which the package itself exports too.
 - `fit` and `many_fits` are the fitted models as users hold them, and `predictions` is a prediction with its notes.
 - `inputs` says what the verbs take as data, and keeps a file open across fits.
 - `files` writes models, reports and tables of rows, and `prediction_files` writes predictions beside their data.
@@ -44,6 +44,7 @@ from leastwise.api.inputs import OpenData, open_data
 from leastwise.api.many_fits import Many
 from leastwise.api.prediction_files import write_predictions
 from leastwise.api.predictions import Predictions
+from leastwise.api.preferences import defaults
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.execution.progress import reporting_progress
 from leastwise.model.results import Contrast, JointTest, Record
@@ -66,6 +67,7 @@ __all__ = [
     "compare",
     "compare_variances",
     "correlations",
+    "defaults",
     "describe",
     "descriptives",
     "eiv",

@@ -34,6 +34,7 @@ from leastwise.options import (
     given,
     reading_of,
     refuse_unknown,
+    user_defaults,
 )
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.registry import choose
@@ -65,7 +66,7 @@ def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
     options = source.options
     offset = given(options, ESTIMATORS[estimator].options).get("offset")
     sampling = Sampling(**given(options, SAMPLING), offset=offset)
-    level = given(options, LEVEL).get("level", LEVEL["level"].default)
+    level = given(options, LEVEL).get("level") or user_defaults().level or LEVEL["level"].default
     vcov = choose(sampling, ESTIMATORS[estimator].variances, **given(options, VARIANCE))
     origin = DataOrigin(source.path, given(options, {**READING, **THREADS}))
     return FitSettings(sampling, vcov, level, origin)
@@ -138,7 +139,7 @@ def ols(
     sampling_weights: str | None = None,
     freq_weights: str | None = None,
     where: str | None = None,
-    level: float = 0.95,
+    level: float | None = None,
     threads: int | None = None,
     sep: str | None = None,
     decimal: str | None = None,
@@ -184,7 +185,7 @@ def ols(
     where
         A condition that selects rows, such as ``"wage > 0 & sex == 'f'"``.
     level
-        Of the intervals.
+        Of the intervals: 0.95 unless given.
     threads
         The most cores to use, which does not change the result.
     sep, decimal, encoding, sheet, skip, na, date_format, level_case, totals, scheduler

@@ -1,5 +1,6 @@
 """The Typer application, with a command for each line of the table of verbs."""
 
+import os
 from collections.abc import Mapping
 from functools import cache
 from inspect import Parameter, Signature
@@ -10,7 +11,20 @@ from typer.core import TyperCommand
 
 from leastwise import __version__, api
 from leastwise.cli.verbs import VERBS, Verb, VerbArgument
-from leastwise.options import LEVEL, READING, SAMPLING, THREADS, VARIANCE, Option, Options, flag
+from leastwise.errors import LeastwiseError
+from leastwise.options import (
+    DEFAULTS,
+    LEVEL,
+    READING,
+    SAMPLING,
+    THREADS,
+    VARIANCE,
+    ChangedDefaults,
+    Option,
+    Options,
+    flag,
+    given,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -88,6 +102,22 @@ def _as_keywords(values: Mapping[str, Any], options: Options) -> dict[str, Any]:
     return keywords
 
 
+def _defaults_of_environment() -> ChangedDefaults:
+    """Set the defaults that LEASTWISE_VCOV, LEASTWISE_LEVEL and LEASTWISE_DIGITS hold. An empty one counts as unset."""
+    values: dict[str, Any] = {}
+    for name, option in DEFAULTS.items():
+        variable = f"LEASTWISE_{name.upper()}"
+        text = os.environ.get(variable, "").strip()
+        if not text:
+            continue
+        value = int(text) if option.kind is int and text.isdecimal() else text
+        try:
+            values |= given({name: value}, DEFAULTS)
+        except LeastwiseError as error:
+            raise LeastwiseError(f"{error} It comes from the environment variable {variable}.") from None
+    return api.defaults(**values)
+
+
 def _register(verb: Verb) -> None:
     """Add a verb to the application. Typer reads a function's signature, so one is made from the table."""
     options = {name: option for group in verb.groups for name, option in group.items()}
@@ -102,7 +132,8 @@ def _register(verb: Verb) -> None:
         add = app.command(verb.name, cls=_SectionedCommand, short_help=purpose.partition("\n")[0])
 
     def command(**values: Any) -> None:
-        verb.function(**_as_keywords(values, options))
+        with _defaults_of_environment():
+            verb.function(**_as_keywords(values, options))
 
     command.__doc__ = purpose
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]

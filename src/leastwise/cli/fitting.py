@@ -45,6 +45,7 @@ def fit(
     estimate: Sequence[str] = (),
     residuals: str | None = None,
     save: str | None = None,
+    digits: int | None = None,
     **options: Any,
 ) -> None:
     """Fit with one estimator, print the summary with any tests, and write the files that are asked for."""
@@ -63,7 +64,7 @@ def fit(
     fitted = api.fit_with(estimator_name, formula, data, options)
     tests = [fitted.test(hypothesis, weights=bootstrap_weights, **test_options) for hypothesis in test]
     tests += [fitted.estimate(expression) for expression in estimate]
-    summary = replace(fitted.summary(), tests=tuple(tests))
+    summary = replace(fitted.summary(digits=digits), tests=tuple(tests))
     comparison = api.compare_variances(fitted) if compare_vcov else None
 
     if test_picture is not None:

@@ -92,7 +92,7 @@ VERBS = (
             name.replace("_", "-"),
             partial(fitting.fit, name),
             [_FORMULA, _DATA],
-            [_JSON, _FIT_SWITCHES, options.TESTING, FIT_FILES, estimator.options, FITTING],
+            [_JSON, options.DIGITS, _FIT_SWITCHES, options.TESTING, FIT_FILES, estimator.options, FITTING],
             purpose=estimator.purpose,
         )
         for name, estimator in api.ESTIMATORS.items()

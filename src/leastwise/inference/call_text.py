@@ -9,8 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from leastwise.design.inputs import Sampling
+from leastwise.estimators.registry import ESTIMATORS
 from leastwise.model.model import Model
-from leastwise.options import FITTING, flag
+from leastwise.options import FITTING, SAMPLING, flag, given, user_defaults
+from leastwise.variance.registry import built_in_variance
 
 _DEFAULT_LEVEL = 0.95
 
@@ -38,7 +41,7 @@ class Replication:
             "lags": model.vcov.lags,
             "df": model.vcov.df,
             "method": model.vcov.method,
-            "level": None if model.level == _DEFAULT_LEVEL else model.level,
+            "level": None if model.level == _DEFAULT_LEVEL and not user_defaults().level else model.level,
             "threads": None,  # Where the work runs changes no result.
             "scheduler": None,
         }
@@ -53,6 +56,11 @@ class Replication:
         formula = " ".join(formula.split())
         options = self.options() | changes
         options = {name: value for name, value in options.items() if value is not None}
+        if user_defaults().vcov and "vcov" not in options:
+            # Without it, the call would take the user's default and not the variance that is meant.
+            estimator = ESTIMATORS.get(verb, estimates.estimator)
+            sampling = Sampling(**given(options, SAMPLING))
+            options["vcov"] = built_in_variance(sampling, estimator.variances, options.get("lags")).name
         write = _shell_command if self.shell else _python_call
         return write(verb, formula, self._path(), options)
 

@@ -244,6 +244,7 @@ class Summary(Record):
     time: str | None
     step: str | None  # the length of a period, unless only the order of the times is used
     tests: tuple[Contrast | JointTest, ...] = ()
+    digits: int | None = None  # the decimal places that it prints to, which are no part of its JSON
 
     def glance(self) -> dict[str, Any]:
         """Return the numbers that describe the model as a whole, by name."""
@@ -291,6 +292,7 @@ class Summary(Record):
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as the command prints it under --json, without the keys that do not apply to this fit."""
         result = super().to_dict()
+        del result["digits"]
         rows = result["coefficients"]
         weak_iv_robust = {term: row for term, row in rows.items() if row["wald"]}
         if weak_iv_robust:

@@ -6,6 +6,7 @@ An `Option` has a type, a line of help, its choices and its default. A name in c
 - `fitting`, `questions` and `presentation` hold the groups: of a fit, of what is asked of it, and of plots and tables.
 - `checks` brings a Python value to its usual form, and `parsing` makes such a value of a flag's text.
 - `keywords` gives the shared options their types and their place in signatures.
+- `user_defaults` holds the variance, level and digits that a user has set for every call.
 
 An estimator declares its own options beside its code.
 """
@@ -44,12 +45,15 @@ from leastwise.options.questions import (
     SLOPES,
     TESTING,
 )
+from leastwise.options.user_defaults import DEFAULTS, DIGITS, ChangedDefaults, user_defaults
 
 __all__ = [
     "BALANCE",
     "CAPTIONS",
+    "DEFAULTS",
     "DESCRIBE",
     "DESIGN_SIMULATION",
+    "DIGITS",
     "FITTING",
     "GROUPS",
     "HISTOGRAM",
@@ -78,6 +82,7 @@ __all__ = [
     "THREADS",
     "VARIANCE",
     "WHERE",
+    "ChangedDefaults",
     "FitOptions",
     "FitOptionsButPanel",
     "Names",
@@ -96,4 +101,5 @@ __all__ = [
     "reading_of",
     "refuse_unknown",
     "switch",
+    "user_defaults",
 ]

@@ -10,7 +10,7 @@ from leastwise.options.option import Option, Options, given, one_of
 from leastwise.sources import Reading
 
 # The variances are declared in a layer above this one, and a test holds this list to them.
-_VARIANCE_NAMES = (
+VARIANCE_NAMES = (
     *("classical", "HC0", "HC1", "HC2", "HC3"),
     *("CR0", "CR1", "CR2", "CR3"),
     *("jackknife", "corrected", "HAR", "HAC", "DK", "stata"),
@@ -34,7 +34,7 @@ WHERE: Options = {"where": SAMPLING["where"]}
 
 # These are the arguments of `choose`, which picks the variance.
 VARIANCE: Options = {
-    "vcov": Option(str, "NAME", "The variance, such as classical, HC1, CR1 or stata.", choices=_VARIANCE_NAMES),
+    "vcov": Option(str, "NAME", "The variance, such as classical, HC1, CR1 or stata.", choices=VARIANCE_NAMES),
     "lags": Option(int, "N", "Lags for HAC or DK.", partial(whole_number, least=0)),
     "method": Option(
         str,

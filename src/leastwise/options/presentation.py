@@ -5,6 +5,7 @@ from functools import partial
 from leastwise.options.option import Option, Options, one_of, switch
 from leastwise.options.parsing import split_lists, split_names, split_numbers, split_pairs, split_spans
 from leastwise.options.questions import NOISE_MODELS
+from leastwise.options.user_defaults import DIGITS
 
 # What these name is declared in a layer above this one, and a test holds each list to it.
 _PLOT_KINDS = (
@@ -104,7 +105,7 @@ TABLE_MARKUP: Options = {
     "raw_latex": switch("The texts that you give are LaTeX, not to be escaped."),
 }
 TABLE_STYLE: Options = {
-    "digits": Option(int, "N", "Decimal places."),
+    **DIGITS,
     "below": Option(
         str,
         "WHAT",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from leastwise.design.inputs import Sampling
 from leastwise.errors import LeastwiseError, choice, listed
+from leastwise.options import user_defaults
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.covariance import Variance, Vcov
 from leastwise.variance.leverage.cluster_jackknife import CR3
@@ -79,10 +80,26 @@ def choose(
 
 
 def _named_or_default(sampling: Sampling, defaults: Defaults, vcov: str | None, lags: int | None) -> Variance:
-    """Return the variance that the user named, or else the one that suits the sample and the lags."""
+    """Return the variance that the user named, or else their default if it suits the sample, or else ours."""
     if vcov is not None:
-        name = choice("vcov", vcov, (*VARIANCES, "stata"))
-        return STATA.suiting(sampling.clusters, None) if name == "stata" else VARIANCES[name]
+        return _named(choice("vcov", vcov, (*VARIANCES, "stata")), sampling)
+    built_in = built_in_variance(sampling, defaults, lags)
+    preferred = user_defaults().vcov
+    # The corrected variance allows for more than the user's would, and lags ask for a variance of their own.
+    if preferred is None or built_in is CORRECTED or lags is not None:
+        return built_in
+    variance = _named(preferred, sampling)
+    takes_clusters = len(sampling.clusters) in variance.ways
+    takes_weights = variance.robust or not sampling.sampling_weights
+    return variance if takes_clusters and takes_weights else built_in
+
+
+def _named(name: str, sampling: Sampling) -> Variance:
+    return STATA.suiting(sampling.clusters, None) if name == "stata" else VARIANCES[name]
+
+
+def built_in_variance(sampling: Sampling, defaults: Defaults, lags: int | None) -> Variance:
+    """Return the variance that suits the sample and the lags, when the user has expressed no wish."""
     if lags is not None and not sampling.cluster:
         return DK if sampling.panel else HAC
     return defaults.suiting(sampling.clusters, sampling.time)

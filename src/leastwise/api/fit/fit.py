@@ -15,7 +15,7 @@ from leastwise.execution.threads import serial_blas
 from leastwise.inference.change_variance import compare, with_variance
 from leastwise.model.display import Printable, Result
 from leastwise.options import FITTING, Names, checked, given
-from leastwise.output.text.summary import summary_page
+from leastwise.output.text.pages import page_of
 from leastwise.writing import PathLike
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Fit(FitAnswers, Result):
     """
 
     def _page(self) -> Printable:
-        return summary_page(self.model.summary)
+        return page_of(self.model.summary)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Return the saved form, which has no rows, for a fit to travel between processes in."""

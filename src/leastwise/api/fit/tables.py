@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from leastwise.api.live_model import Frame, in_callers_library, verified_for_eff
 from leastwise.inference.infer import infer
 from leastwise.inference.prediction.observations import Observer, beside_data, every_row
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, Summary
-from leastwise.options import checked, confidence_level
+from leastwise.options import DIGITS, checked, confidence_level, given
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,14 +37,21 @@ class FitTables(FitAttributes):
         return self._table_of({"term": [row.name for row in rows], **fields})
 
     @checked
-    def summary(self, level: float | None = None) -> Summary:
-        """Return all that is printed, as a record, with intervals at `level`.
+    def summary(self, level: float | None = None, *, digits: int | None = None) -> Summary:
+        """Return all that is printed, as a record, with intervals at `level`. It prints to `digits` decimal places.
 
         Examples
         --------
         >>> fit.summary(level=0.9).level
         0.9
+        >>> "-2.279808" in fit.summary(digits=6).text()
+        True
         """
+        summary = self._summary_at(level)
+        return summary if digits is None else replace(summary, **given({"digits": digits}, DIGITS))
+
+    def _summary_at(self, level: float | None) -> Summary:
+        """Return the summary with its intervals at `level`, or else at the fit's."""
         if level is None:
             return self.model.summary
         level = confidence_level(level)

@@ -271,7 +271,7 @@ class DescriptiveTable(PrintedTable):
         lines: list[CsvLine] = [["column", "statistic", *headings]]
         for row in self.descriptives.rows:
             lines += self._csv_lines(row)
-        return csv(lines, self.style.digits)
+        return csv(lines, self.style.csv_digits)
 
 
 def _names_for_labels(descriptives: Descriptives) -> list[str]:

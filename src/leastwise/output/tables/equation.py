@@ -14,10 +14,10 @@ from leastwise.model.results import Summary
 from leastwise.output.captions import variance_clause
 from leastwise.output.labels import LabelOption, checked_labels
 from leastwise.output.markup import escaped
-from leastwise.output.numbers import share
+from leastwise.output.numbers import fixed, share
 from leastwise.output.sets import set_sentence, weak_iv_robust_rows
 from leastwise.output.spacing import WIDTH, width, wrap
-from leastwise.output.tables.number_style import checked_digits, estimate_places, fixed
+from leastwise.output.tables.number_style import checked_digits, estimate_places
 
 _USUAL_PLACES = 2
 _DEEPEST_INDENT = 16  # of the lines after the first

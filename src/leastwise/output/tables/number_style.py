@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.errors import LeastwiseError, choice, quoted, whole_number
+from leastwise.errors import LeastwiseError, choice, quoted
 from leastwise.model.results import ChiSquareTest, Contrast, JointTest
-from leastwise.options import Names
+from leastwise.options import DIGITS, Names, given, user_defaults
 from leastwise.output.markup import Latex, superscript
-from leastwise.output.numbers import MISSING, exponent_of, number, p_clause, p_value, percent
+from leastwise.output.numbers import MISSING, exponent_of, fixed, p_clause, p_value, percent
 from leastwise.output.sets import in_brackets, pieces_of
 from leastwise.output.tables.layout import Cell
 
@@ -23,15 +23,14 @@ BELOW = {"std_error": "Standard errors", "statistic": "t statistics", "p_value":
 STARS = (0.1, 0.05, 0.01)  # the p-values below which one, two and three are given
 _MOST_STARS = 4
 _USUAL_PLACES = 3
-_MOST_PLACES = 7  # past which a power of ten is easier to read
 
 Test = Contrast | JointTest | ChiSquareTest
 Entry = str | float | Test | None  # what a user may put in a cell
 
 
 def checked_digits(digits: object) -> int | None:
-    """Return the option `digits`, which counts decimal places."""
-    return None if digits is None else whole_number("digits", digits, 0, 15)
+    """Return the option `digits`, which counts decimal places, or else the user's default."""
+    return given({"digits": digits}, DIGITS).get("digits", user_defaults().digits)
 
 
 def _checked_stars(stars: object) -> list[float]:
@@ -77,21 +76,6 @@ def estimate_places(row: Contrast, digits: int | None, usual: int = _USUAL_PLACE
     return places_for(row.std_error if row.std_error > 0 else row.estimate, digits, usual)
 
 
-def fixed(value: float, places: int) -> str:
-    """Return a number to `places` decimals, in a form that a program can read. Only 0 prints as zero."""
-    if not math.isfinite(value):
-        return number(value)
-    if abs(value) >= 1e12 or (places > _MOST_PLACES and 0 < abs(value) < 1e-4):
-        return f"{value:.2e}"
-    text = f"{value + 0.0:.{places}f}"  # Adding 0.0 drops the sign of -0.0.
-    if float(text) != 0 or value == 0:
-        return text
-    one_digit = f"{value:.0e}"
-    _, exponent = one_digit.split("e")
-    needed = -int(exponent)
-    return f"{value:.{needed}f}" if needed <= _MOST_PLACES else one_digit
-
-
 def with_powers(text: str) -> str:
     """Return text with its powers of ten as they are printed: 1×10⁻⁹ for 1e-09."""
     return re.sub(r"(?<=\d)e([-+]\d+)\b", lambda match: f"×10{superscript(int(match[1]))}", text)
@@ -114,12 +98,15 @@ class NumberStyle:
     digits: int | None
     stars: Sequence[float]  # from the largest p-value down
     below: str
+    csv_digits: int | None  # A CSV file is for programs, so it is rounded only where the call itself says so.
 
     @staticmethod
     def of(digits: object, stars: object, below: Names) -> "NumberStyle":
         """Return the style that the user's options give, after checking them."""
         cuts = _checked_stars(stars)
-        return NumberStyle(checked_digits(digits), cuts, choice("below", below, list(BELOW)))
+        places = checked_digits(digits)
+        csv_places = None if digits is None else places
+        return NumberStyle(places, cuts, choice("below", below, list(BELOW)), csv_places)
 
     def number(self, value: float) -> str:
         """Return a number that has no standard error."""

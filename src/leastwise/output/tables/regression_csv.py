@@ -22,7 +22,7 @@ def _term_lines(contents: Contents, term: str) -> Iterator[CsvLine]:
     """Yield a term's numbers, and in words any set that is robust to weak instruments."""
     rows = [summary.coefficients.get(term) for summary in contents.summaries.values()]
     yield from _estimate_lines(contents.label(term), rows)
-    show = partial(csv_number, digits=contents.style.digits)
+    show = partial(csv_number, digits=contents.style.csv_digits)
     sets = [in_words(row.conf_set, show) if row and row.wald else None for row in rows]
     if any(sets):
         yield [contents.label(term), "weak_instrument_set", *sets]
@@ -88,4 +88,4 @@ def _lines(contents: Contents) -> Iterator[CsvLine]:
 
 def regression_csv(contents: Contents) -> str:
     """Return the table as the text of a CSV file."""
-    return csv(_lines(contents), contents.style.digits)
+    return csv(_lines(contents), contents.style.csv_digits)

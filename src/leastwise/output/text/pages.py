@@ -1,6 +1,7 @@
 """The page for any record, wherever it came from: one that was unpickled has imported none of the pages."""
 
 from leastwise.model.results import Record
+from leastwise.output.numbers import decimal_places
 from leastwise.output.page import Page, view
 
 
@@ -14,4 +15,5 @@ def page_of(record: Record) -> Page:
         from leastwise.output.text import verdicts  # noqa: F401
     else:
         from leastwise.output.text import comparisons, hypotheses, summary  # noqa: F401
-    return view(record)
+    with decimal_places(getattr(record, "digits", None)):
+        return view(record)

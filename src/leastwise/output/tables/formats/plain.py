@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from leastwise.errors import printable
+from leastwise.output.numbers import fixed
 from leastwise.output.spacing import WIDTH, align_left, centre, width
 from leastwise.output.spreadsheet import inert_frame
 from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, TableLayout, span_of_each_column, text_row
-from leastwise.output.tables.number_style import fixed
 
 CsvLine = Sequence[object]  # texts, numbers, and None for an empty cell
 
