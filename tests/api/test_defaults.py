@@ -5,12 +5,15 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 import leastwise as lw
+from leastwise.cli.app import app
 
 SCHOOLS = lw.example("caschool")
-GUNS = lw.example("guns")
+GUNS = lw.example("guns").with_columns(income=pl.col("year") ** 2, population=pl.col("year") - 1900)
 SMALL = lw.example("example_5_2")
 
 
@@ -145,7 +148,10 @@ def test_a_bad_default_is_refused_and_changes_nothing(options):
     assert variance_in_use() == "HC2"
 
 
-def test_the_command_reads_the_environment(command, monkeypatch):
+def test_the_command_reads_the_environment(monkeypatch):
+    def command(*words):
+        return CliRunner().invoke(app, words, catch_exceptions=False)
+
     monkeypatch.setenv("LEASTWISE_VCOV", "classical")
     monkeypatch.setenv("LEASTWISE_LEVEL", "90%")
     monkeypatch.setenv("LEASTWISE_DIGITS", "7")
@@ -157,4 +163,5 @@ def test_the_command_reads_the_environment(command, monkeypatch):
     assert variance_in_use() == "HC2"
 
     monkeypatch.setenv("LEASTWISE_DIGITS", "many")
-    assert "LEASTWISE_DIGITS" in command(*arguments).stderr
+    with pytest.raises(lw.LeastwiseError, match="LEASTWISE_DIGITS"):
+        command(*arguments)

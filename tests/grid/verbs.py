@@ -37,6 +37,17 @@ def _many(trial):
     return lw.many(formulas, trial.data, **trial.options_among(*SAMPLE))
 
 
+def _worked_numbers(trial):
+    """The numbers of the working that depend neither on the rows' order nor on how repeated rows are stored."""
+    worked = trial.fit.steps("x").to_dict()
+    return {key: worked[key] for key in ("sum_xx", "sum_xy", "estimate", "ss_residual", "std_error", "p_value")}
+
+
+def _under_defaults(trial):
+    with lw.defaults(vcov="HC1", digits=5):
+        return str(trial.fit)
+
+
 def _saved(trial):
     trial.fit.save(trial.folder / "model.json", effects=bool(trial.case.model.effects))
     return lw.load(trial.folder / "model.json")
@@ -71,6 +82,9 @@ ANSWERS = {
     "fit.compare_vcov": lambda t: t.fit.compare_vcov(),
     "fit.check": lambda t: t.fit.check(),
     "fit.sensitivity": lambda t: t.fit.sensitivity("x"),
+    "fit.steps": _worked_numbers,
+    "fit.anova": lambda t: [t.fit.anova().explained._asdict(), t.fit.anova().residual._asdict()],
+    "fit.estimator_weights": lambda t: t.fit.estimator_weights("x") @ t.fit.fitted,
     "compare": lambda t: lw.compare(t.short, t.fit),
     "omitted": lambda t: lw.omitted(t.short_formula, t.formula, t.data, **t.options_among(*SAMPLE)),
     "many": _many,
@@ -85,6 +99,7 @@ ANSWERS = {
 SLOW = (
     "fit.compare_vcov",
     "fit.check",
+    "fit.steps",
     "fit.with_vcov",
     "fit.slopes by",
     "fit.predict mean",
@@ -112,6 +127,9 @@ DISPLAYS = {
     "fit.to_dict": lambda t: t.fit.to_dict(),
     "fit.predictions": lambda t: t.fit.predictions(t.new),
     "fit.explain": lambda t: t.fit.explain(),
+    "fit.steps shown": lambda t: t.fit.steps(),
+    "fit.anova shown": lambda t: t.fit.anova(),
+    "defaults": _under_defaults,
     "fit.equation": lambda t: t.fit.equation(format="latex"),
     "fit.simulate": lambda t: t.fit.simulate(reps=20, seed=1),
     "fit.test wild": lambda t: t.fit.test("x = 0", method="wild", reps=99, seed=1),

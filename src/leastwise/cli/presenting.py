@@ -1,13 +1,13 @@
-"""The commands that make something to hand in: a plot, a report, or the estimates in words."""
+"""The commands that make something to hand in: a plot, a report, the working, or the estimates in words."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from leastwise import api
 from leastwise.cli.fitting import fit_or_load, take_options
-from leastwise.cli.printing import print_json, print_notes, print_written
+from leastwise.cli.printing import print_json, print_notes, print_result, print_written
 from leastwise.errors import LeastwiseError
-from leastwise.options import PLOT, REPORT, ROW_NAMES, SEGMENTS
+from leastwise.options import DIGITS, PLOT, REPORT, ROW_NAMES, SEGMENTS, WORKED_TERM
 
 _SHARED_BY_LINES = ("x", "bands", "noise", "xlim")  # the options that also apply to each fit of --also
 
@@ -46,6 +46,28 @@ def report(formula: str, data: str, output: str, as_json: bool = False, **option
     checks = api.write_report(fit, output, shell=True, **report_options)
     print_written(output, as_json, {**fit.to_dict(), "checks": checks.to_dict()["checks"]})
     print_notes(checks.notes)
+
+
+def steps(formula: str, data: str, output: str | None = None, as_json: bool = False, **options: Any) -> None:
+    """Show the arithmetic behind one coefficient, step by step."""
+    question = take_options(options, [*WORKED_TERM, *DIGITS])
+    working = api.fit_by_formula(formula, data, options).steps(**question)
+    if output is not None:
+        working.save(output)
+        print_written(output, as_json, working.to_dict())
+    elif as_json:
+        print_json(working.to_dict())
+    else:
+        print(working.text(notes=False))
+    print_notes(working.notes)
+
+
+def anova(formula: str, data: str | None, as_json: bool = False, **options: Any) -> None:
+    """Split the sum of squares among the terms and the residuals."""
+    digits = take_options(options, DIGITS)
+    refusal = "Give a formula and the data, or a saved model and no options."
+    with api.defaults(**digits):
+        print_result(fit_or_load(formula, data, options, refusal).anova(), as_json)
 
 
 def explain(formula: str, data: str | None, as_json: bool = False, **options: Any) -> None:

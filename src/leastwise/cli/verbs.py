@@ -117,6 +117,13 @@ VERBS = (
     ),
     Verb("explain", presenting.explain, [_FORMULA_OR_MODEL, _DATA_IF_FORMULA], [_JSON, _ANY_FIT]),
     Verb(
+        "steps",
+        presenting.steps,
+        [_FORMULA, _DATA],
+        [options.WORKED_TERM, _output("A .txt, .html or .tex file."), options.DIGITS, _JSON, _ANY_FIT],
+    ),
+    Verb("anova", presenting.anova, [_FORMULA_OR_MODEL, _DATA_IF_FORMULA], [options.DIGITS, _JSON, _ANY_FIT]),
+    Verb(
         "slopes",
         margins.slopes,
         [_FORMULA_OR_MODEL, _DATA_IF_FORMULA],

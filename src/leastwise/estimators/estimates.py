@@ -143,6 +143,14 @@ class Estimates:
         return [column.name for column in compress(self.design.regressors, self.coefficients.kept)]
 
     @property
+    def leading_term(self) -> str:
+        """The coefficient that is meant when none is named: the first number's, or else a dummy's or the intercept."""
+        regressors = list(compress(self.design.regressors, self.coefficients.kept))
+        slopes = regressors[1:] if self.design.formula.intercept else regressors
+        numbers = [column for column in slopes if not column.dummies]
+        return (numbers or slopes or regressors)[0].name
+
+    @property
     def aliased(self) -> list[str]:
         """The names of the regressors that were dropped as collinear."""
         return [column.name for column in compress(self.design.regressors, ~self.coefficients.kept)]

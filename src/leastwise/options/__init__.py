@@ -44,6 +44,7 @@ from leastwise.options.questions import (
     SIMULATION,
     SLOPES,
     TESTING,
+    WORKED_TERM,
 )
 from leastwise.options.user_defaults import DEFAULTS, DIGITS, ChangedDefaults, user_defaults
 
@@ -82,6 +83,7 @@ __all__ = [
     "THREADS",
     "VARIANCE",
     "WHERE",
+    "WORKED_TERM",
     "ChangedDefaults",
     "FitOptions",
     "FitOptionsButPanel",

@@ -60,6 +60,7 @@ MULTIPLE_TESTS: Options = {
     "adjust": one_of(("holm", "bonferroni", "bh"), "Allow for testing each term in all the fits.")
 }
 
+WORKED_TERM: Options = {"term": Option(str, "TERM", "The coefficient to work out: the first regressor's unless given.")}
 SENSITIVITY: Options = {
     "term": Option(str, "TERM", "The regressor in question: the first unless given."),
     "benchmark": Option(list[str], "TERM", "A regressor to compare with."),

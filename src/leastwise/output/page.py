@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import singledispatch
 from html import escape
-from typing import Any
+from typing import Any, Protocol
 
 from leastwise.errors import printable
 from leastwise.model.results import Record
@@ -21,6 +21,17 @@ def html_text(text: str) -> str:
     """Return text as HTML that shows it as it is."""
     # A notebook would typeset what stands between two dollar signs, unless each is in an element of its own.
     return escape(printable(text)).replace("$", "<span>$</span>")
+
+
+def html_document(title: str, body: str, style: str = "") -> str:
+    """Return a fragment of HTML as a whole page, with any rules of CSS."""
+    style_element = f"<style>{style}</style>\n" if style else ""
+    return (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escape(printable(title))}</title>\n{style_element}</head>\n"
+        f"<body>\n{body}\n</body>\n</html>"
+    )
 
 
 def _pad_decimals(cells: Sequence[str]) -> list[str]:
@@ -142,14 +153,22 @@ def note_lines(notes: Sequence[str]) -> Lines:
     return Lines([f"Note: {note}" for note in dict.fromkeys(notes)])
 
 
+class PagePart(Protocol):
+    """A grid, a paragraph, or anything else that can stand on a page."""
+
+    def lines(self) -> list[str]: ...
+
+    def html(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Page:
     """All that a result prints: its grids and paragraphs, and then its notes."""
 
-    parts: Sequence[Grid | Lines]
+    parts: Sequence[PagePart]
     notes: Sequence[str] = ()
 
-    def _shown_parts(self, with_notes: bool) -> Sequence[Grid | Lines]:
+    def _shown_parts(self, with_notes: bool) -> Sequence[PagePart]:
         return [*self.parts, note_lines(self.notes)] if with_notes and self.notes else self.parts
 
     def text(self, notes: bool = True) -> str:

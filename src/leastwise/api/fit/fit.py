@@ -11,8 +11,10 @@ import numpy as np
 from leastwise.api.fit.answers import FitAnswers, warn_of
 from leastwise.api.inputs import Data, passed_on, without_open_file
 from leastwise.api.live_model import Frame, verified_for_prediction, verified_for_saving
+from leastwise.arrays import Floats
 from leastwise.execution.threads import serial_blas
 from leastwise.inference.change_variance import compare, with_variance
+from leastwise.inference.working.anova import Anova, anova
 from leastwise.model.display import Printable, Result
 from leastwise.options import FITTING, Names, checked, given
 from leastwise.output.text.pages import page_of
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from leastwise.output.plots.charts import Truth
     from leastwise.output.tables.equation import Equation
     from leastwise.output.words.explanation import Explanation
+    from leastwise.output.working.steps import Steps
     from leastwise.simulation import DesignSimulation
 
 
@@ -254,6 +257,59 @@ class Fit(FitAnswers, Result):
         from leastwise.output.words.explanation import explain
 
         return explain(verified_for_prediction(self.model, with_df=True))
+
+    @checked
+    def steps(self, term: str | None = None, *, digits: int | None = None) -> Steps:
+        """Return the arithmetic behind one coefficient, from the table of deviations to the interval.
+
+        It prints as text, shows as HTML in a notebook, and has `render` and `save` for LaTeX too.
+
+        Parameters
+        ----------
+        term
+            The coefficient to work out: the first regressor's unless given. Any others are partialled out first.
+        digits
+            Decimal places.
+
+        Examples
+        --------
+        >>> round(fit.steps().to_dict()["sum_xx"], 2)
+        1499.58
+        >>> fit.steps("str").save("steps.tex")
+        """
+        from leastwise.inference.working.arithmetic import work_out
+        from leastwise.output.tables.number_style import checked_digits
+        from leastwise.output.working.steps import Steps
+
+        places = checked_digits(digits)
+        with serial_blas():
+            return Steps(work_out(self.model.verified(), term), places)
+
+    @checked
+    def anova(self) -> Anova:
+        """Return the analysis of variance: the explained, residual and total sums of squares, and each term's part.
+
+        Examples
+        --------
+        >>> round(fit.anova().explained.statistic, 2)
+        22.58
+        """
+        return anova(self.model)
+
+    @checked
+    def estimator_weights(self, term: str | None = None) -> Floats:
+        """Return for each row used the weight w that its outcome has in a coefficient, which is the sum of w times y.
+
+        `term` is the first regressor unless given. With one regressor, w is (x − x̄) / Σ (x − x̄)².
+
+        Examples
+        --------
+        >>> round(float(fit.estimator_weights("str") @ schools["testscr"].to_numpy()), 2)
+        -2.28
+        """
+        from leastwise.inference.working.row_weights import estimator_weights
+
+        return estimator_weights(self.model.verified(), term)
 
     @checked
     def equation(self, *, digits: int | None = None, labels: LabelOption = None, format: str = "text") -> Equation:

@@ -30,12 +30,6 @@ def _positions_of(estimates: Estimates, name: str) -> list[int]:
     return known[name.strip("`")]
 
 
-def _default_term(estimates: Estimates, slopes: list[str]) -> str:
-    """Return the first slope that is not a dummy's, or else the first of all."""
-    numeric = (column.name for column in estimates.design.regressors if column.name in slopes and not column.dummies)
-    return next(numeric, slopes[0])
-
-
 def _benchmark_names(benchmark: str | Sequence[str] | None) -> list[str]:
     if benchmark is None:
         return []
@@ -142,7 +136,7 @@ def sensitivity(
     if not slopes:
         raise LeastwiseError("sensitivity needs a regressor, and this model has none.")
     if term is None:
-        term = _default_term(estimates, slopes)
+        term = estimates.leading_term
     position, *others = _positions_of(estimates, term)
     if others:
         raise LeastwiseError(

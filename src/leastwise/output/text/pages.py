@@ -14,6 +14,6 @@ def page_of(record: Record) -> Page:
     if type(record).__module__.startswith("leastwise.diagnostics."):
         from leastwise.output.text import verdicts  # noqa: F401
     else:
-        from leastwise.output.text import comparisons, hypotheses, summary  # noqa: F401
+        from leastwise.output.text import anova, comparisons, hypotheses, summary  # noqa: F401
     with decimal_places(getattr(record, "digits", None)):
         return view(record)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from leastwise.output.page import html_text
+from leastwise.output.page import html_document, html_text
 from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, Row, TableLayout
 
 STYLE = """\
@@ -70,9 +70,4 @@ def fragment(layout: TableLayout) -> str:
 
 def document(layout: TableLayout) -> str:
     """Return the table as a whole page."""
-    return (
-        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escape(layout.title or 'Table')}</title>\n</head>\n"
-        f"<body>\n{fragment(layout)}\n</body>\n</html>"
-    )
+    return html_document(layout.title or "Table", fragment(layout))
