@@ -65,7 +65,7 @@ class Estimator:
     @property
     def least_squares(self) -> bool:
         """Whether its coefficients minimise a weighted sum of squared residuals of the outcome itself."""
-        return self.has_leverages and self.link is IDENTITY
+        return self.has_leverages and self.link.is_identity
 
 
 class Group(NamedTuple):

@@ -17,6 +17,11 @@ class Link:
     slope: Callable[[Floats], Floats]  # dμ / dη
     curvature: Callable[[Floats], Floats]  # d²μ / dη²
 
+    @property
+    def is_identity(self) -> bool:
+        """Whether μ is η itself. This goes by the name, since a worker holds a copy of the link."""
+        return self.name == "identity"
+
     def slope_given(self, eta: Floats, mean: Floats) -> Floats:
         """Return dμ / dη where μ is known already, which spares the log link a second exponential."""
         return mean if self.slope is self.inverse else self.slope(eta)

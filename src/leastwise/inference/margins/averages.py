@@ -19,7 +19,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.links import IDENTITY, Link
+from leastwise.estimators.links import Link
 from leastwise.estimators.solver.basis import Basis
 from leastwise.inference.combinations import every_coefficient
 from leastwise.inference.margins.groups import RowGroups, refuse_too_many
@@ -126,7 +126,7 @@ class _Averager:
         quantity = self.quantities[index]
         positions = self.positions[index]
         inputs = rows.updated(quantity.at)
-        if self.link is IDENTITY:
+        if self.link.is_identity:
             return self._under_identity(quantity, positions, inputs, effects)
         if quantity.slope_in:
             return self._slope(quantity.slope_in, positions, inputs, effects)
@@ -194,7 +194,7 @@ def average(
     gradients = gradient_sums[:, has_rows].reshape(-1, len(b)).T / weights
     values = value_sums[:, has_rows].ravel() / weights
     present_groups = list(compress(groups, has_rows))
-    if link is not IDENTITY:
+    if not link.is_identity:
         return Averages(gradients, values, present_groups)
     if not with_effects:
         return Averages(gradients, None, present_groups)
@@ -224,4 +224,4 @@ def _average_without_rows(averager: _Averager) -> Averages:
                 if np.isnan(columns).any():  # A number was not set.
                     raise needs_rows
                 gradients[list(part.positions), index] += columns if part.factor is None else part.factor * columns
-    return Averages(gradients, None if averager.link is IDENTITY else values, groups=[{}])
+    return Averages(gradients, None if averager.link.is_identity else values, groups=[{}])

@@ -8,7 +8,6 @@ import numpy as np
 
 from leastwise.arrays import Flags
 from leastwise.errors import listed, quoted
-from leastwise.estimators.links import IDENTITY
 from leastwise.formula.terms import Formula
 from leastwise.inference.combinations import Combinations
 from leastwise.inference.hypotheses.restrictions import Restrictions
@@ -54,7 +53,7 @@ def contrasts_of(
     rows = model.t_tests(names, np.where(has_no_result, np.nan, values), uncertainty, level)
     if model.reduced_form:
         involved = gradients[coefficients.kept] != 0
-        is_linear = model.estimates.link is IDENTITY
+        is_linear = model.estimates.link.is_identity
         for i, row in enumerate(rows):
             contrast = combinations.contrasts[:, [i]]
             restriction = Restrictions(row.name, values[[i]], contrast, involved[:, [i]], is_linear, problem=None)

@@ -48,7 +48,7 @@ def means(
         averages, factor_variance = _in_logarithms(averages, back)
     if formula.absorbed:
         # Another link's gradients weight the rows by μ′, and so would differ from the sample's with nothing moved.
-        plain = averages if link is IDENTITY else average(columns, quantities, groups, IDENTITY)
+        plain = averages if link.is_identity else average(columns, quantities, groups, IDENTITY)
         averages = averages._replace(gradients=_moves(columns, groups, plain.gradients))
     cells = list(product(settings, averages.groups))
     contrasts, notes = contrasts_of(model, ["mean"] * len(cells), averages, level, factor_variance)

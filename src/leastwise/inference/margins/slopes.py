@@ -46,7 +46,7 @@ def slopes(model: Model, of: Sequence[str], by: Sequence[str], at: object, level
     ]
 
     # Under any link but the identity, a slope depends on the absorbed effects, whose variance is not known.
-    needs_effects = bool(formula.absorbed) and link is not IDENTITY
+    needs_effects = bool(formula.absorbed) and not link.is_identity
     averages = average(columns, quantities, groups, link, with_effects=needs_effects)
     if needs_effects:  # Whether a slope is identified then depends only on the regressors that it moves.
         averages = averages._replace(gradients=average(columns, quantities, groups, IDENTITY).gradients)

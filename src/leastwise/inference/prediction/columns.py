@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from leastwise.arrays import Floats, Integers
-from leastwise.estimators.links import IDENTITY, Link
+from leastwise.estimators.links import Link
 
 RowResults = tuple[Integers, dict[str, Floats]]  # some positions in a table, and columns of results for those rows
 
@@ -26,7 +26,7 @@ class PredictedColumns(NamedTuple):
         The standard error is by the delta method. The interval's ends go through the link themselves, which keeps them
         within the outcome's range.
         """
-        if link is IDENTITY:
+        if link.is_identity:
             return self
         mean = link.inverse(self.fit)
         std_error = link.slope_given(self.fit, mean) * self.std_error

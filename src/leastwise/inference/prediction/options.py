@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from leastwise.errors import LeastwiseError, choice, quoted
-from leastwise.estimators.links import IDENTITY
 from leastwise.model.model import Model
 from leastwise.model.predictive import logarithm_of
 from leastwise.options import confidence_level
@@ -44,7 +43,7 @@ class PredictionOptions:
                 "An interval needs the variance of the effects, which absorbing does not find. Leave out interval=, "
                 "or write the effects as dummies, as in y ~ x + C(g)."
             )
-        if estimates.link is not IDENTITY and (self.interval == "prediction" or self.back_transform):
+        if not estimates.link.is_identity and (self.interval == "prediction" or self.back_transform):
             raise LeastwiseError(
                 f"Under the {estimates.link.name} link the errors are not added to the fit, so interval='prediction' "
                 "and back_transform do not apply."
