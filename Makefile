@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml setup.py $(wildcard src/leastwise/kernels/*.[ch])
 
-.PHONY: demo test grid lint sanitize oldest bench clean
+.PHONY: demo test docs grid lint sanitize oldest bench clean
 
 demo: .venv/.package
 	$(BIN)/leastwise ols "testscr ~ str" example:caschool --vcov HC1
@@ -11,6 +11,11 @@ demo: .venv/.package
 test: lint
 	$(BIN)/pytest -q
 	LEASTWISE_KERNEL=blas $(BIN)/pytest -q $(addprefix tests/,kernels design absorb variance estimators model inference diagnostics)
+
+# The docs as a site with search, in build/docs. A broken link is an error. `make test` runs their examples.
+docs: .venv/.docs
+	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env docs build/docs
+	@echo "Open build/docs/index.html"
 
 # A long run of the property-based grid. A failure prints the SEED and CASE that run it alone.
 SEED ?= 1
@@ -61,6 +66,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.test .venv/.bench: .venv/.%: $(BUILT_FROM) | $(BIN)/python
+.venv/.test .venv/.docs .venv/.bench: .venv/.%: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@ .venv/.package

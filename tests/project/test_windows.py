@@ -49,7 +49,7 @@ def examples(text):
 
 
 def test_the_examples_in_the_docs_and_the_help_suit_cmd():
-    texts = [page.read_text("utf-8") for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))]
+    texts = [page.read_text("utf-8") for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md"))]
     texts += [run("--help"), *(run(command.name, "--help") for command in app.registered_commands)]
     found = [line for text in texts for line in examples(text)]
     assert len(found) > 40
