@@ -10,7 +10,7 @@ to another variance, `compare_models` tests one fit against another, and `call_t
 `added_variable` shows one term net of the others.
 
 `hypotheses` tests what users write, `prediction` predicts, and `margins` finds slopes, means and curves. `instruments`
-and `events` add what is particular to two-stage fits and event studies.
+and `events` add what is particular to two-stage fits and event studies. `working` does a fit again by hand.
 
 These share `combinations` of the coefficients, tests by `auxiliary` regression, and a `scatter` of any size.
 """

@@ -1,7 +1,7 @@
 """How results are shown. Nothing here computes a statistic.
 
-The sub-packages are the features: `text` (what a result prints as), `tables`, `plots`, `words` and the `report`.
-The modules are what those share:
+The sub-packages are the features: `text` (what a result prints as), `tables`, `plots`, `words`, the `working` and the
+`report`. The modules are what those share:
 
 - `presenter` is how the records of `model` reach their pages and plots.
 - `page` lays a result out as paragraphs and grids, and `spacing` measures and pads text for a terminal.

@@ -37,7 +37,7 @@ _ALMOST_A_YEAR = 350  # days, from which on a gap is not tried as a step of so m
 
 
 @dataclass(frozen=True, eq=False)
-class Histories:
+class UnitTimes:
     """Some units' distinct times, each unit's together and in order."""
 
     times: Floats
@@ -46,21 +46,21 @@ class Histories:
     _ticks: dict[str, Floats] = field(default_factory=dict)
 
     @staticmethod
-    def of_series(times: Floats, zone: str | None) -> "Histories":
+    def of_series(times: Floats, zone: str | None) -> "UnitTimes":
         """Return the history of one unit, given its distinct times in order."""
-        return Histories(times, np.ones(max(len(times) - 1, 0), dtype=bool), zone)
+        return UnitTimes(times, np.ones(max(len(times) - 1, 0), dtype=bool), zone)
 
     @staticmethod
-    def of(times: Floats, units: Integers, zone: str | None) -> "Histories":
-        """Return the histories of rows in any order. If no unit has two times, they are all taken as one series."""
+    def of(times: Floats, units: Integers, zone: str | None) -> "UnitTimes":
+        """Return the unit_times of rows in any order. If no unit has two times, they are all taken as one series."""
         distinct_times, ranks = np.unique(times, return_inverse=True)
         # One number for each pair of unit and time sorts the rows by both, and shows the repeats.
         pairs = np.unique(units * np.int64(len(distinct_times)) + ranks)
         units, ranks = np.divmod(pairs, max(len(distinct_times), 1))
         follows = np.diff(units) == 0
         if follows.any():
-            return Histories(distinct_times[ranks], follows, zone)
-        return Histories.of_series(distinct_times, zone)
+            return UnitTimes(distinct_times[ranks], follows, zone)
+        return UnitTimes.of_series(distinct_times, zone)
 
     def ticks(self, step: Step) -> Floats:
         """Count the times in the step's ticks."""
@@ -77,11 +77,11 @@ class Histories:
         return np.diff(calendar.periods_of_ticks(self.ticks(calendar.step)))[self.follows]
 
 
-def _boundaries(histories: Histories, step: Step) -> list[float]:
+def _boundaries(unit_times: UnitTimes, step: Step) -> list[float]:
     """List the ticks at which a period might begin, the most natural first."""
     if step.length == 1 and step.tick != SECOND:
         return [0.0]
-    ticks = histories.ticks(step)
+    ticks = unit_times.ticks(step)
     # A phase is a place within the step at which some row falls, and a width the empty stretch before it.
     phases = np.unique(np.round(ticks[np.isfinite(ticks)] % step.length, 9))
     widths = np.diff(phases, prepend=phases[-1:] - step.length)
@@ -94,16 +94,16 @@ def _boundaries(histories: Histories, step: Step) -> list[float]:
     return [0.0, *sorted(middles)] if step.tick == MONTH or not middles else middles
 
 
-def _align(histories: Histories, step: Step) -> Calendar:
+def _align(unit_times: UnitTimes, step: Step) -> Calendar:
     """Return the calendar of this step whose boundary the units' dates least often wander across."""
-    gaps = histories.gaps(step)
+    gaps = unit_times.gaps(step)
     whole_steps = np.round(gaps)
     is_regular = (np.abs(gaps - whole_steps) <= _WANDER) & (whole_steps > 0)
     best = Calendar(step)
     fewest_errors = np.inf
-    for origin in _boundaries(histories, step):
+    for origin in _boundaries(unit_times, step):
         calendar = Calendar(step, origin)
-        moves = histories.moves(calendar)
+        moves = unit_times.moves(calendar)
         # A regular gap must cross a boundary for each of its steps, and any other of over half a step at least one.
         is_miscounted = np.where(is_regular, moves != whole_steps, (moves == 0) & (gaps > 0.5))
         errors = int(is_miscounted.sum())
@@ -115,9 +115,9 @@ def _align(histories: Histories, step: Step) -> Calendar:
     return best
 
 
-def _multiples(histories: Histories) -> Iterator[Step]:
+def _multiples(unit_times: UnitTimes) -> Iterator[Step]:
     """Yield the steps of several units, such as 2 weeks, that the commonest gap suggests."""
-    seconds, counts = np.unique(np.round(histories.gaps(UNITS["second"])), return_counts=True)
+    seconds, counts = np.unique(np.round(unit_times.gaps(UNITS["second"])), return_counts=True)
     commonest = float(seconds[counts.argmax()])
     days = round(commonest / SECONDS_IN_DAY)
     months = round(days / _DAYS_IN_MONTH)
@@ -130,10 +130,10 @@ def _multiples(histories: Histories) -> Iterator[Step]:
         yield Step(SECOND, commonest)
 
 
-def _candidates(histories: Histories) -> Iterator[Step]:
+def _candidates(unit_times: UnitTimes) -> Iterator[Step]:
     """Yield the steps to try. Of two that suit the times equally, the earlier is taken."""
     yield from UNITS.values()
-    yield from _multiples(histories)
+    yield from _multiples(unit_times)
 
 
 def _suits(step: Step, gaps: Floats, moves: Floats, regular_share: float) -> bool:
@@ -148,22 +148,22 @@ def _suits(step: Step, gaps: Floats, moves: Floats, regular_share: float) -> boo
     return bool((np.abs(gaps - moves) <= _WANDER).all() and moves.all())
 
 
-def _judge_calendar(histories: Histories) -> Calendar:
+def _judge_calendar(unit_times: UnitTimes) -> Calendar:
     """Return the calendar under which most rows come one regular step after their unit's last."""
-    if not histories.follows.any():
+    if not unit_times.follows.any():
         return Calendar(UNITS["day"])
     best = Calendar(UNITS["second"])
     best_share = -1.0
-    for step in _candidates(histories):
-        if step.tick == WEEKDAY and np.isnan(histories.ticks(step)).any():
+    for step in _candidates(unit_times):
+        if step.tick == WEEKDAY and np.isnan(unit_times.ticks(step)).any():
             continue  # Some row falls on a weekend.
-        gaps = histories.gaps(step)
+        gaps = unit_times.gaps(step)
         is_one_step = np.abs(gaps - 1) <= _WANDER
         is_too_long = (gaps < 1 - _WANDER).mean() > 0.5
         if is_too_long or is_one_step.mean() <= best_share:
             continue
-        calendar = _align(histories, step)
-        moves = histories.moves(calendar)
+        calendar = _align(unit_times, step)
+        moves = unit_times.moves(calendar)
         regular_share = float((is_one_step & (moves == 1)).mean())
         if regular_share > best_share and _suits(step, gaps, moves, regular_share):
             best = calendar
@@ -206,10 +206,10 @@ def _of_chosen_units(clock: Clock, panel: str, is_chosen: Flags, span: Span) -> 
     return [(times[kept], units[kept])]
 
 
-def _gather_histories(table: Table, executor: Executor, clock: Clock, panel: str | None) -> Histories:
+def _gather_unit_times(table: Table, executor: Executor, clock: Clock, panel: str | None) -> UnitTimes:
     """Gather the times of every unit, or in a large panel those of a fixed sample of the units."""
     if panel is None:
-        return Histories.of_series(earliest_times(table, executor, clock), clock.zone)
+        return UnitTimes.of_series(earliest_times(table, executor, clock), clock.zone)
     unit_count = len(table.schema.labels[panel])
     share = _JUDGED_ROWS / table.size if table.size else _JUDGED_UNITS / max(unit_count, 1)
     # Multiples of the golden ratio fall evenly, with no period that the units' order could share.
@@ -217,16 +217,16 @@ def _gather_histories(table: Table, executor: Executor, clock: Clock, panel: str
     is_chosen = np.append(draws < share, False)  # The last entry serves a missing unit.
     parts = executor.run(table, MOST_ROWS, Reduction(partial(_of_chosen_units, clock, panel, is_chosen)))
     if not parts:
-        return Histories.of_series(np.empty(0), clock.zone)
+        return UnitTimes.of_series(np.empty(0), clock.zone)
     times = np.concatenate([times for times, _ in parts])
     units = np.concatenate([units for _, units in parts])
-    return Histories.of(times, units, clock.zone)
+    return UnitTimes.of(times, units, clock.zone)
 
 
-def _step_in_numbers(step: Step, table: Table, histories: Histories, column: str) -> Step:
+def _step_in_numbers(step: Step, table: Table, unit_times: UnitTimes, column: str) -> Step:
     """Return a step such as a year in the numbers of a column that counts years, or Stata's periods."""
     unit = PERIOD_STEPS.get(table.periods.get(column, ""))
-    could_be_years = ((histories.times > 1000) & (histories.times < 3000)).all()
+    could_be_years = ((unit_times.times > 1000) & (unit_times.times < 3000)).all()
     if unit is None and could_be_years:
         unit = UNITS["year"]
     if unit is None or step.tick != unit.tick or step.length % unit.length:
@@ -244,9 +244,9 @@ def learn_calendar(table: Table, executor: Executor, clock: Clock, panel: str | 
         raise LeastwiseError(
             f"{quoted(clock.column)} holds dates, so step needs a unit, as in 'month', '2 weeks' or '5 years'."
         )
-    histories = _gather_histories(table, executor, clock, panel)
+    unit_times = _gather_unit_times(table, executor, clock, panel)
     if stated is None:
-        return replace(clock, calendar=_judge_calendar(histories))
+        return replace(clock, calendar=_judge_calendar(unit_times))
     if not clock.has_dates and stated.tick != NUMBER:
-        stated = _step_in_numbers(stated, table, histories, clock.column)
-    return replace(clock, calendar=_align(histories, stated))
+        stated = _step_in_numbers(stated, table, unit_times, clock.column)
+    return replace(clock, calendar=_align(unit_times, stated))

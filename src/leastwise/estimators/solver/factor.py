@@ -11,7 +11,7 @@ _PIVOT_ERROR = 1e-14
 _LEAST_SOUND_PIVOT = 1e3 * _PIVOT_ERROR
 
 
-class Step(NamedTuple):
+class BasisStep(NamedTuple):
     """A triangular change of basis after which Z is orthonormal.
 
     A weak or a vanishing column is only made orthogonal to the sound ones before it, and keeps its length.
@@ -24,7 +24,7 @@ class Step(NamedTuple):
     vanishing: Flags  # the columns that are dependent to within the noise
 
 
-def factor(gram: Floats, noise: Floats) -> Step:
+def factor(gram: Floats, noise: Floats) -> BasisStep:
     """Return the step for the cross-products Z′Z. `noise` holds those of the errors in the same columns."""
     is_nonzero = gram.diagonal() > 0
     lengths = np.sqrt(np.where(is_nonzero, gram.diagonal(), 1.0))
@@ -35,11 +35,11 @@ def factor(gram: Floats, noise: Floats) -> Step:
         matrix = np.linalg.inv(root)
         growth = np.einsum("ij,ij->j", matrix, matrix).max()
         if growth * _LEAST_SOUND_PIVOT < 1 and _largest_noise(matrix, noise) < 0.5:
-            return Step(matrix / lengths[:, None], root * lengths, growth, ~is_nonzero, ~is_nonzero)
+            return BasisStep(matrix / lengths[:, None], root * lengths, growth, ~is_nonzero, ~is_nonzero)
     except np.linalg.LinAlgError:
         pass
     matrix, weak, vanishing = _gram_schmidt(gram, noise, is_nonzero)
-    return Step(matrix / lengths[:, None], np.linalg.inv(matrix) * lengths, np.inf, weak, vanishing)
+    return BasisStep(matrix / lengths[:, None], np.linalg.inv(matrix) * lengths, np.inf, weak, vanishing)
 
 
 def _largest_noise(matrix: Floats, noise: Floats) -> float:

@@ -12,7 +12,7 @@ from leastwise.design.fingerprint import DataFingerprint, Squares
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.solver.basis import Basis, Coefficients
-from leastwise.estimators.solver.factor import Step, factor
+from leastwise.estimators.solver.factor import BasisStep, factor
 from leastwise.estimators.solver.passes import gram_in, largest_values, precise_gram_in, squaring
 from leastwise.estimators.solver.precision import ColumnPrecision, Dependence
 from leastwise.estimators.solver.solution import Solution
@@ -187,7 +187,7 @@ class Orthogonalisation:
         self._kept[column] = False
         self._dependences.append(dependence)
 
-    def _drop_vanishing(self, basis: Basis, step: Step, noise: Floats) -> None:
+    def _drop_vanishing(self, basis: Basis, step: BasisStep, noise: Floats) -> None:
         """Drop the regressors that a step found to vanish. `basis` is the one after that step."""
         columns = np.flatnonzero(self._kept)
         vanishing = np.flatnonzero(step.vanishing[:-1])

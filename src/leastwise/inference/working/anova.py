@@ -16,7 +16,7 @@ from leastwise.model.results import JointTest, Record
 from leastwise.notes import Note
 
 
-class Source(NamedTuple):
+class AnovaLine(NamedTuple):
     """One line of the table. Its F is the classical one: its mean square over that of the residuals."""
 
     name: str
@@ -33,10 +33,10 @@ class Anova(Record):
 
     formula: str
     centred: bool  # whether the sums of squares are about the mean
-    terms: tuple[Source, ...]  # what each adds to those before it, after any absorbed effects
-    explained: Source
-    residual: Source
-    total: Source
+    terms: tuple[AnovaLine, ...]  # what each adds to those before it, after any absorbed effects
+    explained: AnovaLine
+    residual: AnovaLine
+    total: AnovaLine
     has_p_values: bool  # False where the fit's own options say that the classical test does not hold
     f_test: JointTest  # of all slopes, under the fit's own variance
     notes: tuple[Note, ...]
@@ -53,11 +53,11 @@ def anova(model: Model) -> Anova:
     df_residual = estimates.df_residual
     error_variance = estimates.ss_residual / df_residual
 
-    def tested(name: str, df: int, sum_of_squares: float) -> Source:
+    def tested(name: str, df: int, sum_of_squares: float) -> AnovaLine:
         mean_square = sum_of_squares / df if df else math.nan
         statistic = mean_square / error_variance if error_variance else math.nan
         p_value = f_tail(statistic, df, df_residual) if has_p_values and df else math.nan
-        return Source(name, df, sum_of_squares, mean_square, statistic, p_value)
+        return AnovaLine(name, df, sum_of_squares, mean_square, statistic, p_value)
 
     df_total = estimates.n - 1 if estimates.centred else estimates.n
     return Anova(
@@ -65,8 +65,8 @@ def anova(model: Model) -> Anova:
         centred=estimates.centred,
         terms=tuple(tested(*part) for part in _sequential_sums(estimates)),
         explained=tested("explained", df_total - df_residual, estimates.ss_explained),
-        residual=Source("residual", df_residual, estimates.ss_residual, error_variance),
-        total=Source("total", df_total, estimates.ss_total, estimates.ss_total / df_total),
+        residual=AnovaLine("residual", df_residual, estimates.ss_residual, error_variance),
+        total=AnovaLine("total", df_total, estimates.ss_total, estimates.ss_total / df_total),
         has_p_values=has_p_values,
         f_test=model.summary.f_test,
         notes=model.summary.notes,

@@ -12,8 +12,8 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimates, Estimation
 from leastwise.inference.working.partialling import Partialled, position_of
-from leastwise.inference.working.records import OtherRegressor, Sandwich, Working
-from leastwise.inference.working.sums import ALL_ROWS, Residuals, ResidualSums, SecondPass, ends_of, sum_products
+from leastwise.inference.working.records import OtherRegressor, RobustWorking, Working
+from leastwise.inference.working.sums import ALL_ROWS, ResidualPass, ResidualSums, SecondPass, ends_of, sum_products
 from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.model.contrasts.distributions import critical_value, p_values
 from leastwise.model.model import Model
@@ -123,7 +123,7 @@ def _residuals(
     vcov = model.vcov
     power = _leverage_power(vcov)
     scores = fitted.scores
-    residuals = Residuals(
+    residuals = ResidualPass(
         x=x,
         y=y,
         sum_xx=sum_xx,
@@ -153,7 +153,7 @@ def _leverages(
 
 def _sandwich(
     model: Model, fitted: Estimation, sums: ResidualSums, cluster_scores: Floats, fits_variance: float
-) -> Sandwich:
+) -> RobustWorking:
     """Return the robust variance, by its own formula where a table of rows can hold that.
 
     The others start from the same sum and adjust it with matrices, so their factor is read off the fit's variance.
@@ -170,10 +170,12 @@ def _sandwich(
     has_formula = vcov.name in ("HC0", "HC1", "CR0", "CR1") or power > 0
     # The formula may still not be the fit's, as with two cluster columns or a row of leverage 1.
     if has_formula and math.isclose(factor * total, fits_variance, rel_tol=_SAME_VARIANCE):
-        return Sandwich(total, power, cluster, clusters, factor, True, factor * total)
+        return RobustWorking(total, power, cluster, clusters, factor, True, factor * total)
     if not cluster:
         total = sums.plain_squared_scores
-    return Sandwich(total, 0, cluster, clusters, fits_variance / total if total else math.nan, False, fits_variance)
+    return RobustWorking(
+        total, 0, cluster, clusters, fits_variance / total if total else math.nan, False, fits_variance
+    )
 
 
 def _r_squared(estimates: Estimates, sums: ResidualSums) -> float:

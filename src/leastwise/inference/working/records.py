@@ -31,7 +31,7 @@ class WorkedRow(NamedTuple):
     leverage: float  # NaN unless the variance uses it
 
 
-class Sandwich(NamedTuple):
+class RobustWorking(NamedTuple):
     """How a robust variance comes from the scores w ε̂, as `factor` times `total`."""
 
     total: float  # the sum of the squared scores, or of the squares of their sums within clusters
@@ -82,7 +82,7 @@ class Working(Record):
     classical_std_error: float
 
     vcov: str
-    sandwich: Sandwich | None  # None for the classical variance, and where there is no standard error
+    sandwich: RobustWorking | None  # None for the classical variance, and where there is no standard error
     std_error: float
     df: float
     df_method: str

@@ -18,7 +18,7 @@ ALL_ROWS = 20  # up to which every row is shown
 END_ROWS = 4  # that are shown at each end of a longer table
 
 
-class Products(NamedTuple):
+class DeviationSums(NamedTuple):
     """The sums of the first pass, each weighted by f W."""
 
     weight: float
@@ -28,7 +28,7 @@ class Products(NamedTuple):
     xy: float  # of X̃ Ỹ
 
 
-def sum_products(sample: Sample, x: Partialled, y: Partialled) -> Products:
+def sum_products(sample: Sample, x: Partialled, y: Partialled) -> DeviationSums:
     """Return the sums from which the means and the coefficient follow."""
 
     def summarise(block: Block) -> Floats:
@@ -37,7 +37,7 @@ def sum_products(sample: Sample, x: Partialled, y: Partialled) -> Products:
         terms = (ones(block.rows.size), observed[x.column], observed[y.column], x_deviation**2, x_deviation * y(block))
         return np.array([block.total(values) for values in terms])
 
-    return Products(*sample.total(summarise).tolist())
+    return DeviationSums(*sample.total(summarise).tolist())
 
 
 class ResidualSums(NamedTuple):
@@ -63,7 +63,7 @@ class SecondPass(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class ResidualPass:
     """The second pass over a block, once the coefficient is known. It holds no row."""
 
     x: Partialled

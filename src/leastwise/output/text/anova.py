@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from leastwise.inference.working.anova import Anova, Source
+from leastwise.inference.working.anova import Anova, AnovaLine
 from leastwise.output.numbers import number, p_value, statistic
 from leastwise.output.page import Grid, Lines, Page, view
 from leastwise.output.text.hypotheses import named_f_clause
@@ -11,7 +11,7 @@ from leastwise.output.text.hypotheses import named_f_clause
 _SIGNIFICANT_DIGITS = 6  # as in the summary's sums of squares
 
 
-def _cells(source: Source, indent: str = "") -> list[str]:
+def _cells(source: AnovaLine, indent: str = "") -> list[str]:
     cells = [indent + source.name, f"{source.df:,}", number(source.sum_of_squares, _SIGNIFICANT_DIGITS)]
     cells.append("" if math.isnan(source.mean_square) else number(source.mean_square, _SIGNIFICANT_DIGITS))
     cells.append("" if math.isnan(source.statistic) else statistic(source.statistic))

@@ -6,7 +6,7 @@ from leastwise.errors import listed
 from leastwise.inference.working.records import WorkedRow
 from leastwise.output.page import Grid
 from leastwise.output.working.notation import Calculations, Piece, fraction, sentence, symbols
-from leastwise.output.working.symbols import Notation, Step, TableColumn
+from leastwise.output.working.symbols import Notation, TableColumn, WorkedStep
 
 _MOST_OTHERS = 12  # that are listed
 
@@ -30,7 +30,7 @@ def _total_weight(row: WorkedRow) -> float:
     return row.frequency * row.weight
 
 
-def _means(notation: Notation) -> Step:
+def _means(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     count = notation.sum if working.weights else "N"
@@ -39,10 +39,10 @@ def _means(notation: Notation) -> Step:
         formula = fraction(f"{notation.sum}{letter}ᵢ", count.strip())
         with_numbers = fraction(number(total), number(working.total_weight))
         chains.append([f"{letter}\u0304", formula, with_numbers, number(total / working.total_weight)])
-    return Step("The means", [Calculations(chains)])
+    return WorkedStep("The means", [Calculations(chains)])
 
 
-def _partialling(notation: Notation) -> Step:
+def _partialling(notation: Notation) -> WorkedStep:
     """Return the step that takes the other regressors out of X and Y."""
     working = notation.working
     controls = ["the other regressors"] if working.others else []
@@ -62,10 +62,10 @@ def _partialling(notation: Notation) -> Step:
             rows.append([f"and {len(working.others) - _MOST_OTHERS:,} more", "", ""])
         header = ["coefficient of", sentence("for $X$, $c$"), sentence("for $Y$, $d$")]
         parts.append(Grid(header, rows, "l.."))
-    return Step("Partial out the rest of the model", parts)
+    return WorkedStep("Partial out the rest of the model", parts)
 
 
-def _deviations(notation: Notation) -> Step:
+def _deviations(notation: Notation) -> WorkedStep:
     """Return the table of deviations and their products."""
     working = notation.working
     columns = []
@@ -93,14 +93,14 @@ def _deviations(notation: Notation) -> Step:
         ),
     ]
     heading = "Deviations from the means, and their products" if notation.is_simple else "Squares and products"
-    return Step(heading, [notation.table(columns)])
+    return WorkedStep(heading, [notation.table(columns)])
 
 
 def _product(notation: Notation) -> str:
     return notation.x + notation.y if notation.is_simple else f"{notation.x} {notation.y}"
 
 
-def _coefficient(notation: Notation) -> Step:
+def _coefficient(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     chain: list[Piece] = [
@@ -109,10 +109,10 @@ def _coefficient(notation: Notation) -> Step:
         fraction(number(working.sum_xy), number(working.sum_xx)),
         number(working.estimate),
     ]
-    return Step("The intercept" if working.is_intercept else "The slope", [Calculations([chain])])
+    return WorkedStep("The intercept" if working.is_intercept else "The slope", [Calculations([chain])])
 
 
-def _intercept(notation: Notation) -> Step:
+def _intercept(notation: Notation) -> WorkedStep:
     working = notation.working
     intercept = working.others[0]
     formula = "Ȳ − β̂₁ X̄" if notation.is_simple else "d − β̂₁ c"
@@ -121,12 +121,12 @@ def _intercept(notation: Notation) -> Step:
     )
     calculation = Calculations([["β̂₀", formula, with_numbers, notation.number(intercept.coefficient)]])
     if notation.is_simple:
-        return Step("The intercept", ["The line passes through the two means.", calculation])
+        return WorkedStep("The intercept", ["The line passes through the two means.", calculation])
     how = sentence("It follows from its $c$ and $d$ in step 1, as each of the other coefficients does.")
-    return Step("The intercept", [how, calculation])
+    return WorkedStep("The intercept", [how, calculation])
 
 
-def _estimator_weights(notation: Notation) -> Step:
+def _estimator_weights(notation: Notation) -> WorkedStep:
     """Return the step that shows the coefficient to be a weighted sum of the outcomes."""
     working = notation.working
     numerator = notation.weight + (notation.x if notation.weight else notation.x.strip("()"))
@@ -146,10 +146,10 @@ def _estimator_weights(notation: Notation) -> Step:
         ),
     ]
     why = sentence("The estimate is a weighted sum of the outcomes. The weights $w$ say how much each one counts.")
-    return Step("The estimator's weights", [why, Calculations(chains), notation.table(columns)])
+    return WorkedStep("The estimator's weights", [why, Calculations(chains), notation.table(columns)])
 
 
-def _residuals(notation: Notation) -> Step:
+def _residuals(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     chains: list[list[Piece]]
@@ -173,12 +173,12 @@ def _residuals(notation: Notation) -> Step:
     if working.centred:
         conditions.insert(0, [f"{notation.sum}ε̂ᵢ", number(working.sum_residuals)])
     check = "As a check, least squares always gives this, up to rounding:"
-    return Step(
+    return WorkedStep(
         "Fitted values and residuals", [Calculations(chains), notation.table(columns), check, Calculations(conditions)]
     )
 
 
-def _sums_of_squares(notation: Notation) -> Step:
+def _sums_of_squares(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     total = "(Yᵢ − Ȳ)²" if working.centred else "Yᵢ²"
@@ -198,10 +198,10 @@ def _sums_of_squares(notation: Notation) -> Step:
         chains.append(
             ["R²", symbols("1 − ", fraction("SSR", "SST")), symbols("1 − ", share), number(working.r_squared)]
         )
-    return Step("Sums of squares and R²", [" ".join(words), Calculations(chains)])
+    return WorkedStep("Sums of squares and R²", [" ".join(words), Calculations(chains)])
 
 
-def estimation_steps(notation: Notation) -> Iterator[Step]:
+def estimation_steps(notation: Notation) -> Iterator[WorkedStep]:
     """Yield the steps up to R²."""
     if notation.is_simple:
         yield _means(notation)

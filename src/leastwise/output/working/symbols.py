@@ -16,7 +16,7 @@ _CELL_PLACES = 4
 _ELLIPSIS = "…"
 
 
-class Step(NamedTuple):
+class WorkedStep(NamedTuple):
     """One numbered step: its heading, and then sentences, tables and calculations."""
 
     heading: str

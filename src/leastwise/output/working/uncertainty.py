@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterator
 
-from leastwise.inference.working.records import Sandwich, WorkedRow
+from leastwise.inference.working.records import RobustWorking, WorkedRow
 from leastwise.output.numbers import degrees, percent
 from leastwise.output.page import Grid
 from leastwise.output.working.notation import Calculations, Piece, fraction, root, sentence, symbols
-from leastwise.output.working.symbols import Notation, Step, TableColumn
+from leastwise.output.working.symbols import Notation, TableColumn, WorkedStep
 
 _PLENTY_OF_ROWS = 50  # from which Bell and McCaffrey's degrees of freedom are near the number of even rows
 
 
-def _sigma(notation: Notation) -> Step:
+def _sigma(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     k = working.n - working.df_residual
@@ -27,14 +27,14 @@ def _sigma(notation: Notation) -> Step:
         ["σ̂", root(number(working.error_variance)), number(working.sigma)],
     ]
     words = sentence("$k$ is the number of {counted}. The summary calls $σ̂$ the root MSE.", counted=counted)
-    return Step("The variance of the errors", [words, Calculations(chains)])
+    return WorkedStep("The variance of the errors", [words, Calculations(chains)])
 
 
 def _standard_error(notation: Notation, variance: float) -> list[Piece]:
     return [f"se({notation.coefficient})", root(notation.number(variance)), notation.number(math.sqrt(variance))]
 
 
-def _classical(notation: Notation) -> Step:
+def _classical(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     variance: list[Piece] = [
@@ -46,17 +46,17 @@ def _classical(notation: Notation) -> Step:
     spread = "have variances in proportion to $1 / W$" if working.weights else "all have the same variance"
     words = sentence(f"It holds if the errors are independent and {spread}.")
     chains = [variance, _standard_error(notation, working.classical_variance)]
-    return Step("The classical standard error", [words, Calculations(chains)])
+    return WorkedStep("The classical standard error", [words, Calculations(chains)])
 
 
-def _summand(sandwich: Sandwich) -> Piece:
+def _summand(sandwich: RobustWorking) -> Piece:
     """Return what each row adds to a robust variance."""
     if not sandwich.leverage_power:
         return "wᵢ² ε̂ᵢ²"
     return fraction("wᵢ² ε̂ᵢ²", "1 − hᵢ" if sandwich.leverage_power == 1 else "(1 − hᵢ)²")
 
 
-def _sum_over_rows(notation: Notation, sandwich: Sandwich) -> Iterator[str | Grid | Calculations]:
+def _sum_over_rows(notation: Notation, sandwich: RobustWorking) -> Iterator[str | Grid | Calculations]:
     """Yield the words, the formula and the table for a sum of squared scores."""
     words = "Each row's own squared residual stands in for its error's variance."
     if sandwich.leverage_power:
@@ -78,7 +78,7 @@ def _sum_over_rows(notation: Notation, sandwich: Sandwich) -> Iterator[str | Gri
     yield notation.table([*columns, TableColumn(heading, summand, sandwich.total)])
 
 
-def _factor(notation: Notation, sandwich: Sandwich) -> tuple[str, Piece] | None:
+def _factor(notation: Notation, sandwich: RobustWorking) -> tuple[str, Piece] | None:
     """Return the words and the formula for what the sum is multiplied by, or None if it stands as it is."""
     working = notation.working
     if not sandwich.is_by_hand:
@@ -97,7 +97,7 @@ def _factor(notation: Notation, sandwich: Sandwich) -> tuple[str, Piece] | None:
     return None
 
 
-def _robust(notation: Notation, sandwich: Sandwich) -> Step:
+def _robust(notation: Notation, sandwich: RobustWorking) -> WorkedStep:
     """Return the step for the fit's own standard error."""
     working = notation.working
     number = notation.number
@@ -123,7 +123,7 @@ def _robust(notation: Notation, sandwich: Sandwich) -> Step:
         variance += [symbols(formula, " × ", total), f"{number(sandwich.factor)} × {number(sandwich.total)}"]
     variance.append(number(sandwich.variance))
     parts.append(Calculations([variance, _standard_error(notation, sandwich.variance)]))
-    return Step(f"The robust standard error ({working.vcov}), which this fit reports", parts)
+    return WorkedStep(f"The robust standard error ({working.vcov}), which this fit reports", parts)
 
 
 def _distribution(notation: Notation) -> Iterator[str | Calculations]:
@@ -151,7 +151,7 @@ def _distribution(notation: Notation) -> Iterator[str | Calculations]:
         yield Calculations([[formula, degrees(working.even_rows)]])
 
 
-def _test(notation: Notation) -> Step:
+def _test(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     coefficient = notation.coefficient
@@ -164,10 +164,10 @@ def _test(notation: Notation) -> Step:
     tails: list[Piece] = ["p", f"Pr(|T| > {number(abs(working.statistic))})", number(working.p_value)]
     meaning = sentence("The p-value is the chance that a draw $T$ from that distribution is at least as far from 0.")
     parts = [Calculations([statistic]), *_distribution(notation), meaning, Calculations([tails])]
-    return Step("The test that the coefficient is 0", parts)
+    return WorkedStep("The test that the coefficient is 0", parts)
 
 
-def _interval(notation: Notation) -> Step:
+def _interval(notation: Notation) -> WorkedStep:
     working = notation.working
     number = notation.number
     coefficient = notation.coefficient
@@ -181,20 +181,22 @@ def _interval(notation: Notation) -> Step:
     for name, sign, end in (("low", "−", working.conf_low), ("high", "+", working.conf_high)):
         with_numbers = f"{number(working.estimate)} {sign} {critical} × {number(working.std_error)}"
         chains.append([name, f"{coefficient} {sign} q × se({coefficient})", with_numbers, number(end)])
-    return Step(f"The {percent(working.level)} confidence interval", [words, Calculations(chains)])
+    return WorkedStep(f"The {percent(working.level)} confidence interval", [words, Calculations(chains)])
 
 
-def uncertainty_steps(notation: Notation) -> Iterator[Step]:
+def uncertainty_steps(notation: Notation) -> Iterator[WorkedStep]:
     """Yield the steps from σ̂ to the interval, as far as the fit has them."""
     working = notation.working
     if not working.ss_residual:
-        yield Step("No standard error", ["Every residual is 0, so there is no spread from which to work one out."])
+        yield WorkedStep(
+            "No standard error", ["Every residual is 0, so there is no spread from which to work one out."]
+        )
         return
     yield _sigma(notation)
     yield _classical(notation)
     if not working.std_error > 0:
         words = f"{working.vcov} has none for this coefficient, so there is no test and no interval."
-        yield Step("No robust standard error", [words])
+        yield WorkedStep("No robust standard error", [words])
         return
     if working.sandwich:
         yield _robust(notation, working.sandwich)
