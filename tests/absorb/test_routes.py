@@ -13,7 +13,7 @@ from leastwise.absorb import direct, equations, sorting
 from leastwise.kernels import absorbing
 from leastwise.variance.leverage import driver, pair_sums, route
 from leastwise.variance.leverage.adjustment import adjusted, powers
-from leastwise.variance.leverage.groups import cluster_pairs
+from leastwise.variance.leverage.groups import cluster_pairs, cluster_points
 from leastwise.variance.leverage.groups import route as group_route
 from leastwise.variance.leverage.pieces import sorted_rows
 
@@ -36,7 +36,7 @@ METHODS = {
         (sorting, "BATCH_ROWS", 64),
         (direct, "FIRST_ROWS", 20),
         (sorted_rows, "PIECE_VALUES", 200),
-        (powers, "_ROOM", 4000),
+        (powers, "_CHUNK_VALUES", 4000),
         (pair_sums, "_IN_CACHE", 1),
         (cluster_pairs, "_AT_ONCE", 1),
     ],
@@ -44,7 +44,7 @@ METHODS = {
     "dense blocks, by moments": [*dense_blocks(True), (pair_sums, "prefers_pairs", lambda *_: False)],
     "the kernel, by pairs": [*dense_blocks(False), (pair_sums, "prefers_pairs", lambda *_: True)],
     "sparse dense blocks, pair by pair": [*dense_blocks(True), NO_KERNEL, (pair_sums, "_CANCELLING", 0)],
-    "NumPy's Lanczos, sparse features": [*dense_blocks(False), NO_KERNEL, (cluster_pairs, "_SPARSE_PAIR", 0)],
+    "NumPy's Lanczos, sparse features": [*dense_blocks(False), NO_KERNEL, (cluster_points, "_SPARSE_PAIR", 0)],
 }
 CLUSTERS = {"rows": None, "units": "a", "connected sets": "region", "across both": "other"}
 WEIGHTS = {
@@ -84,7 +84,7 @@ def test_each_method(effects, weights, cluster, method, monkeypatch):
 @pytest.mark.parametrize("effects", ["a", "a + region^b", "a[t] + b"])
 def test_the_shortcuts_of_a_large_sample_keep_each_critical_value(effects, weights, cluster, monkeypatch, as_large):
     monkeypatch.setattr(group_route, "KEPT_VALUES", 0)
-    monkeypatch.setattr(group_route, "_FEW", 20)
+    monkeypatch.setattr(group_route, "_FEW_GROUPS", 20)
     fit, definition = fit_and_definition(effects, CLUSTERS[cluster], WEIGHTS[weights], rows=400, units=70)
     close(fit.se, definition.se)
     close(stats.t.ppf(0.975, list(fit.df.values())), stats.t.ppf(0.975, definition.df), 1e-3)

@@ -160,7 +160,7 @@ def test_a_worker_dies_in_the_middle_of_a_fit(client, parts, frame, tmp_path, mo
         die_or_summarise.__module__ = "__main__"
         return die_or_summarise
 
-    for name in ("_columns", "_in_slots"):
+    for name in ("_z_columns", "_sum_in_slots"):
         monkeypatch.setattr(cross_products, name, dying(getattr(cross_products, name)))
     got = lw.ols(FORMULA, parts, cluster="firm")
     assert int(marker.read_text()) != os.getpid()

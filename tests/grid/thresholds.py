@@ -29,7 +29,7 @@ THRESHOLDS = {
     "sources.store.HELD_BYTES": 0,
     "variance.clustering.FEW_CELLS": 0,
     "variance.leverage.groups.cluster_pairs._AT_ONCE": 1,
-    "variance.leverage.groups.cluster_pairs._SPARSE_PAIR": 0,
+    "variance.leverage.groups.cluster_points._SPARSE_PAIR": 0,
     "variance.leverage.pieces.cross_products._ROWS_PER_COLUMN": 0,
     "variance.leverage.pieces.piece.PIECE_VALUES": 1024,
     "variance.leverage.pair_sums._IN_CACHE": 256,

@@ -7,7 +7,7 @@ from scipy import stats
 
 import leastwise as lw
 from leastwise.variance.leverage import driver, pair_sums
-from leastwise.variance.leverage.adjustment import powers
+from leastwise.variance.leverage.adjustment import dense_powers, powers
 from leastwise.variance.leverage.groups import cluster_pairs
 from leastwise.variance.leverage.groups import route as group_route
 
@@ -59,9 +59,9 @@ def test_other_orders(sizes, vcov, either_route, any_blocks):
     close(f_numbers(fit.f_test), dense.wald(np.eye(4)[1:], vcov))
 
 
-@pytest.mark.parametrize("limit", [0, powers.SERIES_LIMIT, 0.9], ids=["eigenvectors", "as shipped", "series"])
+@pytest.mark.parametrize("limit", [0, dense_powers.SERIES_LIMIT, 0.9], ids=["eigenvectors", "as shipped", "series"])
 def test_series_and_eigenvectors_agree_with_the_definition(limit, monkeypatch):
-    monkeypatch.setattr(powers, "SERIES_LIMIT", limit)
+    monkeypatch.setattr(dense_powers, "SERIES_LIMIT", limit)
     monkeypatch.setattr(powers, "prefers_dense", lambda blocks, *_, **__: blocks.piece.sizes > 0)
     formula, data, x = regression(2, 350, 2, [1, 2, 4] * 50)
     fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
@@ -80,7 +80,7 @@ def test_leverage_near_one(far, either_sum, either_route):
 def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch, as_large, either_route):
     monkeypatch.setattr(group_route, "KEPT_VALUES", 0)
     monkeypatch.setattr("leastwise.variance.leverage.route.LIGHT_SHARE", 0.0)
-    monkeypatch.setattr("leastwise.variance.leverage.adjustment.adjusted._APPROXIMATE", 1e-10)
+    monkeypatch.setattr("leastwise.variance.leverage.adjustment.adjusted._LOOSE_TOLERANCE", 1e-10)
     formula, data, x = regression(4, 72, 2, SIZES["large"])
     fit, dense = lw.ols(formula, data, cluster="c", method="hotelling"), Dense(x, data["y"], data["c"])
     check_cr2(fit, dense)

@@ -1,5 +1,6 @@
 """One piece after its correction for leverage: its adjusted residuals, and its adjusted loadings on any contrasts."""
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
@@ -8,98 +9,125 @@ from leastwise.absorb.absorber import MOST_GUESSED, capped
 from leastwise.arrays import Flags, Floats
 from leastwise.kernels.cell_table import LANES
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
-from leastwise.variance.leverage.adjustment.own_blocks import OwnBlocks, effect_leverages, feature_leverages
-from leastwise.variance.leverage.adjustment.powers import Powers, Request, inverse_powers, prefers_dense
-from leastwise.variance.leverage.adjustment.sparse_effects import without_levels
+from leastwise.variance.leverage.adjustment.costs import prefers_dense
+from leastwise.variance.leverage.adjustment.diagonal_blocks import DiagonalBlocks
+from leastwise.variance.leverage.adjustment.powers import PowerRequest, inverse_powers
+from leastwise.variance.leverage.adjustment.row_leverages import effect_leverages, feature_leverages
+from leastwise.variance.leverage.adjustment.sparse_effects import project_out_a
+from leastwise.variance.leverage.pieces.effects_hat import TINY
 from leastwise.variance.leverage.pieces.piece import Piece
 from leastwise.variance.leverage.route import Correction
 
-LOST = 1e-10  # a share of a contrast's variance that is more than rounding error
+LOST_SHARE = 1e-10  # the share of a contrast's variance past which a lost part is more than rounding error
 
-# The relative errors that an iteration aims at.
-_EXACT = 1e-12
-_FOR_DEGREES = 1e-10  # for loadings, which enter only the pairs between groups
-_APPROXIMATE = 3e-4  # for the same in a large sample, and for anything under a stand-in
+# These are the relative errors that an iteration aims at.
+_RESIDUAL_TOLERANCE = 1e-12  # for the residuals, which give the variance
+_LOADING_TOLERANCE = 1e-10  # for loadings, which enter only the pairs between groups
+_LOOSE_TOLERANCE = 3e-4  # for the same in a large sample, and for anything under a stand-in
 
 
-class Adjusted:
-    """What every kind of group has once it is adjusted. Arrays have a column for each row."""
+class AdjustedPiece(ABC):
+    """A piece that is corrected for leverage, whether its groups are rows or clusters."""
 
     piece: Piece
-    blocks: OwnBlocks
-    residuals: Floats  # (I − H_gg)^−power e_g
-    seen: Floats  # the loadings, less their part where I − H_gg is 0
-    lost: Floats | None = None  # that part, unless it is 0 or known beforehand
+    blocks: DiagonalBlocks
+    residuals: Floats  # (outcome, row): (I − H_gg)^−power e_g
+    seen: Floats  # (k, row): the loadings, less their part in directions of leverage one
+    lost: Floats | None = None  # (k, row): that part, unless it is 0 or known beforehand
 
+    @abstractmethod
     def loadings(self, contrasts: Floats) -> Floats:
-        """Return (PC)′ for the contrasts C."""
-        raise NotImplementedError
+        """Return the adjusted loadings (PC)′ on the k × q contrasts C, as (contrast, row)."""
 
+    @abstractmethod
     def doubts(self) -> Floats:
-        """Return how much of each loading's squared length in each group is in doubt, where a stand-in is used."""
-        raise NotImplementedError
+        """Return how much of each loading's squared length is in doubt under a stand-in, as (k, group)."""
 
     def scores(self) -> Floats:
-        """Return each group's adjusted scores, as (outcome and coordinate, group)."""
-        scores = np.vstack([self.piece.sums(self.piece.loadings * residuals) for residuals in self.residuals])
-        return scores if self.piece.copies is None else scores / np.sqrt(self.piece.copies)
+        """Return each group's adjusted scores P_g′e_g, as (outcome × k, group).
+
+        The power is symmetric, so these are L_g′ times the adjusted residuals. A row that occurs c times has √c times
+        the scores of one copy, so that their square counts every copy.
+        """
+        piece = self.piece
+        scores = np.vstack([piece.sums(piece.loadings * residuals) for residuals in self.residuals])
+        return scores if piece.copies is None else scores / np.sqrt(piece.copies)
 
     def hidden(self) -> tuple[Floats, list[int]]:
-        """Return the part of θ's variance that the residuals cannot see, and the groups that hide it."""
+        """Return the k × k part of θ's variance that the residuals cannot see, and the groups that hide it."""
         if self.lost is None:
-            return np.zeros((len(self.seen),) * 2), []
-        hides = self.piece.lengths(self.lost) > LOST
+            k = len(self.seen)
+            return np.zeros((k, k)), []
+        hides = self.piece.squared_norms(self.lost) > LOST_SHARE
         return self.lost @ self.lost.T, self.piece.names[hides].tolist()
 
 
-class AdjustedRows(Adjusted):
-    """A piece in which each row is a group. `seen` and the adjusted loadings are those of one copy of a row."""
+class AdjustedRows(AdjustedPiece):
+    """A piece in which each row is a group, so that H_gg is its leverage.
+
+    The leverage, `seen` and the adjusted loadings are those of one copy of a row.
+    """
 
     def __init__(self, piece: Piece, power: float) -> None:
-        assert piece.effects
         self.piece = piece
-        self.blocks = OwnBlocks(piece)
-        copies = 1.0 if piece.copies is None else piece.copies
-        if piece.effects.hat.solves:
-            leverages = self.blocks.times(np.ones((1, len(piece.names))))[0] / copies
-        else:
-            of_effects, far = effect_leverages(piece.effects)
-            leverages = (of_effects + feature_leverages(piece)) / copies
-            if self.blocks.has_stand_in:
-                self._guessed = np.where(leverages > MOST_GUESSED, 1.0, far / copies)
-                leverages = self._capped(leverages, far / copies)
-        self.seen = piece.loadings if piece.copies is None else piece.loadings / np.sqrt(copies)
-        is_full = leverages >= FULL_LEVERAGE
-        room = 1 - leverages
-        if is_full.any():
-            self.lost = self.seen * is_full
-            self.seen = self.seen * ~is_full
-            room[is_full] = np.inf
-        self._inflation = 1 / (np.sqrt(room) if power < 1 else room)
+        self.blocks = DiagonalBlocks(piece)
+        leverages, self._doubtful_shares = self._find_leverages()
+        self.seen = piece.loadings if piece.copies is None else piece.loadings / np.sqrt(piece.copies)
+        is_one = leverages >= FULL_LEVERAGE
+        complements = 1 - leverages
+        if is_one.any():
+            self.lost = self.seen * is_one
+            self.seen = self.seen * ~is_one
+            complements[is_one] = np.inf  # The pseudo-inverse of 0 is 0.
+        self._inflation = 1 / (np.sqrt(complements) if power < 1 else complements)
         self.residuals = piece.residuals * self._inflation
 
-    def _capped(self, leverages: Floats, far: Floats) -> Floats:
-        """Return leverages that a stand-in does not bring close to 1."""
-        return np.minimum(leverages, MOST_GUESSED) if self.piece.is_paired else capped(leverages - far, far)
+    def _find_leverages(self) -> tuple[Floats, Floats | None]:
+        """Return each row's leverage, and under a stand-in the share of its squared loadings that is in doubt."""
+        piece = self.piece
+        assert piece.effects
+        copies = 1.0 if piece.copies is None else piece.copies
+        if piece.effects.hat.solves:  # The blocks are 1 × 1, so their products with 1 are the leverages.
+            return self.blocks.times(np.ones((1, piece.group_count)))[0] / copies, None
+        of_effects = effect_leverages(piece.effects)
+        leverages = (of_effects.total + feature_leverages(piece)) / copies
+        if not self.blocks.has_stand_in:
+            return leverages, None
+        stand_in = of_effects.stand_in / copies
+        doubtful_shares = np.where(leverages > MOST_GUESSED, 1.0, stand_in)
+        # A stand-in must not bring a leverage close to 1.
+        if piece.is_paired:
+            return np.minimum(leverages, MOST_GUESSED), doubtful_shares
+        return capped(leverages - stand_in, stand_in), doubtful_shares
 
     def loadings(self, contrasts: Floats) -> Floats:
-        """Return (PC)′ for the contrasts C."""
-        return np.asarray(contrasts.T @ self.seen * self._inflation)
+        """Return the adjusted loadings (PC)′ on the k × q contrasts C, as (contrast, row)."""
+        return contrasts.T @ self.seen * self._inflation
 
     def doubts(self) -> Floats:
-        """Return how much of each loading's square in each row is in doubt."""
-        return np.asarray(np.square(self.piece.loadings) * self._guessed)
+        """Return how much of each loading's square is in doubt, as (k, row)."""
+        assert self._doubtful_shares is not None
+        return np.square(self.piece.loadings) * self._doubtful_shares
 
 
-def _deflated(piece: Piece) -> Floats:
-    """Return the loadings less their part along W^½ Φ, where I − H_gg is 0 if A is nested in the clusters."""
+def _loadings_outside_a(piece: Piece) -> Floats:
+    """Return the loadings less their part along W^½ Φ, where I − H_gg is 0 if A is nested in the clusters.
+
+    They have such a part only if sampling weights vary within a level. It is known beforehand, so it is not `lost`.
+    """
     rows = piece.effects
     if rows is None or rows.root_weights is None or not rows.hat.is_nested or rows.hat.drops_a:
         return piece.loadings
-    return without_levels(rows, piece.loadings)
+    return project_out_a(rows, piece.loadings)
 
 
-class AdjustedClusters(Adjusted):
+def _mix(loadings: Floats) -> Floats:
+    """Return one mixture of the (k, row) loadings. Its weights have no simple ratio, so its parts seldom cancel."""
+    weights = np.sqrt(np.arange(2, len(loadings) + 2) + 0.1)
+    return weights @ loadings
+
+
+class AdjustedClusters(AdjustedPiece):
     """A piece of clusters. The variance needs only the residuals adjusted, so the loadings wait until they are wanted.
 
     A cluster that hides a part of the loadings hides a part of almost every mixture of them. So one mixture goes along
@@ -108,79 +136,87 @@ class AdjustedClusters(Adjusted):
 
     def __init__(self, piece: Piece, correction: Correction) -> None:
         self.piece = piece
-        self.blocks = OwnBlocks(piece)
-        self.seen = visible = _deflated(piece)
-        self._power = correction.power
-        self._all_loadings: Floats | None = None
-        tolerance = _EXACT
-        self._tolerance = _FOR_DEGREES if correction.is_small else _APPROXIMATE
+        self.blocks = DiagonalBlocks(piece)
         if piece.effects and not piece.effects.hat.effects.exact:
-            tolerance = self._tolerance = _APPROXIMATE
-        request = Request(correction.power, tolerance)
-        k, outcomes = len(visible), len(piece.residuals)
-        if self._adjusts_all_at_once(correction, outcomes + k):
-            self._vectors = np.vstack([piece.residuals, visible])
-            self._powers = inverse_powers(self.blocks, self._vectors, request)
-            self._all_loadings = self._powers.adjusted[outcomes:]
-            if self._powers.seen is not self._vectors:
-                self.seen = self._powers.seen[outcomes:]
+            residual_tolerance = loading_tolerance = _LOOSE_TOLERANCE
         else:
-            mixture = np.sqrt(np.arange(2, k + 2) + 0.1) @ visible  # The weights have no simple ratio.
-            self._vectors = np.vstack([piece.residuals, mixture])
-            self._powers = inverse_powers(self.blocks, self._vectors, request)
-            if self._powers.seen is not self._vectors:
-                self._take_out_lost(np.abs(self._powers.seen[-1] - mixture) > LOST, request)
+            residual_tolerance = _RESIDUAL_TOLERANCE
+            loading_tolerance = _LOADING_TOLERANCE if correction.is_small else _LOOSE_TOLERANCE
+        request = PowerRequest(correction.power, residual_tolerance)
+        self._later_request = PowerRequest(correction.power, loading_tolerance)
+
+        loadings = _loadings_outside_a(piece)
+        outcomes = len(piece.residuals)
+        all_at_once = self._adjusts_all_at_once(correction, outcomes + len(loadings))
+        self._vectors = np.vstack([piece.residuals, loadings if all_at_once else _mix(loadings)])
+        self._powers = inverse_powers(self.blocks, self._vectors, request)
         self.residuals = self._powers.adjusted[:outcomes]
-        if self.seen is not visible:
-            self.lost = visible - self.seen
+        self._adjusted_loadings = self._powers.adjusted[outcomes:] if all_at_once else None  # P′, once it is known
+
+        self.seen = loadings
+        if self._powers.seen is not self._vectors:
+            if all_at_once:
+                self.seen = self._powers.seen[outcomes:]
+            else:
+                mixture_loses = np.abs(self._powers.seen[-1] - self._vectors[-1]) > LOST_SHARE
+                self._take_out_lost(mixture_loses, request)
+        if self.seen is not loadings:
+            self.lost = loadings - self.seen
 
     def _adjusts_all_at_once(self, correction: Correction, vectors: int) -> bool:
         """Say whether the loadings are needed exactly, or cost next to nothing beside the residuals."""
         if correction.is_calibrated or (vectors <= LANES and self.blocks.has_kernel):
             return True
-        return correction.with_df and bool(prefers_dense(self.blocks, vectors, self._tolerance).all())
+        return correction.with_df and bool(prefers_dense(self.blocks, vectors, self._later_request.tolerance).all())
 
-    def _take_out_lost(self, is_losing: Flags, request: Request) -> None:
+    def _take_out_lost(self, mixture_loses: Flags, request: PowerRequest) -> None:
         """Find what is seen of the loadings, in the clusters of the rows where the mixture lost something."""
-        suspects = np.unique(self.piece.groups[is_losing])
-        if 2 * len(suspects) > len(self.piece.names):
-            self._all_loadings, self.seen = inverse_powers(self.blocks, self.seen, request)
+        suspects = np.unique(self.piece.group_of_row[mixture_loses])
+        if 2 * len(suspects) > self.piece.group_count:  # The others cost little more, and then P is known too.
+            self._adjusted_loadings, self.seen = inverse_powers(self.blocks, self.seen, request)
         elif len(suspects):
             rows = self.piece.rows_of(suspects)
             powers = inverse_powers(self.blocks.take(suspects), self.seen.take(rows, axis=1), request)
             self.seen = self.seen.copy()
             self.seen[:, rows] = powers.seen
 
-    def _adjusted(self, vectors: Floats) -> Powers:
-        return inverse_powers(self.blocks, vectors, Request(self._power, self._tolerance))
+    def _adjust(self, vectors: Floats) -> Floats:
+        return inverse_powers(self.blocks, vectors, self._later_request).adjusted
 
     def loadings(self, contrasts: Floats) -> Floats:
-        """Return (PC)′ for the contrasts C."""
-        if self._all_loadings is None:
-            if contrasts.shape[1] + LANES <= len(self.seen) / 2 + 1:
-                return self._adjusted(contrasts.T @ self.seen).adjusted
-            self._all_loadings = self._adjusted(self.seen).adjusted
-        return contrasts.T @ self._all_loadings
+        """Return the adjusted loadings (PC)′ on the k × q contrasts C, as (contrast, row)."""
+        if self._adjusted_loadings is None:
+            # A few contrasts are adjusted by themselves. For more, all k loadings are adjusted once and kept.
+            k, q = contrasts.shape
+            if q + LANES <= k / 2 + 1:
+                return self._adjust(contrasts.T @ self.seen)
+            self._adjusted_loadings = self._adjust(self.seen)
+        return contrasts.T @ self._adjusted_loadings
 
     @cached_property
-    def _has_grown(self) -> Flags:
-        """Whether some vector has grown as under a leverage over ½, where no part of a stand-in can be trusted."""
-        before, after = (self.piece.sums(part, part) for part in (self._vectors, self._powers.adjusted))
-        return np.asarray((after > 2 ** (2 * self._power) * before)[len(self.residuals) :].any(axis=0))
+    def _has_high_leverage(self) -> Flags:
+        """Whether each cluster's loadings grew as under a leverage over ½, where no part of a stand-in is trusted."""
+        before = self.piece.sums(self._vectors, self._vectors)
+        after = self.piece.sums(self._powers.adjusted, self._powers.adjusted)
+        growth_at_half = 2 ** (2 * self._later_request.power)  # A squared length grows by (1 − h)^(−2 power).
+        has_grown = after > growth_at_half * before
+        outcomes = len(self.residuals)
+        return np.asarray(has_grown[outcomes:].any(axis=0))
 
     def doubts(self) -> Floats:
-        """Return how much of each loading's squared length in each cluster is in doubt."""
+        """Return how much of each loading's squared length is in doubt, as (k, cluster)."""
         piece = self.piece
-        lengths = piece.sums(piece.loadings, piece.loadings)
+        squared_lengths = piece.sums(piece.loadings, piece.loadings)
         doubts = self.blocks.stand_in_part(piece.loadings)
-        if piece.is_paired:  # That is measured on x, which is Q.
+        if piece.is_paired:  # That was measured on W^(−½) L, which is Q, so it is brought to the scale of L.
             assert piece.effects
             assert piece.effects.root_weights is not None
-            doubts *= lengths / np.maximum(piece.sums(np.square(piece.loadings / piece.effects.root_weights)), 1e-300)
-        return np.where(self._has_grown, lengths, doubts)
+            squared_lengths_of_q = piece.sums(np.square(piece.loadings / piece.effects.root_weights))
+            doubts *= squared_lengths / np.maximum(squared_lengths_of_q, TINY)
+        return np.where(self._has_high_leverage, squared_lengths, doubts)
 
 
-def adjusted_piece(piece: Piece, correction: Correction) -> Adjusted:
+def adjust_piece(piece: Piece, correction: Correction) -> AdjustedPiece:
     """Return a piece corrected for leverage."""
     if piece.bounds is None:
         return AdjustedRows(piece, correction.power)

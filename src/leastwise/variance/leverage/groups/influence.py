@@ -1,4 +1,8 @@
-"""The cluster jackknife of scores that are not a residual times Q, as those of `truncated` and `eiv` are."""
+"""The cluster jackknife of scores that are not a residual times Q, such as those of `truncated` and `eiv`.
+
+Such an estimator has some *sets* of k scores in the basis Q, and perhaps some other scores. A cluster's sum of each set
+is corrected as that of least squares would be, and the others are left as they are.
+"""
 
 import numpy as np
 
@@ -8,36 +12,51 @@ from leastwise.design.block import Block, ones
 from leastwise.execution.sums import GroupSums
 from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.clustering import Clusters, group_sums
-from leastwise.variance.leverage.adjustment.powers import matrix_powers
-from leastwise.variance.leverage.pieces.cross_products import summed_by_cluster
+from leastwise.variance.leverage.adjustment.dense_powers import matrix_powers
+from leastwise.variance.leverage.pieces.cross_products import sum_cross_products
 from leastwise.variance.leverage.pieces.piece import PIECE_VALUES
 from leastwise.variance.leverage.route import Correction
 from leastwise.variance.scores import Influence, summable
 
 
-def influence_meat(influence: Influence, clusters: Clusters, power: float) -> Floats:
-    """Return the variance of θ when each cluster's scores in the basis Q are multiplied by (I − Q_g′Q_g)^−power."""
-    plain, scores_of = influence.least_squares, influence.scores
-    sample, rows, k = plain.sample, plain.rows, plain.k
+def _sum_scores(influence: Influence, clusters: Clusters) -> tuple[Floats, int]:
+    """Return each cluster's sums as (cluster, score), with the sets first, and the number of those sets."""
+    # The functions below may be sent to workers, so they refer to these two and not to the sample.
+    rows = influence.least_squares.rows
+    scores_of = influence.scores
 
     def scores(block: Block) -> tuple[Floats, Floats]:
         return scores_of(block, kernels.transform(rows(block)))
 
     def with_constant(block: Block) -> tuple[Integers, MappedRows, list[None]]:
-        corrected, others = scores(block)
-        columns = [*corrected.reshape(-1, block.rows.size), *others, ones(block.rows.size)]
+        sets, others = scores(block)
+        columns = [*sets.reshape(-1, block.rows.size), *others, ones(block.rows.size)]
         return clusters(block), summable(MappedRows.of(columns), block), []
 
-    sets, others = sample.pilot(lambda block: [len(part) for part in scores(block)])
-    width = sets * k + others
-    totals = group_sums(sample, clusters.count, (range(width), [width] * width), with_constant, GroupSums.settled)
-    products = summed_by_cluster(Correction(plain, clusters, power), lambda b: summable(rows(b), b), k + 1)
-    meat = np.zeros((len(influence.bread),) * 2)
+    sample = influence.least_squares.sample
+    set_count, other_count = sample.pilot(lambda block: [len(part) for part in scores(block)])
+    width = set_count * influence.least_squares.k + other_count
+    each_with_constant = (range(width), [width] * width)  # A score's sum is its cross-product with the constant.
+    return group_sums(sample, clusters.count, each_with_constant, with_constant, GroupSums.settled), set_count
+
+
+def influence_meat(influence: Influence, clusters: Clusters, power: float) -> Floats:
+    """Return the variance of θ when each cluster's scores in the basis Q are multiplied by (I − Q_g′Q_g)^−power."""
+    plain = influence.least_squares
+    rows = plain.rows
+    k = plain.k
+    all_sums, set_count = _sum_scores(influence, clusters)
+    correction = Correction(plain, clusters, power)
+    products_of = sum_cross_products(correction, lambda block: summable(rows(block), block), k + 1)  # of [Q e]
+
+    parameters = len(influence.bread)
+    meat = np.zeros((parameters, parameters))
     step = max(PIECE_VALUES // k**2, 1)
     for start in range(0, clusters.count, step):
-        own = totals[start : start + step]
-        adjustment = matrix_powers(products(start + np.arange(len(own)))[:, :k, :k], power)[0]
-        adjusted = own[:, : sets * k].reshape(len(own), sets, k) @ adjustment
-        errors = np.hstack([adjusted.reshape(len(own), -1), own[:, sets * k :]]) @ influence.bread.T
+        sets, others = np.hsplit(all_sums[start : start + step], [set_count * k])
+        count = len(sets)
+        grams = products_of(start + np.arange(count))[:, :k, :k]
+        adjusted = sets.reshape(count, set_count, k) @ matrix_powers(grams, power).powers
+        errors = np.hstack([adjusted.reshape(count, -1), others]) @ influence.bread.T  # (cluster, parameter)
         meat += errors.T @ errors
     return meat

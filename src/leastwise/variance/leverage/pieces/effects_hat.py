@@ -1,12 +1,10 @@
-"""The absorbed effects' part of the hat matrix, and when it drops out of the clusters' own blocks."""
+"""The absorbed effects' part of the hat matrix, and when it drops out of the clusters' blocks."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from leastwise.absorb.absorber import Absorber
 from leastwise.absorb.arrangement import spelt_out
@@ -15,10 +13,10 @@ from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.design.groupings import Grouping
 from leastwise.kernels import absorbing
-from leastwise.kernels.cell_table import Cells
-from leastwise.kernels.sparse import matrices
 from leastwise.variance.clustering import Clusters
+from leastwise.variance.leverage.pieces.level_table import LevelTable, scaled_rows
 
+TINY = 1e-300  # a floor for a divisor that may be 0
 _SOLVED_TO = 1e-14  # the squared error of a solve, as a share of the fitted values' squared length
 
 
@@ -40,56 +38,25 @@ def drop_out(effects: Absorber, clusters: Clusters | None, is_sampled: bool) -> 
     groupings = effects.layout.groupings
     if clusters is None or any(grouping.averaged is not None for grouping in groupings):
         return False
-    # The smallest effect is the least likely to be nested.
-    if any(clusters.owners(effects, grouping) is None for grouping in (*groupings[1:], groupings[0])):
+    # A comes last, since an effect with fewer levels is less likely to be nested and so ends the search sooner.
+    a, *others = groupings
+    if any(clusters.owners(effects, grouping) is None for grouping in (*others, a)):
         return False
     return not is_sampled or all(_has_one_weight(effects, grouping) for grouping in groupings)
 
 
-def scaled_rows(matrix: Any, factors: Floats) -> Any:
-    """Return a sparse matrix with each row multiplied by its factor."""
-    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    return scipy.sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+class Bordered(NamedTuple):
+    """A symmetric matrix over the columns of B that is kept whole up to the border, and as a diagonal past it."""
+
+    dense: Floats  # (border, border)
+    diagonal: Floats  # (columns of B − border,)
 
 
-@dataclass(frozen=True, eq=False)
-class LevelTable:
-    """The rows of some whole levels of A. Its sparse matrices have a row for each level and rank of A in turn."""
+class InverseRoots(NamedTuple):
+    """The maps from B̃'s columns up to the border to features, each as (column, feature)."""
 
-    cells: Cells
-    levels: Integers  # of its runs
-    weights: Floats | None  # the rows' sampling weights
-
-    @property
-    def unweighted(self) -> "LevelTable":
-        """The same without its sampling weights."""
-        return LevelTable(self.cells, self.levels, None)
-
-    @cached_property
-    def matrices(self) -> tuple[Any, Any]:
-        """Φ′ and B."""
-        a, b = matrices(self.cells)
-        return a.T.tocsr(), b
-
-    @cached_property
-    def cross(self) -> Any:
-        """Φ′B."""
-        transposed, b = self.matrices
-        return transposed @ b
-
-    @cached_property
-    def weighted_a(self) -> Any:
-        """Φ′WΦ."""
-        assert self.weights is not None
-        transposed = self.matrices[0]
-        return transposed @ scaled_rows(transposed.T.tocsr(), self.weights)
-
-    @cached_property
-    def weighted_cross(self) -> Any:
-        """Φ′WB̃."""
-        assert self.weights is not None
-        transposed, b = self.matrices
-        return transposed @ scaled_rows(b, self.weights) - self.weighted_a @ self.cross
+    root: Floats  # R with RR′ = G, so that U = B̃R is an orthonormal basis
+    weighted: Floats | None  # ½ G B̃′WB̃ R under sampling weights, so that B̃ times it is ½ U U′WU
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +66,7 @@ class EffectsHat:
     effects: Absorber
     is_sampled: bool
     is_nested: bool  # whether each level of A lies within one cluster
-    solves: bool = False  # whether G is applied by solving, where a diagonal would stand in for it
+    solves: bool = False  # whether G is applied exactly, by solving, where a diagonal would stand in for it
 
     @property
     def has_stand_in(self) -> bool:
@@ -108,13 +75,18 @@ class EffectsHat:
 
     @cached_property
     def unweighted(self) -> "EffectsHat":
-        """The same with no sampling weights in the working model, for any groups."""
+        """The plain projection Π, with no sampling weights in the working model and for any groups."""
         return EffectsHat(self.effects, is_sampled=False, is_nested=False)
 
     @property
     def width(self) -> int:
         """The number of columns of B."""
         return self.effects.layout.starts[-1]
+
+    @property
+    def border(self) -> int:
+        """The number of columns of B for which G is held as a dense matrix."""
+        return len(self.inverse.dense)
 
     @cached_property
     def has_level_weights(self) -> bool:
@@ -127,14 +99,16 @@ class EffectsHat:
         return self.is_nested and self.has_level_weights
 
     @cached_property
-    def metric(self) -> tuple[Floats, Floats]:
+    def inverse(self) -> Bordered:
         """G up to the border, and the diagonal that stands in for it past the border."""
         equations = self.effects.equations
-        return (equations.inverse, equations.beyond) if equations else (np.empty((0, 0)), np.empty(0))
+        if not equations:
+            return Bordered(np.empty((0, 0)), np.empty(0))
+        return Bordered(equations.inverse, equations.beyond)
 
     @cached_property
     def sets(self) -> Integers | None:
-        """The connected set of each column of B, or None if there is only one."""
+        """The connected set of each column of B, or None if there is only one. G is 0 between two sets."""
         equations = self.effects.equations
         return equations.sets.astype(np.int32) if equations and equations.sets.any() else None
 
@@ -143,124 +117,155 @@ class EffectsHat:
         """The table of every level of A."""
         effects = self.effects
         grouping = effects.layout.groupings[0]
+
+        def levels_and_weights(block: Block) -> tuple[Integers, list[Floats]]:
+            return grouping.levels(block.rows.codes), [_sampling_weights(block)[None]]
+
         weights = None
         if self.is_sampled:
             assert grouping.sizes is not None
             sorter = Sorter(grouping.sizes, effects.spools)
-            sorter.add(effects.sample.each(lambda b: (grouping.levels(b.rows.codes), [_sampling_weights(b)[None]])))
+            sorter.add(effects.sample.each(levels_and_weights))
             weights = sorter.fields[0][0]
         return LevelTable(effects.cells, np.arange(grouping.count, dtype=np.int32), weights)
 
     @cached_property
     def weighted_a(self) -> Floats:
-        """Φ′WΦ for each level of A, as (rank, rank, level)."""
-        layout, whitening = self.effects.layout, self.effects.whitening
-        total = np.zeros(whitening.shape)
+        """The block of Φ′WΦ for each level of A, as (rank, rank, level)."""
+        layout = self.effects.layout
+        whitening = self.effects.whitening
 
-        def weighted(block: Block) -> tuple[Integers, Floats, Floats]:
+        def read_basis(block: Block) -> tuple[Integers, Floats, Floats]:
+            """Return the rows' levels, and their values in Φ and in WΦ as (rank, row)."""
             levels, basis, _, _ = layout.entries(whitening, block)
             basis = spelt_out(whitening, levels, basis)
             return levels, basis, basis * _sampling_weights(block)
 
-        for levels, left, right in self.effects.sample.each(weighted):
+        total = np.zeros(whitening.shape)
+        for levels, basis, weighted_basis in self.effects.sample.each(read_basis):
             for i, j in np.ndindex(total.shape[:2]):
-                absorbing.tally(levels, left[i] * right[j], total[i, j])
+                absorbing.tally(levels, basis[i] * weighted_basis[j], total[i, j])
         return total
 
     @cached_property
-    def weighted_b(self) -> tuple[Floats, Floats]:
-        """B̃′WB̃ up to the border, and its diagonal past the border."""
-        border = len(self.metric[0])
+    def weighted_b(self) -> Bordered:
+        """B̃′WB̃ up to the border, and its diagonal past the border.
+
+        It comes from the kernel that forms S. Given W^½ B, and any U with the pattern of Φ, that kernel returns
+        B′WB − D′D with D = U′W^½ B. If each level has one weight, U = Φ gives the answer at once. Otherwise
+
+            B̃′WB̃ = B′WB − (E′C + C′E),    with C = Φ′B and E = Φ′WB − ½ Φ′WΦ C.
+
+        For any m > 0, the term in brackets is D₊′D₊ − D₋′D₋ with D± = √(m / 2) (E / m ± C). Each level takes its mean
+        weight for m, which brings E / m and C to one size so that the difference loses few digits.
+        """
+        border = self.border
         if not self.width:
-            return self.metric
+            return self.inverse  # Both are empty.
         table = self.all_levels
+        cells = table.cells
         assert table.weights is not None
-        cells, root = table.cells, np.sqrt(table.weights)
         assert cells.basis is not None
         assert cells.values is not None
-        weighted = cells._replace(values=cells.values * root)
+        root_weights = np.sqrt(table.weights)
+        weighted_cells = cells._replace(values=cells.values * root_weights)
 
-        def less_cross_products(basis: Floats) -> tuple[Floats, Floats]:
-            """Return B′WB less the cross-products of basis′W^½ B."""
-            schur = absorbing.schur(weighted._replace(basis=basis), border, 0)
-            return schur.border[:border], schur.diagonal[border:]
+        def schur_with(basis: Floats) -> Bordered:
+            """Return B′WB − D′D, given U′ as (rank, row)."""
+            schur = absorbing.schur(weighted_cells._replace(basis=basis), border, 0)
+            return Bordered(schur.border[:border], schur.diagonal[border:])
 
         if self.has_level_weights:
-            return less_cross_products(cells.basis)
-        # B̃′WB̃ = B′WB − F′C − C′F, with C = Φ′B and F = Φ′WB − ½ Φ′WΦ C. The last two terms are a difference of the
-        # cross-products of F + C and F − C, where each level's mean weight brings F and C to one size.
-        own = self.weighted_a.repeat(np.diff(cells.bounds), axis=2)
-        for_f = (cells.basis * table.weights - np.einsum("ijr,jr->ir", own, cells.basis) / 2) / own[0, 0]
-        scale = np.sqrt(own[0, 0] / 2) / root
-        plus = less_cross_products((for_f + cells.basis) * scale)
-        minus = less_cross_products((for_f - cells.basis) * scale)
-        whole = less_cross_products(np.zeros(for_f.shape))
-        return plus[0] - minus[0] + whole[0], plus[1] - minus[1] + whole[1]
+            return schur_with(cells.basis)
+        weighted_a = self.weighted_a.repeat(np.diff(cells.bounds), axis=2)  # (rank, rank, row)
+        mean_weights = weighted_a[0, 0]
+        # This is (WΦ − ½ Φ Φ′WΦ)′ / m, whose product with B is E / m.
+        e_basis = (cells.basis * table.weights - np.einsum("ijr,jr->ir", weighted_a, cells.basis) / 2) / mean_weights
+        scale = np.sqrt(mean_weights / 2) / root_weights
+        plus = schur_with((e_basis + cells.basis) * scale)
+        minus = schur_with((e_basis - cells.basis) * scale)
+        whole = schur_with(np.zeros(e_basis.shape))
+        return Bordered(plus.dense - minus.dense + whole.dense, plus.diagonal - minus.diagonal + whole.diagonal)
 
     @cached_property
-    def weighted_metric(self) -> tuple[Floats, Floats]:
+    def weighted_inverse(self) -> Bordered:
         """V = G B̃′WB̃ G, in the same two parts as G."""
-        inverse, beyond = self.metric
-        near, far = self.weighted_b
+        inverse, stand_in = self.inverse
+        weighted = self.weighted_b
         if self.sets is None:
-            return inverse @ near @ inverse, beyond * far * beyond
+            return Bordered(inverse @ weighted.dense @ inverse, stand_in * weighted.diagonal * stand_in)
+        # All three factors are 0 between connected sets. Only the direct solve finds sets, so there is no stand-in.
         product = np.zeros(inverse.shape)
-        for columns in np.split(np.argsort(self.sets, kind="stable"), np.bincount(self.sets).cumsum()[:-1]):
+        by_set = np.argsort(self.sets, kind="stable")
+        for columns in np.split(by_set, np.bincount(self.sets).cumsum()[:-1]):
             block = np.ix_(columns, columns)
-            product[block] = inverse[block] @ near[block] @ inverse[block]
-        return product, beyond
+            product[block] = inverse[block] @ weighted.dense[block] @ inverse[block]
+        return Bordered(product, stand_in)
 
     @cached_property
     def whole_weighted_b(self) -> Any:
-        """B̃′WB̃ for all columns, as a sparse matrix."""
+        """B̃′WB̃ for all columns, as a sparse matrix. `weighted_b` has the formula."""
         table = self.all_levels
         assert table.weights is not None
-        b, cross = table.matrices[1], table.cross
-        shared = cross.T @ (table.weighted_cross + table.weighted_a @ cross / 2)
+        b = table.matrices.b
+        shared = table.cross.T @ (table.weighted_cross + table.weighted_a @ table.cross / 2)  # C′E
         return (b.T @ scaled_rows(b, table.weights) - shared - shared.T).tocsr()
 
-    def solved(self, right: Floats) -> Floats:
-        """Return G times some columns, by solving the effects' equations."""
+    def solve(self, right_sides: Floats) -> Floats:
+        """Return G times a (column of B, vector) array, by solving the effects' equations."""
         equations = self.effects.equations
         assert equations
-        lengths = np.square(right).T @ (1 / np.maximum(equations.lengths, 1e-300))
-        return equations.solve(right, _SOLVED_TO * lengths)
+        # This is about the squared length of each solution's fitted values.
+        squared_lengths = np.square(right_sides).T @ (1 / np.maximum(equations.lengths, TINY))
+        return equations.solve(right_sides, _SOLVED_TO * squared_lengths)
 
     @cached_property
-    def _solved_border(self) -> Floats:
-        return self.solved(np.eye(self.width, len(self.metric[0])))
+    def _border_solutions(self) -> Floats:
+        """The exact columns of G up to the border, as (column of B, border)."""
+        return self.solve(np.eye(self.width, self.border))
 
-    def exact_among(self, far: Integers) -> tuple[Floats, Floats | None]:
-        """Return G, and V under sampling weights, among the border's columns and some past it, which must be a graph's.
+    def exact_among(self, far_columns: Integers) -> tuple[Floats, Floats | None]:
+        """Return G, and V under sampling weights, among the columns up to the border and then some that lie past it.
 
-        A lone column of a graph has no solution, so each is taken less its anchor. No product with B̃ can tell.
+        Past the border S must be the Laplacian of a graph. Sx = b then has a solution only if b adds up to 0 in each
+        connected set, so each column is taken less its *anchor*, the first in its set. No product with B̃ can tell.
         """
         equations = self.effects.equations
         assert equations
         assert equations.anchors is not None
-        anchors, places = equations.anchors[far - equations.border], np.arange(len(far))
-        right = np.zeros((self.width, len(far)))
-        right[far, places] += 1.0
-        right[anchors, places] -= 1.0
-        solved = np.hstack([self._solved_border, self.solved(right)])
-        among = np.vstack([solved[: equations.border], solved[far] - solved[anchors]])
-        return among, solved.T @ (self.whole_weighted_b @ solved) if self.is_sampled else None
+        anchors = equations.anchors[far_columns - equations.border]
+        places = np.arange(len(far_columns))
+        right_sides = np.zeros((self.width, len(far_columns)))
+        right_sides[far_columns, places] += 1.0
+        right_sides[anchors, places] -= 1.0
+        solutions = np.hstack([self._border_solutions, self.solve(right_sides)])
+        inverse = np.vstack([solutions[: equations.border], solutions[far_columns] - solutions[anchors]])
+        if not self.is_sampled:
+            return inverse, None
+        return inverse, solutions.T @ (self.whole_weighted_b @ solutions)
 
-    def roots(self, is_folded: bool) -> tuple[Floats, Floats | None]:
-        """Return R with RR′ = G up to the border, and under sampling weights ½ G B̃′WB̃ R.
+    def roots(self, is_folded: bool) -> InverseRoots:
+        """Return the maps from B̃ to features.
 
-        If they are folded, all connected sets share the same few columns.
+        If they are *folded*, all connected sets share the same few features. Products of those are then right only
+        between rows of one set, and the caller must keep the sets apart.
         """
         return self._folded_roots if is_folded and self.sets is not None else self._whole_roots
 
     @cached_property
-    def _folded_roots(self) -> tuple[Floats, Floats | None]:
-        return self._with_weighted(lambda equations: equations.folded_root)
+    def _folded_roots(self) -> InverseRoots:
+        return self._make_roots(is_folded=True)
 
     @cached_property
-    def _whole_roots(self) -> tuple[Floats, Floats | None]:
-        return self._with_weighted(lambda equations: equations.root)
+    def _whole_roots(self) -> InverseRoots:
+        return self._make_roots(is_folded=False)
 
-    def _with_weighted(self, root_of: Callable[[Any], Floats]) -> tuple[Floats, Floats | None]:
-        root = root_of(self.effects.equations) if self.width else self.metric[0]
-        return root, self.metric[0] @ (self.weighted_b[0] @ root) / 2 if self.is_sampled else None
+    def _make_roots(self, is_folded: bool) -> InverseRoots:
+        """Return R from the effects' equations, with its weighted form under sampling weights."""
+        root = self.inverse.dense  # This is empty if B has no columns.
+        if self.width:
+            equations: Any = self.effects.equations
+            root = equations.folded_root if is_folded else equations.root
+        if not self.is_sampled:
+            return InverseRoots(root, None)
+        return InverseRoots(root, self.inverse.dense @ (self.weighted_b.dense @ root) / 2)

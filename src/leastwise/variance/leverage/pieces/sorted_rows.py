@@ -1,95 +1,34 @@
-"""Pieces that hold the fit's own rows, which are sorted only if they do not come grouped."""
+"""Pieces that hold the fit's actual rows, which are sorted only if they do not come grouped.
+
+groups       effects that add to H             the rows are brought together by
+clusters     none, or A is not nested in them  cluster
+clusters     A is nested in them               level of A, with the levels of a cluster adjacent
+single rows  A and B                           level of A, since B̃ needs whole levels
+single rows  A alone                           nothing
+"""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from leastwise import kernels
-from leastwise.absorb.arrangement import Layout
 from leastwise.absorb.sorting import Batch, Grouper, columns_of, cuts
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.execution.reduction import R
 from leastwise.execution.threads import ordered_map
 from leastwise.kernels.cell_table import Cells
-from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.sources.streams import StreamTable
-from leastwise.variance.clustering import Clusters
-from leastwise.variance.leverage.pieces.effects_hat import EffectsHat, LevelTable
-from leastwise.variance.leverage.pieces.piece import PIECE_VALUES, EffectRows, Piece
+from leastwise.variance.leverage.pieces.effects_hat import EffectsHat
+from leastwise.variance.leverage.pieces.level_table import LevelTable
+from leastwise.variance.leverage.pieces.piece import PIECE_VALUES, EffectRows, Piece, paired_features
+from leastwise.variance.leverage.pieces.row_fields import FieldReader, RowFields, weighted_q_block
 from leastwise.variance.leverage.route import Correction
 from leastwise.variance.leverage.rows.hat import sampling_grams
-from leastwise.variance.scores import summable
 
-_Rows = Callable[[Block], MappedRows]
-
-
-class _Fields(NamedTuple):
-    """What travels with each row when it is sorted. Each array has a column for each row."""
-
-    scores: Floats  # [Q e]′, with a residual for each outcome
-    weighted: Floats | None = None  # what the effects leave of WQ, unless that is all of it
-    sampling: Floats | None = None
-    copies: Floats | None = None  # where rows are the groups
-    positions: Integers | None = None  # likewise
-    levels: Integers | None = None  # of A, where the rows are not sorted by them
-    basis: Floats | None = None  # and then Φ′ and B′, as in `Cells`
-    columns: Integers | None = None
-    values: Floats | None = None
-
-
-def _weighted_columns(rows: _Rows, block: Block) -> Block:
-    """Return a block whose columns, once it is weighted, are WQ."""
-    assert block.sampling is not None
-    assert block.scale is not None
-    q = kernels.transform(rows(block))[:-1]
-    q *= block.sampling / block.scale
-    return block.with_columns(list(q), weighted=True)
-
-
-@dataclass(frozen=True, eq=False)
-class _Reader:
-    """Turns a block into fields. It holds no row, so workers can be sent a copy."""
-
-    rows: _Rows
-    residuals: Callable[[Block], Floats] | None
-    clusters: Clusters | None
-    is_sampled: bool
-    layout: Layout | None = None
-    whitening: Floats | None = None
-    weighted_effects: list[list[Floats]] | None = None  # the fit of WQ on the effects
-    is_by_level: bool = False  # whether rows are to be sorted by their level of A
-
-    def __call__(self, block: Block) -> tuple[Integers, _Fields]:
-        """Return the key that groups the rows, and their fields."""
-        scores = kernels.transform(summable(self.rows(block), block))
-        k = len(scores) - 1
-        if self.residuals:
-            scores = np.vstack([scores[:k], self.residuals(block) * np.sqrt(block.frequencies)])
-        fields = _Fields(scores)
-        if self.is_sampled and block.sampling is not None:
-            fields = fields._replace(sampling=block.sampling[None])
-        if self.clusters is None:
-            copies = None if block.counts is None else block.counts[None]
-            fields = fields._replace(copies=copies, positions=block.rows.positions[None])
-        if self.layout is None or self.whitening is None:
-            assert self.clusters
-            return self.clusters(block), fields
-        if self.weighted_effects:
-            root = np.sqrt(block.total_weights_or_ones)
-            columns = scores[:k] * (block.sampling / root)
-            left = self.layout.subtract(self.weighted_effects, block.rows, list(columns))
-            left *= root
-            fields = fields._replace(weighted=left)
-        levels, basis, places, values = self.layout.entries(self.whitening, block)
-        fields = fields._replace(basis=basis, columns=places, values=values)
-        if self.is_by_level:
-            return levels, fields
-        return self.clusters(block) if self.clusters else levels, fields._replace(levels=levels[None])
+_EFFECTS_AS_FEATURES = 10  # the number of features that take about as much work as the effects do
 
 
 class SortedRows:
@@ -99,145 +38,188 @@ class SortedRows:
         self._correction = correction
         self._scores = correction.scores.least_squares
         self._clusters = correction.clusters
-        self._owners: Integers | None = None  # the cluster of each level of A, if those are nested
+        self._cluster_of_level: Integers | None = None  # for each level of A, if those are nested in the clusters
         self.hat: EffectsHat | None = None
         if with_effects and (effects := correction.scores.effects):
             if self._clusters:
-                self._owners = self._clusters.owners(effects, effects.layout.groupings[0])
-            self.hat = EffectsHat(effects, correction.is_sampled, self._owners is not None)
+                self._cluster_of_level = self._clusters.owners(effects, effects.layout.groupings[0])
+            self.hat = EffectsHat(effects, correction.is_sampled, is_nested=self._cluster_of_level is not None)
 
     @cached_property
     def _cluster_sizes(self) -> Integers:
         """The number of rows with each cluster's code. A nested effect has counted them already."""
         assert self._clusters
-        if self._owners is None or self.hat is None:
+        if self._cluster_of_level is None or self.hat is None:
             return self._clusters.sizes(self._scores.sample)
-        return np.bincount(self._owners, self.hat.effects.layout.groupings[0].sizes).astype(np.int64)
+        level_sizes = self.hat.effects.layout.groupings[0].sizes
+        return np.bincount(self._cluster_of_level, level_sizes).astype(np.int64)
 
     @cached_property
-    def groups(self) -> int:
-        """The number of groups."""
-        return int(np.count_nonzero(self._cluster_sizes)) if self._clusters else self._scores.sample.row_counts.rows
+    def group_count(self) -> int:
+        """The number of groups in all pieces."""
+        return int(np.count_nonzero(self._cluster_sizes)) if self._clusters else self.row_count
+
+    @property
+    def row_count(self) -> int:
+        """The number of rows in all pieces."""
+        return self._scores.sample.row_counts.rows
+
+    @property
+    def feature_count(self) -> int:
+        """The number of features that a row has."""
+        return 2 * self._scores.k if self._correction.is_sampled else self._scores.k
 
     @cached_property
-    def longest(self) -> int:
+    def largest_group(self) -> int:
         """The most rows that a group has."""
         return int(self._cluster_sizes.max()) if self._clusters else 1
-
-    @property
-    def _width(self) -> int:
-        return self._scores.k * (2 if self._correction.is_sampled else 1)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The number of features, and of rows in all pieces."""
-        return self._width, self._scores.sample.row_counts.rows
 
     @cached_property
     def weighted_gram(self) -> Floats | None:
         """Q′WQ under sampling weights, and else None."""
         return sampling_grams(self._scores, 1)[0] if self._correction.is_sampled else None
 
+    def map(self, task: Callable[[Piece], R]) -> Iterator[R]:
+        """Yield the task's answer for each piece."""
+        _ = self.weighted_gram, self._reader  # Each may take a pass over the data, which must not run within this one.
+        grouper = self._grouper()
+        parts: Iterator[tuple[RowFields, Batch | None]] = self._grouped(grouper) if grouper else self._ungrouped()
+        return ordered_map(lambda part: task(self._piece(*part)), parts, self._scores.sample.executor.threads)
+
     @property
     def _is_by_level(self) -> bool:
         """Whether the rows are sorted by their level of A. Single rows need that only to take B̃ from B."""
-        return self._owners is not None or bool(self.hat and self.hat.width and not self._clusters)
+        if self._clusters:
+            return self._cluster_of_level is not None
+        return bool(self.hat and self.hat.width)
 
     @cached_property
-    def _reader(self) -> _Reader:
-        scores, hat, influence = self._scores, self.hat, self._correction.scores.influence
+    def _reader(self) -> FieldReader:
+        """The reader of each block's fields."""
+        scores = self._scores
+        hat = self.hat
+        influence = self._correction.scores.influence
         residuals = influence.residuals if influence else None
-        plain = scores.rows, residuals, self._clusters, self._correction.is_sampled
+        reader = FieldReader(scores.rows, residuals, self._clusters, self._correction.is_sampled)
         if hat is None:
-            return _Reader(*plain)
-        effects, fit = hat.effects, None
+            return reader
+        # Q is orthogonal to the effects. So is WQ, if A is the only one and each of its levels has one weight.
+        weighted_q_fit = None
         if hat.is_sampled and (hat.width or not hat.has_level_weights):
-            fit = effects.fit(scores.sample.derive(partial(_weighted_columns, scores.rows)), scores.k)
-        return _Reader(*plain, effects.layout, effects.whitening, fit, self._is_by_level)
+            weighted_q = scores.sample.derive(partial(weighted_q_block, scores.rows))
+            weighted_q_fit = hat.effects.fit(weighted_q, scores.k)
+        return replace(
+            reader,
+            layout=hat.effects.layout,
+            whitening=hat.effects.whitening,
+            weighted_q_fit=weighted_q_fit,
+            is_by_level=self._is_by_level,
+        )
 
     @cached_property
-    def _order(self) -> Integers | None:
-        """A's levels, so that those of a cluster are adjacent. None unless some cluster holds several."""
-        if self._owners is None or self.groups == len(self._owners):
+    def _level_order(self) -> Integers | None:
+        """A's levels, so that those of a cluster are adjacent. It is None unless some cluster holds several."""
+        if self._cluster_of_level is None or self.group_count == len(self._cluster_of_level):
             return None
-        return np.argsort(self._owners, kind="stable").astype(np.int32)
+        return np.argsort(self._cluster_of_level, kind="stable").astype(np.int32)
+
+    def _levels_of(self, keys: Integers) -> Integers:
+        """Return the levels of A that have these keys, where a level's key is its place in `_level_order`."""
+        return keys if self._level_order is None else self._level_order[keys]
 
     def _grouper(self) -> Grouper | None:
-        """Return what brings each group's rows together, unless any rows will do."""
+        """Return what brings each group's rows together, or None if any rows will do."""
         sample = self._scores.sample
         spools = isinstance(sample.table, StreamTable)
         if not (self.hat and self._is_by_level):
             return Grouper(self._clusters.sizes(sample), None, spools) if self._clusters else None
-        sizes = self.hat.effects.layout.groupings[0].sizes
-        assert sizes is not None
-        if self._order is None or self._owners is None:
-            return Grouper(sizes, None, spools)
-        return Grouper(sizes[self._order], self._owners[self._order], spools)
+        level_sizes = self.hat.effects.layout.groupings[0].sizes
+        assert level_sizes is not None
+        order = self._level_order
+        if order is None or self._cluster_of_level is None:
+            return Grouper(level_sizes, None, spools)
+        return Grouper(level_sizes[order], self._cluster_of_level[order], spools)
 
-    def _effect_rows(self, fields: _Fields, batch: Batch | None) -> EffectRows | None:
-        if self.hat is None or fields.columns is None:
-            return None
-        weights = None if fields.sampling is None else fields.sampling[0]
-        entries = fields.basis, fields.columns, fields.values
-        root_weights = None if weights is None else np.sqrt(weights)
-        if fields.levels is not None:
-            return EffectRows(self.hat, None, fields.levels[0], *entries, root_weights)
-        assert batch
-        levels = batch.keys if self._order is None else self._order[batch.keys]
-        table = LevelTable(Cells(batch.bounds, *entries, self.hat.width), levels.astype(np.int32), weights)
-        runs = np.repeat(np.arange(len(levels), dtype=np.int32), np.diff(batch.bounds))
-        return EffectRows(self.hat, table, runs, *entries, root_weights)
+    def _rows_per_piece(self, rows: int) -> int:
+        """Return how many of so many rows go into each piece, so that all pieces are about as long."""
+        pieces = math.ceil(rows * self.feature_count / PIECE_VALUES)
+        work_per_row = self.feature_count + (_EFFECTS_AS_FEATURES if self.hat else 0)
+        if self._clusters and rows * work_per_row > PIECE_VALUES / 2:
+            pieces = max(pieces, 2)  # That is work enough for two threads.
+        return math.ceil(rows / pieces)
 
-    def _piece(self, fields: _Fields, batch: Batch | None) -> Piece:
+    def _ungrouped(self) -> Iterator[tuple[RowFields, None]]:
+        """Yield the fields of each piece, with the rows as they come."""
+        for keys, fields in self._scores.sample.each(self._reader):
+            step = self._rows_per_piece(len(keys))
+            for start in range(0, len(keys), step):
+                yield RowFields(*columns_of(fields, slice(start, start + step))), None
+
+    def _grouped(self, grouper: Grouper) -> Iterator[tuple[RowFields, Batch]]:
+        """Yield the fields of each piece, with the batch that says where its runs and groups are."""
+        reader = self._reader
+        key_of_level = None if self._level_order is None else np.argsort(self._level_order).astype(np.int32)
+
+        def split(block: Block) -> tuple[Batch | None, list[tuple[Integers, RowFields]]]:
+            keys, fields = reader(block)
+            if key_of_level is not None:
+                keys = key_of_level.take(keys)
+            return grouper.split(keys, fields)  # type: ignore[return-value]
+
+        for batch in grouper.batches(self._scores.sample.each(split)):
+            step = self._rows_per_piece(int(batch.bounds[-1]))
+            for low, high in cuts(batch.group_bounds, step):
+                part = batch.between(low, high)
+                yield RowFields(*part.fields), part
+
+    def _piece(self, fields: RowFields, batch: Batch | None) -> Piece:
         """Return the piece of some rows, which are a batch's if they were grouped."""
         q, residuals = np.split(fields.scores, [self._scores.k])
         loadings = features = q
         if fields.sampling is not None and self.weighted_gram is not None:
-            root = np.sqrt(fields.sampling)
-            loadings, residuals = q * root, residuals / root
-            times_root = loadings if fields.weighted is None else fields.weighted / root
-            features = Piece.weighted_features(times_root, q / root, self.weighted_gram)
-        effects = self._effect_rows(fields, batch)
-        if fields.positions is not None:
-            copies = None if fields.copies is None else fields.copies[0]
-            return Piece(
-                fields.positions[0], None, loadings, residuals, features, self._correction.is_sampled, effects, copies
-            )
-        assert batch
-        names = batch.keys[batch.groups[:-1]]
-        if self._owners is not None:
-            names = self._owners[names if self._order is None else self._order[names]]
-        return Piece(names, batch.group_bounds, loadings, residuals, features, self._correction.is_sampled, effects)
+            root_weights = np.sqrt(fields.sampling)
+            loadings = q * root_weights
+            residuals = residuals / root_weights
+            times_root = loadings if fields.weighted_q is None else fields.weighted_q / root_weights
+            features = paired_features(times_root, q / root_weights, self.weighted_gram)
+        if fields.positions is not None:  # Each row is a group.
+            names = fields.positions[0]
+            bounds = None
+        else:
+            assert batch
+            names = self._cluster_codes(batch)
+            bounds = batch.group_bounds
+        return Piece(
+            names=names,
+            bounds=bounds,
+            loadings=loadings,
+            residuals=residuals,
+            features=features,
+            is_paired=self._correction.is_sampled,
+            effects=self._effect_rows(fields, batch),
+            copies=None if fields.copies is None else fields.copies[0],
+        )
 
-    def _rows_in_a_piece(self, rows: int) -> int:
-        """Return how many of so many rows go into each piece, so that all are about as long."""
-        pieces = math.ceil(rows * self._width / PIECE_VALUES)
-        if self._clusters and rows * (self._width + 10 * bool(self.hat)) > PIECE_VALUES / 2:
-            pieces = max(pieces, 2)  # That is work enough for two threads.
-        return math.ceil(rows / pieces)
+    def _cluster_codes(self, batch: Batch) -> Integers:
+        """Return the code of each cluster in a batch, from the key of its first run."""
+        keys = batch.keys[batch.groups[:-1]]
+        if self._cluster_of_level is None:
+            return keys
+        return self._cluster_of_level[self._levels_of(keys)]
 
-    def _ungrouped(self) -> Iterator[tuple[_Fields, None]]:
-        for keys, fields in self._scores.sample.each(self._reader):
-            step = self._rows_in_a_piece(len(keys))
-            for start in range(0, len(keys), step):
-                yield _Fields(*columns_of(fields, slice(start, start + step))), None
-
-    def _grouped(self, grouper: Grouper) -> Iterator[tuple[_Fields, Batch]]:
-        reader = self._reader
-        ranks = None if self._order is None else np.argsort(self._order).astype(np.int32)
-
-        def split(block: Block) -> tuple[Batch | None, list[tuple[Integers, _Fields]]]:
-            keys, fields = reader(block)
-            return grouper.split(keys if ranks is None else ranks.take(keys), fields)  # type: ignore[return-value]
-
-        for batch in grouper.batches(self._scores.sample.each(split)):
-            for low, high in cuts(batch.group_bounds, self._rows_in_a_piece(int(batch.bounds[-1]))):
-                part = batch.between(low, high)
-                yield _Fields(*part.fields), part
-
-    def map(self, task: Callable[[Piece], R]) -> Iterator[R]:
-        """Yield the task's answer for each piece."""
-        _ = self.weighted_gram, self._reader  # They take passes of their own, which must not run within this one.
-        grouper = self._grouper()
-        parts: Iterator[tuple[_Fields, Batch | None]] = self._grouped(grouper) if grouper else self._ungrouped()
-        return ordered_map(lambda part: task(self._piece(*part)), parts, self._scores.sample.executor.threads)
+    def _effect_rows(self, fields: RowFields, batch: Batch | None) -> EffectRows | None:
+        """Return the rows' values in the effects, or None if no effects add to the leverages."""
+        if self.hat is None or fields.columns is None:
+            return None
+        weights = None if fields.sampling is None else fields.sampling[0]
+        root_weights = None if weights is None else np.sqrt(weights)
+        if fields.levels is not None:  # The piece may hold only a part of a level.
+            table = None
+            runs = fields.levels[0]
+        else:
+            assert batch
+            levels = self._levels_of(batch.keys).astype(np.int32)
+            cells = Cells(batch.bounds, fields.basis, fields.columns, fields.values, self.hat.width)
+            table = LevelTable(cells, levels, weights)
+            runs = np.repeat(np.arange(len(levels), dtype=np.int32), np.diff(batch.bounds))
+        return EffectRows(self.hat, table, runs, fields.basis, fields.columns, fields.values, root_weights)
