@@ -14,7 +14,7 @@ import pytest
 
 import leastwise as lw
 from leastwise.design.block import Block
-from leastwise.sources.dask import files as remote
+from leastwise.sources.dask import windows
 from leastwise.sources.dask.scheduler import Workers
 
 FORMULA = "y ~ center(x) + log(size) + g"
@@ -178,7 +178,7 @@ def test_files_of_mixed_kinds_and_column_orders(client, frame, tmp_path):
 
 
 def test_a_large_text_file_is_cut_between_records(client, frame, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "PART_BYTES", 50_000)
+    monkeypatch.setattr(windows, "PART_BYTES", 50_000)
     path, data = tmp_path / "data.csv", pl.from_pandas(frame).with_columns(remark=pl.lit("one\ntwo\nthree\n" * 3))
     path.write_text("A title\n\n" + data.write_csv() + "\nSource: a test\n")
     fit = lw.ols(FORMULA, path, scheduler=client)
@@ -191,7 +191,7 @@ def test_a_large_text_file_is_cut_between_records(client, frame, tmp_path, monke
 
 
 def test_a_total_in_a_file_that_workers_read_in_parts(client, frame, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "PART_BYTES", 50_000)
+    monkeypatch.setattr(windows, "PART_BYTES", 50_000)
     data = pl.from_pandas(frame)
     pl.concat([data, data.sum().with_columns(g=pl.lit("Total"))], how="vertical_relaxed").write_csv(tmp_path / "d.csv")
     assert_same_fit(lw.ols(FORMULA, tmp_path / "d.csv", scheduler=client), lw.ols(FORMULA, frame))

@@ -24,7 +24,7 @@ THRESHOLDS = {
     "sources.files.text.records.BLOCK_BYTES": 4096,
     "sources.files.packages.stata_records._BYTES": 8192,
     "sources.files.packages.statistical._CELLS": 1024,
-    "sources.frames.libraries._COPIED_CELLS": 0,
+    "sources.frames.adapters._COPIED_CELLS": 0,
     "sources.frames.memory._COPIED_BYTES": 0,
     "sources.store.HELD_BYTES": 0,
     "variance.clustering.FEW_CELLS": 0,

@@ -15,8 +15,8 @@ from leastwise.sources.files.file_table import FileTable
 from leastwise.sources.files.folders import expand, folder_columns
 from leastwise.sources.files.paths import Source, nameless_file
 from leastwise.sources.forking import require_polars
+from leastwise.sources.frames.adapters import PolarsAdapter, adapter_for
 from leastwise.sources.frames.lazy import LazyTable
-from leastwise.sources.frames.libraries import PolarsFrame, as_memory_frame
 from leastwise.sources.frames.lineage import DATA_ENDINGS, dask_files, polars_files, protect_files_behind
 from leastwise.sources.frames.memory import MemoryTable
 from leastwise.sources.indexes import saved_index
@@ -36,7 +36,7 @@ class _ExampleTable(MemoryTable):
 
 def open_table(data: Any, request: Request | None, reading: Reading = _DEFAULT_READING) -> Table:
     """Return the requested columns of the data. With no request it has all of them, and a doubtful one stays text."""
-    frame = as_memory_frame(data)
+    frame = adapter_for(data)
     if frame is None or request is None or request.factors or request.keys or reading.na is not None:
         require_polars()  # Only plain numbers in memory can do without its threads.
     scheduler = reading.scheduler
@@ -44,7 +44,7 @@ def open_table(data: Any, request: Request | None, reading: Reading = _DEFAULT_R
         reading = replace(reading, scheduler=None)
     elif isinstance(data, str) and data.startswith("example:"):
         rows = example(data.removeprefix("example:"))
-        return _ExampleTable(PolarsFrame(rows), request, reading)
+        return _ExampleTable(PolarsAdapter(rows), request, reading)
 
     if type(data).__module__.startswith("dask") and hasattr(data, "columns"):
         from leastwise.sources.dask.frames import DaskTable

@@ -5,7 +5,7 @@ import pytest
 from sources.tables import levels, numbers, opened
 
 from leastwise.errors import LeastwiseError
-from leastwise.sources.dask import files as remote
+from leastwise.sources.dask import windows
 
 distributed = pytest.importorskip("distributed")
 
@@ -21,7 +21,7 @@ def client():
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 @pytest.mark.parametrize("title", ["", 'Sales of 12" pipe\n\n'])
 def test_stray_quotes_do_not_move_a_cut_into_a_quoted_cell(client, saved, monkeypatch, title, line_end):
-    monkeypatch.setattr(remote, "PART_BYTES", 600)
+    monkeypatch.setattr(windows, "PART_BYTES", 600)
     cells = np.random.default_rng(1).choice(CELLS, 150, p=[0.2, 0.2, 0.3, 0.2, 0.02, 0.08])
     text = title + "y,remark,x\n" + "".join(f"{row},{cell},{row % 7}\n" for row, cell in enumerate(cells))
     path = saved(text.replace("\n", line_end))

@@ -1,67 +1,48 @@
-"""Files that Dask's workers read. Each worker profiles its parts, and the usual decisions follow."""
+"""The table of files that Dask's workers read.
+
+A columnar file is read anew on each pass, a slice to a task. Any other file is parsed once, whole or in windows, and
+the cluster keeps its runs.
+"""
 
 from collections.abc import Sequence, Set
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import accumulate, islice
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.sources.cells.profile import add_types
 from leastwise.sources.dask.scheduler import Workers, delayed
+from leastwise.sources.dask.windows import cut_into_windows
 from leastwise.sources.files.columnar import ColumnarFile
 from leastwise.sources.files.datafile import DataFile
 from leastwise.sources.files.file_table import FileTable, Selected
 from leastwise.sources.files.paths import Source
 from leastwise.sources.files.text.delimited import TextFile, Window
-from leastwise.sources.files.text.records import LONGEST_FIELD, record_end
 from leastwise.sources.reading import Reading
 from leastwise.sources.store import POLARS_FAULTS, pick, run_length
 from leastwise.sources.table import Request
 
-PART_BYTES = 2**26  # of text
-PART_RUNS = 4  # of a columnar file
+_RUNS_IN_A_SLICE = 4  # of a columnar file
 
 
-def _slice(source: Source, kind: str, rows: pl.LazyFrame) -> pl.DataFrame:
-    with source.guard(kind, *POLARS_FAULTS):
-        frame = rows.collect()
-    source.check(needed=True)
-    return frame
+class _FileTasks(NamedTuple):
+    """The tasks that give the rows of one file, or of one window of a text file."""
+
+    file: DataFile
+    parts: list[Any]
+    to_profile: list[Any]  # tasks for the cells that the profiles need to see
+    sizes: list[int] | None  # of the parts; None if the parts themselves are profiled, which will tell
 
 
-def _window_end(source: Source, sep: str, start: int, cut: int) -> tuple[int, int]:
-    """Where the records from `start` first end at or after the cut, and how many lines they take."""
-    if start >= cut:
-        return start, 0
-    with source.guard(), source.open() as stream:
-        stream.seek(start)
-        data = stream.read(cut - start + LONGEST_FIELD) + stream.readline()
-    end = cut - start
-    if data.find(b'"', 0, end) >= 0:
-        end = record_end(data + b"\n", sep, end)
-    return min(start + end, source.size), data.count(b"\n", 0, end)
+class _ParsedFile(NamedTuple):
+    """What a worker keeps of a file or a window that it has parsed."""
 
-
-def _parse(file: DataFile, selected: Selected, window: Window | None) -> tuple[list[pl.DataFrame], DataFile]:
-    file = deepcopy(file)
-    if isinstance(file, TextFile):
-        file.window, file.continues = window, bool(window and window.start)
-    with file.source.guard(file.kind, *POLARS_FAULTS):
-        runs = [run.lazy().collect() if isinstance(run, pl.LazyFrame) else run for run in selected.runs(file)]
-    file.source.check(needed=True)
-    return runs, file
-
-
-def _about(parsed: tuple[list[pl.DataFrame], DataFile]) -> tuple[int, DataFile]:
-    return len(parsed[0]), parsed[1]
-
-
-def _run(index: int, parsed: tuple[list[pl.DataFrame], DataFile]) -> pl.DataFrame:
-    return parsed[0][index]
+    runs: list[pl.DataFrame]
+    file: DataFile  # with what the parsing has taught it, such as its remarks
 
 
 class RemoteFileTable(FileTable):
@@ -78,69 +59,90 @@ class RemoteFileTable(FileTable):
         super().__init__(sources, request, replace(reading, progress=None), subject)
 
     def _load(self, as_written: Set[str]) -> None:
-        self.store = workers = Workers(self._scheduler)
-        opened = list(self._opened(as_written))
-        parsing = {
-            index: workers.keep([delayed(partial(_parse, file, selected, window)) for window in self._windows(file)])
-            for index, (file, selected) in enumerate(opened)
-            if not isinstance(file, ColumnarFile)
-        }
-        about = iter(workers.compute([delayed(_about, task) for tasks in parsing.values() for task in tasks]))
-        self._files, firsts, profiled, sizes = [], [], list[Any](), list[int | None]()
-        for index, (file, selected) in enumerate(opened):
-            for task in parsing.get(index, [None]):
-                firsts.append(len(sizes))
-                if task is None:
-                    parts, heights, needed = self._slices(file, selected)
-                    self._files.append(file)
-                    profiled += needed
-                else:
-                    count, parsed = next(about)
-                    parts, heights = [delayed(partial(_run, run), task) for run in range(count)], [None] * count
-                    self._files.append(parsed)
-                    profiled += parts
-                workers.parts += parts
-                sizes += heights
-        found = dict(zip((part.key for part in profiled), workers.profile_parts(profiled, self._profiles), strict=True))
-        workers.sizes = [found[p.key] if size is None else size for p, size in zip(workers.parts, sizes, strict=True)]
-        starts = np.cumsum([0, *workers.sizes]).tolist()
-        self._starts, self.size = [starts[first] for first in firsts], starts[-1]
+        """Make the tasks for every file, and have the workers fill the profiles."""
+        self.store = Workers(self._scheduler)
+        file_tasks = self._make_tasks(list(self._opened(as_written)))
+        to_profile = [task for tasks in file_tasks for task in tasks.to_profile]
+        profiled_sizes = iter(self.store.profile_parts(to_profile, self._profiles))
+        file_sizes = []
+        for tasks in file_tasks:
+            counted_sizes = list(islice(profiled_sizes, len(tasks.to_profile)))
+            sizes = counted_sizes if tasks.sizes is None else tasks.sizes
+            self.store.parts += tasks.parts
+            self.store.sizes += sizes
+            file_sizes.append(sum(sizes))
+        self._files = [tasks.file for tasks in file_tasks]
+        *self._starts, self.size = accumulate(file_sizes, initial=0)
 
-    def _slices(self, file: DataFile, selected: Selected) -> tuple[list[Any], Sequence[int | None], list[Any]]:
-        """Tasks that read a columnar file anew on each pass, their heights, and tasks for the cells to be profiled."""
+    def _make_tasks(self, opened: Sequence[tuple[DataFile, Selected]]) -> list[_FileTasks]:
+        """Return the tasks of each file or window in order. All that need parsing are parsed side by side."""
+        parsings = [self._start_parsing(file, selected) for file, selected in opened]
+        outlines = iter(self.store.compute([delayed(_outline, parsing) for tasks in parsings for parsing in tasks]))
+        file_tasks = []
+        for (file, selected), tasks in zip(opened, parsings, strict=True):
+            if isinstance(file, ColumnarFile):
+                file_tasks.append(self._slice_columnar(file, selected))
+            for parsing in tasks:
+                run_count, parsed_file = next(outlines)
+                parts = [delayed(partial(_take_run, run), parsing) for run in range(run_count)]
+                file_tasks.append(_FileTasks(parsed_file, parts, to_profile=parts, sizes=None))
+        return file_tasks
+
+    def _start_parsing(self, file: DataFile, selected: Selected) -> list[Any]:
+        """Return a kept task that parses each window of a file. A columnar file needs none."""
+        if isinstance(file, ColumnarFile):
+            return []
+        windows = cut_into_windows(file, self.store)
+        return self.store.keep([delayed(partial(_parse, file, selected, window)) for window in windows])
+
+    def _slice_columnar(self, file: DataFile, selected: Selected) -> _FileTasks:
+        """Return the tasks of a columnar file. Only the columns whose types leave a doubt are read to be profiled."""
         with self._guard(file):
             rows = next(selected.runs(file)).lazy()
-            height, dtypes = file.height, rows.collect_schema()
-        needed = add_types(self._profiles, dtypes, height)
-        step = PART_RUNS * run_length(len(self._profiles))
+            height = file.height
+            dtypes = rows.collect_schema()
+        doubtful = add_types(self._profiles, dtypes, height)
+        step = _RUNS_IN_A_SLICE * run_length(len(self._profiles))
         starts = range(0, height, step)
 
-        def tasks(frame: pl.LazyFrame) -> list[Any]:
-            return [delayed(partial(_slice, file.source, file.kind, frame.slice(start, step))) for start in starts]
+        def slices(query: pl.LazyFrame) -> list[Any]:
+            return [delayed(partial(_collect, file.source, file.kind, query.slice(start, step))) for start in starts]
 
-        return tasks(rows), [min(step, height - start) for start in starts], tasks(pick(rows, needed)) if needed else []
+        return _FileTasks(
+            file,
+            parts=slices(rows),
+            to_profile=slices(pick(rows, doubtful)) if doubtful else [],
+            sizes=[min(step, height - start) for start in starts],
+        )
 
-    def _windows(self, file: DataFile) -> list[Window | None]:
-        """Cut a large text file at ends of lines, but never within quotes."""
-        source = file.source
-        if not isinstance(file, TextFile) or source.size < 2 * PART_BYTES or not file.can_be_cut:
-            return [None]
-        with source.guard(), source.open() as stream:
-            body = sum(len(stream.readline()) for _ in range(file.header_lines))
-            marks = range(body + PART_BYTES, source.size - PART_BYTES // 2, PART_BYTES)
-            cuts = sorted({stream.seek(mark) + len(stream.readline()) for mark in marks})
-        # A stray quote, as in 12" pipe, opens nothing, so counting quotes cannot tell whether a cut is within one.
-        # Each part is read as if a record began with it, and again if the part before proves to run past that.
-        starts, ends = [body, *cuts], dict[tuple[int, int], tuple[int, int]]()
-        while unread := [part for part in zip(starts, cuts, strict=False) if part not in ends]:
-            tasks = [delayed(partial(_window_end, source, file.sep, *part)) for part in unread]
-            ends.update(zip(unread, self.store.compute(tasks), strict=True))
-            starts = [body, *(ends[part][0] for part in zip(starts, cuts, strict=False))]
-        windows: list[Window | None] = []
-        start, lines_before, lines = 0, 0, file.header_lines
-        for stop, more_lines in map(ends.__getitem__, zip(starts, cuts, strict=False)):
-            lines += more_lines
-            if start < stop < source.size:
-                windows.append(Window(start, stop, lines_before))
-                start, lines_before = stop, lines
-        return [*windows, Window(start, source.size, lines_before)]
+
+# The functions below run on the workers.
+
+
+def _collect(source: Source, kind: str, query: pl.LazyFrame) -> pl.DataFrame:
+    """Return the rows of a query on a file, and refuse a file that has changed."""
+    with source.guard(kind, *POLARS_FAULTS):
+        frame = query.collect()
+    source.check(needed=True)
+    return frame
+
+
+def _parse(file: DataFile, selected: Selected, window: Window | None) -> _ParsedFile:
+    """Return the selected columns of a file, or of one window of it."""
+    file = deepcopy(file)
+    if isinstance(file, TextFile):
+        file.window = window
+        file.continues = bool(window and window.start)
+    with file.source.guard(file.kind, *POLARS_FAULTS):
+        runs = [run.collect() if isinstance(run, pl.LazyFrame) else run for run in selected.runs(file)]
+    file.source.check(needed=True)
+    return _ParsedFile(runs, file)
+
+
+def _outline(parsed: _ParsedFile) -> tuple[int, DataFile]:
+    """Return what the client needs of a parsed file: the number of its runs, and the file without its rows."""
+    return len(parsed.runs), parsed.file
+
+
+def _take_run(index: int, parsed: _ParsedFile) -> pl.DataFrame:
+    return parsed.runs[index]

@@ -13,7 +13,7 @@ from leastwise.sources.files.narrowing import Narrowing
 from leastwise.sources.files.paths import Source
 from leastwise.sources.names import Index
 from leastwise.sources.store import run_length
-from leastwise.sources.totals.scans import scanned_ends
+from leastwise.sources.totals.ends import scanned_ends
 
 
 class EmptyFile(LeastwiseError):

@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, counted
 from leastwise.notes import Note, note
-from leastwise.sources import names
+from leastwise.sources import names, totals
 from leastwise.sources.cells.decisions import Origin, decide
 from leastwise.sources.cells.levels import RUN
 from leastwise.sources.cells.profile import Profile, add_run, add_types
@@ -26,7 +26,6 @@ from leastwise.sources.reading import Reading
 from leastwise.sources.store import POLARS_FAULTS, Scan, Store, ahead, pick, run_length, streamed
 from leastwise.sources.streams import StreamTable
 from leastwise.sources.table import Request
-from leastwise.sources.totals import search as totals
 
 T = TypeVar("T")
 
@@ -160,7 +159,7 @@ class FileTable(StreamTable):
         sought_in_file = [name for name in requested if not names.holds(source.constants, [name])]
         file = open_file(source, sought_in_file, self._reading)
         file.every_row = bool(self._request and self._request.every_row)
-        file.examined = totals.examined(file.names, self._request, self._reading)
+        file.examined = totals.examined_columns(file.names, self._request, self._reading)
         is_first_or_last = source is self._sources[0] or source is self._sources[-1]
         file.keeps_ends = is_first_or_last and bool(file.examined)
         return file

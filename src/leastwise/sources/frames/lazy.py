@@ -1,7 +1,6 @@
-"""Lazy Polars frames."""
+"""The table of a lazy Polars frame."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import polars as pl
@@ -13,49 +12,61 @@ from leastwise.sources.frames.queries import QueryTable
 from leastwise.sources.reading import Reading
 from leastwise.sources.store import POLARS_FAULTS, Store, run_length, streamed
 from leastwise.sources.table import Request
-from leastwise.sources.totals.scans import scanned_ends
-from leastwise.sources.totals.search import ends_of, joinable
+from leastwise.sources.totals.columns import floats_and_strings
+from leastwise.sources.totals.ends import ends_of, scanned_ends
 
 
 class LazyTable(QueryTable):
+    """The requested columns of a lazy frame, which are streamed into a store."""
+
     def __init__(self, frame: pl.LazyFrame, request: Request | None, reading: Reading) -> None:
-        self._frame, self._repeatable = frame, can_seek(frame)
-        with _guard():
-            types = frame.collect_schema()
-        super().__init__(types.names(), {}, request, reading)
-        dtypes = types.dtypes()
+        self._frame = frame
+        self._repeatable = can_seek(frame)
+        with _refusing_failures():
+            schema = frame.collect_schema()
+        super().__init__(schema.names(), {}, request, reading)
+        dtypes = schema.dtypes()
         self.ordered = frozenset(name for name, position in self._positions.items() if dtypes[position] == pl.Enum)
         del self._frame
 
-    def _run(self, positions: Mapping[str, int], first: Sequence[int], whole: bool) -> Iterable[pl.DataFrame]:
-        if first and not whole and self._repeatable:  # The unused columns of numbers need be read only at the ends.
-            deque(self._stored(positions, []), maxlen=0)
-            with _guard():
-                examined = self._frame.select(pl.nth(at).alias(str(at)) for at in first)
-                return [ends_of(scanned_ends(examined, self.size))]
-        runs = self._stored(positions, first)
-        if not whole:
-            return [ends_of(runs)]
-        kept = Store()
-        for run in runs:
-            kept.add(joinable(run))
-        return kept.frames()
+    def _execute(self, every_row: bool) -> Iterable[pl.DataFrame]:
+        """Fill the store and the profiles, and return every row of the examined columns or else their ends."""
+        if every_row:
+            examined_rows = Store()
+            for run in self._store_runs(self._examined):
+                examined_rows.add(floats_and_strings(run))
+            return examined_rows.frames()
+        if not (self._examined and self._repeatable):
+            return [ends_of(self._store_runs(self._examined))]
+        # This query can begin at any row, so the unused columns of numbers need be read only at the ends.
+        for _ in self._store_runs([]):
+            pass
+        with _refusing_failures():
+            return [ends_of(scanned_ends(self._select(self._examined), self.size))]
 
-    def _stored(self, positions: Mapping[str, int], first: Sequence[int]) -> Iterator[pl.DataFrame]:
-        self.store, self.size = Store(), 0
-        selected = self._frame.select(pl.nth(at).alias(str(at)) for at in sorted({*positions.values(), *first} or {0}))
-        with _guard():
-            for run in streamed(selected, run_length(len(positions))):
-                columns = {name: run.get_column(str(at)) for name, at in positions.items()}
-                used = pl.DataFrame(columns) if columns else pl.DataFrame(height=run.height)
-                add_run(self._profiles, used)
-                self.store.add(used)
+    def _store_runs(self, examined: Sequence[int]) -> Iterator[pl.DataFrame]:
+        """Store and profile each run of the requested columns, and yield the same run of these others."""
+        self.store = Store()
+        self.size = 0
+        positions = sorted({*self._positions.values(), *examined})
+        query = self._select(positions or [0])  # It takes a column to count the rows.
+        with _refusing_failures():
+            for run in streamed(query, run_length(len(self._positions))):
+                columns = {name: run.get_column(str(position)) for name, position in self._positions.items()}
+                requested = pl.DataFrame(columns) if columns else pl.DataFrame(height=run.height)
+                add_run(self._profiles, requested)
+                self.store.add(requested)
                 self.size += run.height
-                yield pl.DataFrame([run.get_column(str(at)) for at in first])
+                yield pl.DataFrame([run.get_column(str(position)) for position in examined])
+
+    def _select(self, positions: Sequence[int]) -> pl.LazyFrame:
+        """Return the query for the columns at these positions, each named by its position."""
+        return self._frame.select(pl.nth(position).alias(str(position)) for position in positions)
 
 
 @contextmanager
-def _guard() -> Iterator[None]:
+def _refusing_failures() -> Iterator[None]:
+    """Turn a failure of the query into a refusal that quotes its first line."""
     try:
         yield
     except (OSError, *POLARS_FAULTS) as error:

@@ -1,4 +1,7 @@
-"""The files behind a lazy Polars frame or a Dask frame, which no output may replace."""
+"""What the plan of a lazy Polars frame or a Dask frame reads. No output may replace those files.
+
+Neither library promises to keep its plans as they are, so any failure to read a plan gives the cautious answer.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,48 +13,32 @@ from leastwise.writing import protect, protect_unlisted
 DATA_ENDINGS = (*FAMILIES, ".txt", ".json", ".jsonl", ".ndjson")
 
 
-def protect_files_behind(frame: Any, files: Callable[[Any], Iterator[str | None]]) -> None:
-    """`files` gives None for a step that may read files and does not say which."""
+def protect_files_behind(frame: Any, list_files: Callable[[Any], Iterator[str | None]]) -> None:
+    """Keep output from replacing the files that a frame reads.
+
+    `list_files` gives None for a step that may read files and does not say which. Then all data files are protected.
+    """
     try:
-        found = list(files(frame))
-    except (Exception, *POLARS_FAULTS):  # Neither library promises to keep its plans as they are.
-        found = [None]
-    protect(path.removeprefix("file://") for path in found if path)
-    if None in found:
+        paths = list(list_files(frame))
+    except (Exception, *POLARS_FAULTS):
+        paths = [None]
+    protect(path.removeprefix("file://") for path in paths if path)
+    if None in paths:
         protect_unlisted(DATA_ENDINGS)
 
 
-def _steps(frame: Any) -> Iterator[Any]:
-    """A cursor that stands at each step of a lazy frame's plan in turn."""
-    plan = frame._ldf.visit()
-    waiting = [plan.get_node()]
-    while waiting:
-        plan.set_node(waiting.pop())
-        waiting += plan.get_inputs()
-        yield plan
-
-
 def polars_files(frame: Any) -> Iterator[str | None]:
-    for leaf in (plan.view_current_node() for plan in _steps(frame) if not plan.get_inputs()):
-        if type(leaf).__name__ != "DataFrameScan":
-            yield from getattr(leaf, "paths", [None])
-
-
-def can_seek(frame: Any) -> bool:
-    """Whether a lazy frame gives any slice of its rows without making those before it, or calling the user's code."""
-
-    def seeks(step: Any) -> bool:
-        if (kind := type(step).__name__) == "Scan":
-            return step.scan_type[0] in ("parquet", "ipc") and step.predicate is None
-        return kind in ("DataFrameScan", "SimpleProjection", "Select", "HStack")
-
-    try:
-        return all(seeks(plan.view_current_node()) for plan in _steps(frame)) and "python_udf" not in frame.explain()
-    except (Exception, *POLARS_FAULTS):
-        return False
+    """Yield the paths that a lazy frame reads, and None for each source that does not tell."""
+    for cursor in _walk_plan(frame):
+        if cursor.get_inputs():
+            continue
+        source = cursor.view_current_node()
+        if type(source).__name__ != "DataFrameScan":
+            yield from getattr(source, "paths", [None])
 
 
 def dask_files(frame: Any) -> Iterator[str | None]:
+    """Yield the paths that a Dask frame reads, and None for each source that does not tell."""
     from dask.dataframe.dask_expr import io
     from dask.dataframe.dask_expr.io.parquet import ReadParquet
 
@@ -64,3 +51,30 @@ def dask_files(frame: Any) -> Iterator[str | None]:
             yield from (block.args[0].path for block in step.iterables[0])
         else:
             yield None
+
+
+def can_seek(frame: Any) -> bool:
+    """Say whether a lazy frame gives any slice of its rows without making those before it or calling user code."""
+    try:
+        steps = (cursor.view_current_node() for cursor in _walk_plan(frame))
+        return all(map(_step_can_seek, steps)) and "python_udf" not in frame.explain()
+    except (Exception, *POLARS_FAULTS):
+        return False
+
+
+def _step_can_seek(step: Any) -> bool:
+    """Say whether a step is an unfiltered scan of columnar data, or only picks and adds columns."""
+    kind = type(step).__name__
+    if kind == "Scan":
+        return step.scan_type[0] in ("parquet", "ipc") and step.predicate is None
+    return kind in ("DataFrameScan", "SimpleProjection", "Select", "HStack")
+
+
+def _walk_plan(frame: Any) -> Iterator[Any]:
+    """Yield one cursor, which stands at each step of a lazy frame's plan in turn."""
+    cursor = frame._ldf.visit()
+    waiting = [cursor.get_node()]
+    while waiting:
+        cursor.set_node(waiting.pop())
+        waiting += cursor.get_inputs()
+        yield cursor

@@ -14,8 +14,8 @@ from leastwise.sources.files.packages.stata_records import StataRecords
 from leastwise.sources.files.packages.time_formats import time_scale
 from leastwise.sources.files.paths import Source
 from leastwise.sources.reading import Reading
-from leastwise.sources.totals.search import SHORT, named_rows
-from leastwise.sources.totals.summaries import EDGE
+from leastwise.sources.totals.ends import END_ROWS, SHORT_TABLE
+from leastwise.sources.totals.labels import named_rows
 
 # By pyreadstat's name for the format, as in read_dta.
 _PACKAGES = {"dta": "Stata", "sav": "SPSS", "por": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
@@ -138,11 +138,11 @@ class StatisticalFile(DataFile):
         """Yield the first and last rows of a long file, unless some between them may be totals."""
         total = self._metadata.number_rows
         # A file that does not count its rows must be read to its end.
-        if not total or total <= SHORT or self._has_named_rows():
+        if not total or total <= SHORT_TABLE or self._has_named_rows():
             yield from super().ends()
             return
-        for start in (0, total - EDGE):
-            by_position = self._read_rows(self.examined, start, EDGE)
+        for start in (0, total - END_ROWS):
+            by_position = self._read_rows(self.examined, start, END_ROWS)
             yield pl.DataFrame({str(position): cells for position, cells in by_position.items()})
 
     def _has_named_rows(self) -> bool:

@@ -32,8 +32,8 @@ from leastwise.sources.indexes import unnamed_index
 from leastwise.sources.names import ROW_NAMES
 from leastwise.sources.reading import Reading
 from leastwise.sources.store import overlapped
-from leastwise.sources.totals.search import FEW, NAMES
-from leastwise.sources.totals.summaries import EDGE
+from leastwise.sources.totals.ends import END_ROWS
+from leastwise.sources.totals.labels import MOST_NAMED_ROWS, TOTAL_WORDS
 
 _FAULTS = (EOFError, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError)
 _HEAD_BYTES = 2**19  # The header is looked for in two blocks of this size.
@@ -217,16 +217,16 @@ class _EndRows:
 
     def __init__(self) -> None:
         self._first_and_named: list[bytes] = []
-        self._last: deque[bytes] = deque(maxlen=EDGE)
+        self._last: deque[bytes] = deque(maxlen=END_ROWS)
 
     def add(self, block: RecordBlock, rows: Integers, ends_file: bool) -> None:
         """Keep what is needed of the next block, in which these records are the rows."""
-        room = max(EDGE - len(self._first_and_named), 0)
+        room = max(END_ROWS - len(self._first_and_named), 0)
         later = rows[room:]
-        middle = later[:-EDGE] if ends_file else later
+        middle = later[:-END_ROWS] if ends_file else later
         self._first_and_named += block.text_of_each(rows[:room])
         self._first_and_named += block.text_of_each(_named_like_totals(block, middle))
-        self._last += block.text_of_each(later[-EDGE:])
+        self._last += block.text_of_each(later[-END_ROWS:])
 
     def text(self) -> bytes:
         return b"".join([*self._first_and_named, *self._last])
@@ -237,11 +237,11 @@ def _named_like_totals(block: RecordBlock, rows: Integers) -> Integers:
     if not len(rows):
         return rows
     positions: list[int] = []
-    for name in NAMES:
+    for name in TOTAL_WORDS:
         ending = name[1:]  # Its first letter may be in either case.
         for spelling in (ending, ending.upper()):
-            positions += islice(block.occurrences(spelling.encode()), FEW + 1)
-    if not 0 < len(positions) <= FEW:
+            positions += islice(block.occurrences(spelling.encode()), MOST_NAMED_ROWS + 1)
+    if not 0 < len(positions) <= MOST_NAMED_ROWS:
         return rows[:0]
     return np.intersect1d(rows, np.searchsorted(block.ends, positions))
 
