@@ -176,7 +176,7 @@ def correlations(
     >>> lw.correlations(lw.example("caschool"), ["testscr", "str", "elpct"]).values.shape
     (3, 3)
     """
-    from leastwise.descriptive.exploration import correlations
+    from leastwise.descriptive.correlations import correlations
     from leastwise.output.text.correlations import Correlations
 
     source = resolve_input(data, options)
@@ -215,15 +215,15 @@ def scatter(
     >>> import leastwise as lw
     >>> figure = lw.scatter(lw.example("cps1985"), "education", "log(wage)", by="gender", path="wages.png")
     """
-    from leastwise.descriptive.exploration import Look
+    from leastwise.descriptive.exploration import read_plotted_columns
     from leastwise.output.plots.data_plots import plot_scatter
 
     source = resolve_input(data, options)
     reading = reading_of(source.options)
     names = [column_name("x", x), column_name("y", y)]
     group_column = column_name("by", by) if by else None
-    look = Look.of(source.data, names, group_column, where, reading)
-    return plot_scatter(look, captions(title, xlabel, ylabel), ax, path)
+    plotted = read_plotted_columns(source.data, names, group_column, where, reading)
+    return plot_scatter(plotted, captions(title, xlabel, ylabel), ax, path)
 
 
 @checked_with(ReadOptions)
@@ -253,7 +253,7 @@ def histogram(
     >>> import leastwise as lw
     >>> figure = lw.histogram(lw.example("cps1985"), "wage", by="gender", path="wages.png")
     """
-    from leastwise.descriptive.exploration import Look
+    from leastwise.descriptive.exploration import read_plotted_columns
     from leastwise.output.plots.data_plots import plot_histogram
 
     source = resolve_input(data, options)
@@ -261,5 +261,5 @@ def histogram(
     bin_count = None if bins is None else whole_number("bins", bins, 1, _MOST_BINS)
     names = [column_name("column", column)]
     group_column = column_name("by", by) if by else None
-    look = Look.of(source.data, names, group_column, where, reading)
-    return plot_histogram(look, bin_count, captions(title, xlabel, ylabel), ax, path)
+    plotted = read_plotted_columns(source.data, names, group_column, where, reading)
+    return plot_histogram(plotted, bin_count, captions(title, xlabel, ylabel), ax, path)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from leastwise.descriptive.descriptives import Described, Descriptives, Moments
+from leastwise.descriptive.descriptives import ALL_ROWS, Described, Descriptives, GroupStatistics
 from leastwise.errors import listed, quoted
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, plain
 from leastwise.options import Names
@@ -20,8 +20,6 @@ from leastwise.output.tables.formats.plain import CsvLine, csv
 from leastwise.output.tables.layout import Cell, ColumnSpan, Row, TableLayout, spanning, stacked, text_row
 from leastwise.output.tables.number_style import NumberStyle, number_cell, places_for, typeset
 from leastwise.output.tables.printed import PrintedTable
-
-_ALL_ROWS = ""  # the one group of a table without `by`
 
 
 def _part(row: Described) -> ColumnPart:
@@ -73,7 +71,7 @@ class DescriptiveTable(PrintedTable):
         """
         by = self.descriptives.by
         columns = {
-            _part(row).name: self._comparison_fields(row) if by else row.groups[_ALL_ROWS]
+            _part(row).name: self._comparison_fields(row) if by else row.groups[ALL_ROWS]
             for row in self.descriptives.rows
         }
         groups = self._groups if by else []
@@ -127,7 +125,7 @@ class DescriptiveTable(PrintedTable):
 
     def _moments_row(self, row: Described) -> Row:
         """Return a column's count, mean, spread and range. A level of a factor has only its count and its share."""
-        moments = row.groups[_ALL_ROWS]
+        moments = row.groups[ALL_ROWS]
         places = self._places(row)
         cells = [number_cell(f"{moments.n:,}"), number_cell(typeset(moments.mean, places))]
         if row.level is None:
@@ -254,7 +252,7 @@ class DescriptiveTable(PrintedTable):
         """Yield a line for each of one row's numbers, with a cell for each group."""
         label = self._row_label(row)
         by_group = [row.groups.get(group) for group in self._groups]
-        for key in Moments._fields:
+        for key in GroupStatistics._fields:
             yield [label, key, *(getattr(moments, key, None) for moments in by_group)]
         if not row.comparison:
             return

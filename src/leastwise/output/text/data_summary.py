@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from leastwise.descriptive.description import ColumnSummary, Description, GroupSummary
+from leastwise.descriptive.column_tally import ColumnSummary
+from leastwise.descriptive.description import Description, GroupSummary
 from leastwise.errors import counted
 from leastwise.model.results import Record, plain
 from leastwise.output.numbers import number
