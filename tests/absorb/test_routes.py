@@ -11,7 +11,7 @@ from scipy import stats
 import leastwise as lw
 from leastwise.absorb import direct, equations, sorting
 from leastwise.kernels import absorbing
-from leastwise.variance.leverage import driver, pair_sums, route
+from leastwise.variance.leverage import block_sums, driver, pair_sums, route
 from leastwise.variance.leverage.adjustment import adjusted, powers
 from leastwise.variance.leverage.groups import cluster_pairs, cluster_points
 from leastwise.variance.leverage.groups import route as group_route
@@ -37,12 +37,13 @@ METHODS = {
         (direct, "FIRST_ROWS", 20),
         (sorted_rows, "PIECE_VALUES", 200),
         (powers, "_CHUNK_VALUES", 4000),
-        (pair_sums, "_IN_CACHE", 1),
+        (block_sums, "IN_CACHE", 1),
+        (pair_sums, "IN_CACHE", 1),
         (cluster_pairs, "_AT_ONCE", 1),
     ],
     "as dummies": [(driver, "choose_route", as_dummies)],
-    "dense blocks, by moments": [*dense_blocks(True), (pair_sums, "prefers_pairs", lambda *_: False)],
-    "the kernel, by pairs": [*dense_blocks(False), (pair_sums, "prefers_pairs", lambda *_: True)],
+    "dense blocks, by moments": [*dense_blocks(True), (block_sums, "prefers_pairs", lambda *_: False)],
+    "the kernel, by pairs": [*dense_blocks(False), (block_sums, "prefers_pairs", lambda *_: True)],
     "sparse dense blocks, pair by pair": [*dense_blocks(True), NO_KERNEL, (pair_sums, "_CANCELLING", 0)],
     "NumPy's Lanczos, sparse features": [*dense_blocks(False), NO_KERNEL, (cluster_points, "_SPARSE_PAIR", 0)],
 }
@@ -129,7 +130,7 @@ def test_leaving_light_groups_out_keeps_each_critical_value_under_very_uneven_we
     close(stats.t.ppf(0.975, quick_numbers), stats.t.ppf(0.975, [*exact.df.values(), exact.f_test.df_den]), 1e-3)
 
 
-def test_the_cluster_jackknife_finds_the_one_blind_slope_among_many():
+def test_the_cluster_jackknife_finds_the_one_slope_of_leverage_one_among_many():
     data = panel(4, rows=400, units=20).with_columns(lone=(pl.col("other") == 3) * pl.col("t"))
     absorbed, dummies = both("a + b", data, "x + z + i + j + lone", cluster="other", vcov="CR3")
     assert [term for term, error in absorbed.se.items() if np.isnan(error)] == ["lone"]

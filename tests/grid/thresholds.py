@@ -32,7 +32,7 @@ THRESHOLDS = {
     "variance.leverage.groups.cluster_points._SPARSE_PAIR": 0,
     "variance.leverage.pieces.cross_products._ROWS_PER_COLUMN": 0,
     "variance.leverage.pieces.piece.PIECE_VALUES": 1024,
-    "variance.leverage.pair_sums._IN_CACHE": 256,
+    "variance.leverage.block_sums.IN_CACHE": 256,
     "variance.leverage.rows.hat._IN_CACHE": 1024,
     "variance.leverage.rows.route._SETTING_UP": -1e9,
     "variance.leverage.rows.squares._NARROW": 0,

@@ -96,7 +96,7 @@ def test_extrapolation_gets_a_note():
         lw.ols(FORMULA, DATA).predict({"x0": [1, 1], "x1": [1, 99]})
 
 
-def test_a_blind_row_has_the_classical_prediction_interval():
+def test_a_row_of_leverage_one_has_the_classical_prediction_interval():
     data = DATA | {"d": np.arange(60) == 0}
     fit, new = lw.ols("y ~ x0 + d", data), {"x0": [1.0], "d": [True]}
     with pytest.warns(lw.LeastwiseNote, match="classical"):

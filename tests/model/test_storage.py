@@ -16,7 +16,7 @@ MODELS = {
     "default": (lw.ols, "log(y) ~ scale(x) * C(g, ref='b') + I(h == 'u')", {"level": 0.9}),
     "the mean": (lw.ols, "y ~ 1", {}),
     "dot": (lw.ols, "y ~ . - firm", {"vcov": "HC1"}),
-    "aliased and blind": (lw.ols, "y ~ x + I(2 * x) + first", {"where": "z > -2"}),
+    "aliased and of leverage one": (lw.ols, "y ~ x + I(2 * x) + first", {"where": "z > -2"}),
     "ill-conditioned": (lw.ols, "y ~ I(x + 2000) + I((x + 2000)^2) + I((x + 2000)^3)", {"df": "normal"}),
     "perfect": (lw.ols, "I(1 + 2 * x) ~ x", {}),
     "two groups": (lw.ols, "y ~ h", {"freq_weights": "f"}),

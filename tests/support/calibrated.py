@@ -10,7 +10,7 @@ import har_definition
 import numpy as np
 from scipy import linalg, optimize, special
 
-BLIND = 1e-10  # leverage within this of 1 counts as 1
+NEAR_ONE = 1e-10  # leverage within this of 1 counts as 1
 SMALL_SHARE = 0.05
 STORED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.975, 0.99, 0.995, 0.999)
 _NODES = special.roots_legendre(128)
@@ -19,7 +19,7 @@ _NODES = special.roots_legendre(128)
 def power(matrix, exponent):
     """Of a symmetric matrix whose eigenvalues are of order 1, leaving out its null space."""
     values, vectors = np.linalg.eigh(matrix)
-    keep = values > BLIND
+    keep = values > NEAR_ONE
     return vectors[:, keep] * values[keep] ** exponent @ vectors[:, keep].T
 
 
@@ -74,12 +74,12 @@ class Fit:
     def adjusted(self, exponent, labels=None):
         """(I − H_gg)^exponent Q_g for each cluster or row, and the projection on directions that lie in one alone."""
         if labels is None:
-            alone = self.h > 1 - BLIND
+            alone = self.h > 1 - NEAR_ONE
             factor = np.where(alone, 1.0, 1 - self.h) ** exponent * ~alone
             return self.q * factor[:, None], self.q[alone].T @ self.q[alone]
         members = indicators(labels)
         values, vectors = np.linalg.eigh(np.tensordot(members, self.q[:, :, None] * self.q[:, None, :], 1))
-        lost = values[:, None, :] > 1 - BLIND
+        lost = values[:, None, :] > 1 - NEAR_ONE
         factors = (vectors * np.where(lost, 1.0, 1 - values[:, None, :]) ** exponent * ~lost) @ vectors.mT
         rows = np.einsum("ia,iab->ib", self.q, factors[members.argmax(axis=0)])
         return rows, ((vectors * lost) @ vectors.mT).sum(axis=0)
@@ -94,7 +94,7 @@ class Calibrated:
 
     fit: Fit
     rows: np.ndarray
-    blind: np.ndarray
+    unseen: np.ndarray
     sums: np.ndarray | None = None
     working: np.ndarray | None = None
 
@@ -113,7 +113,7 @@ class Calibrated:
         a = self.fit.q @ c
         root = np.linalg.cholesky(a.T @ a if self.working is None else a.T @ self.working @ a)
         rows = self.rows @ c @ np.linalg.inv(root).T  # for contrasts with C′WC = I
-        if np.trace(c.T @ self.blind @ c) > BLIND * np.trace(c.T @ c):
+        if np.trace(c.T @ self.unseen @ c) > NEAR_ONE * np.trace(c.T @ c):
             return np.nan * rows, np.nan
         omega, sums = self.residual_covariance, self.sums
         pairs = np.eye(self.fit.n) if sums is None else sums.T @ sums
@@ -260,9 +260,9 @@ def two_way(fit, first, second, c, level=0.95):
     cells = first * fit.n + second
     d, c, q, parts = c.T @ fit.b, fit.to_q @ c, c.shape[1], []
     for labels in (first, second, cells):
-        (rows, blind), sums = fit.adjusted(-1.0, labels), indicators(labels)
+        (rows, unseen), sums = fit.adjusted(-1.0, labels), indicators(labels)
         scores = sums @ (rows @ c * fit.e[:, None])
-        lost = np.trace(c.T @ blind @ c) > BLIND * np.trace(c.T @ c)
+        lost = np.trace(c.T @ unseen @ c) > NEAR_ONE * np.trace(c.T @ c)
         parts.append(scores.T @ scores * (np.nan if lost else 1 - 1 / len(sums)))
     candidates, df = [parts[0] + parts[1] - parts[2], *parts[:2]], min(len(set(first)), len(set(second))) - 1
     if q == 1:
@@ -323,7 +323,7 @@ def noise_model(variables, squares, constant):
 
 def predict(x, y, new, level=0.95):
     fit = Fit(x, y)
-    seen, variables = fit.h <= 1 - BLIND, np.column_stack([x, x @ fit.b])
+    seen, variables = fit.h <= 1 - NEAR_ONE, np.column_stack([x, x @ fit.b])
     squares, residual_df = fit.e[seen] ** 2 / (1 - fit.h[seen]), fit.n - fit.k
     model, parameters = noise_model(variables[seen], squares, fit.e @ fit.e / residual_df)
     scores = np.sort(np.sqrt(squares / model(variables[seen])))
@@ -345,8 +345,8 @@ def predict(x, y, new, level=0.95):
 
 def hc2_pooled(fit, c, level=0.95):
     """HC2 for one contrast, in which rows of leverage 1 take the pooled variance if their share is small."""
-    (rows, blind), inner = fit.adjusted(-0.5), (fit.to_q @ c)[:, 0]
-    lost = inner @ blind @ inner
+    (rows, unseen), inner = fit.adjusted(-0.5), (fit.to_q @ c)[:, 0]
+    lost = inner @ unseen @ inner
     w = (rows @ inner) ** 2 + lost / (fit.n - fit.k)
     df = (w @ (1 - fit.h)) ** 2 / (w @ (np.eye(fit.n) - fit.q @ fit.q.T) ** 2 @ w)
     return t_summary(c[:, 0] @ fit.b, w @ fit.e**2 if lost <= SMALL_SHARE * inner @ inner else np.nan, df, level)
@@ -361,7 +361,7 @@ def left_out(fit, scores, bread, c, labels=None):
     if labels is not None:
         totals, leverages = (np.tensordot(indicators(labels), part, 1) for part in (totals, leverages))
     values, vectors = np.linalg.eigh(np.eye(fit.k) - leverages)
-    inverse = vectors / np.where(values > BLIND, values, np.inf)[:, None, :] @ vectors.mT
+    inverse = vectors / np.where(values > NEAR_ONE, values, np.inf)[:, None, :] @ vectors.mT
     totals[:, : fit.k] = (inverse @ totals[:, : fit.k, None])[:, :, 0]
     df = bell_mccaffrey(fit, labels).calibrate(c)[1]
     return bread @ totals.T @ totals @ bread.T * (np.nan if np.isnan(df) else 1.0), df
@@ -369,7 +369,7 @@ def left_out(fit, scores, bread, c, labels=None):
 
 def fgls(x, y, c, labels=None, level=0.95):
     first = Fit(x, y)
-    seen, with_constant = first.h <= 1 - BLIND, np.column_stack([np.ones(len(y)), x])
+    seen, with_constant = first.h <= 1 - NEAR_ONE, np.column_stack([np.ones(len(y)), x])
     logs = np.log(np.maximum(first.e**2, 1e-8 * first.e @ first.e / (first.n - first.k)))
     root = np.exp(-with_constant @ np.linalg.lstsq(with_constant[seen], logs[seen], rcond=1e-10)[0] / 2)
     fit = Fit(x * root[:, None], y * root)

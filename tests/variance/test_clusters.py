@@ -6,7 +6,7 @@ from naive import Dense, array, close, clustered, f_numbers, regression, with_co
 from scipy import stats
 
 import leastwise as lw
-from leastwise.variance.leverage import driver, pair_sums
+from leastwise.variance.leverage import block_sums, driver
 from leastwise.variance.leverage.adjustment import dense_powers, powers
 from leastwise.variance.leverage.groups import cluster_pairs
 from leastwise.variance.leverage.groups import route as group_route
@@ -22,7 +22,7 @@ SIZES = {
 
 @pytest.fixture(params=["pairs", "moments"])
 def either_sum(request, monkeypatch):
-    monkeypatch.setattr(pair_sums, "prefers_pairs", lambda *shape: request.param == "pairs")
+    monkeypatch.setattr(block_sums, "prefers_pairs", lambda *shape: request.param == "pairs")
 
 
 @pytest.fixture(params=["sorted rows", "cross-products"])
@@ -90,7 +90,7 @@ def test_clusters_that_are_not_kept_are_gathered_again(monkeypatch, as_large, ei
 
 def test_pairs_and_batches_in_several_steps(monkeypatch):
     """With a cluster for each row, CR2 is HC2."""
-    monkeypatch.setattr(pair_sums, "prefers_pairs", lambda *shape: True)
+    monkeypatch.setattr(block_sums, "prefers_pairs", lambda *shape: True)
     formula, data, _ = regression(5, 700, 3, [1] * 700)
     fit, by_row = lw.ols(formula, data, cluster="c"), lw.ols(formula, data)
     close(fit.df, by_row.df)

@@ -8,7 +8,7 @@ from scipy.special import stdtridf
 
 import leastwise as lw
 from leastwise.model.contrasts.distributions import critical_value
-from leastwise.variance.leverage import pair_sums, route
+from leastwise.variance.leverage import block_sums, pair_sums, route
 from leastwise.variance.leverage.rows import products, squares
 from leastwise.variance.leverage.rows.route import RowRoute
 
@@ -16,7 +16,7 @@ from leastwise.variance.leverage.rows.route import RowRoute
 @pytest.fixture(params=["products", "moments", "pairs"])
 def either_sum(request, monkeypatch):
     monkeypatch.setattr(RowRoute, "prefers_products", lambda *_: request.param == "products")
-    monkeypatch.setattr(pair_sums, "prefers_pairs", lambda *_: request.param == "pairs")
+    monkeypatch.setattr(block_sums, "prefers_pairs", lambda *_: request.param == "pairs")
 
 
 def check_exact(fit, dense, rtol=1e-9):

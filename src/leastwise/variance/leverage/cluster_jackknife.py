@@ -1,6 +1,8 @@
 """CR3, the cluster jackknife, one-way and two-way (MacKinnon, Nielsen and Webb 2023, 2024).
 
-b₍₋g₎ − b = −(I − H_g)⁻¹ s_g, so it needs no refit.
+Leaving out cluster g moves θ by −(I − Q_g′Q_g)⁻¹ Q_g′e_g, so it needs no refit. One way, CR3 is (G − 1) / G times the
+sum of those moves' squares. Two ways, it is V_a + V_b − V_ab, where the last is clustered by the *cells*: the pairs of
+a cluster of each way.
 """
 
 from dataclasses import dataclass, replace
@@ -23,61 +25,80 @@ from leastwise.variance.scores import Scores
 
 
 @dataclass(frozen=True, eq=False)
-class _Cells(Clusters):
-    """The pairs of clusters. Where they could be many, only those that have rows are numbered."""
+class _CellClusters(Clusters):
+    """The cells of two ways of clustering, taken as clusters themselves."""
 
     ways: tuple[Clusters, Clusters]
-    keys: Integers | None
+    keys: Integers | None  # Where cells could be many, only those that have rows are numbered. These are their keys.
 
     def __call__(self, block: Block) -> Integers:
-        found = cell_keys(*self.ways, block)
-        return found if self.keys is None else np.searchsorted(self.keys, found)
+        keys = cell_keys(*self.ways, block)
+        return keys if self.keys is None else np.searchsorted(self.keys, keys)
 
     def sizes(self, sample: Sample) -> Integers:
+        """Return the size of each cell, which takes a pass."""
         return sample.total(self._sizes_in)
 
     def owners(self, effects: Absorber, grouping: Grouping) -> None:
-        return None
+        """Return None, since no effect is taken to be nested in the cells."""
+        return
 
     def names(self, sample: Sample, codes: list[int]) -> str:
-        return ""  # What rests on one pair rests on each of its clusters, and they are named.
+        """Name no cell. What rests on one cell rests on each of its clusters, and they are named."""
+        return ""
 
 
 def _one_way(scores: Scores, asked: Contrasts, vcov: Vcov, clusters: Clusters) -> Covariance:
-    found = corrected_covariance(Correction(scores, clusters, 1.0), asked, vcov)
-    return replace(found, matrix=found.matrix * (1 - 1 / found.clusters[0]))
+    """Return CR3 for one way of clustering."""
+    covariance = corrected_covariance(Correction(scores, clusters, power=1.0), asked, vcov)
+    (count,) = covariance.clusters
+    return replace(covariance, matrix=covariance.matrix * (1 - 1 / count))
 
 
-def _of_cells(scores: Scores, vcov: Vcov, a: Clusters, b: Clusters) -> Floats:
-    sample, none, keys = scores.sample, Contrasts.none(scores.least_squares.k), None
-    if sample.row_counts.n == sample.row_counts.rows <= a.count * b.count and not len(cells_that_recur(sample, a, b)):
-        return HC3.compute(scores, none, vcov).matrix * (1 - 1 / scores.n)  # A panel's cells are its rows.
-    if a.count * b.count > FEW_CELLS:
-        keys = sample.run(Reduction(lambda block: [cell_keys(a, b, block)], finish=lambda k: np.unique(np.hstack(k))))
-    cells = _Cells(a.column, a.count * b.count if keys is None else len(keys), (a, b), keys)
-    return _one_way(scores, none, vcov, cells).matrix
+def _occupied_cells(sample: Sample, a: Clusters, b: Clusters) -> Integers:
+    """Return the keys of the cells that have rows, in order."""
+    return sample.run(Reduction(lambda block: [cell_keys(a, b, block)], finish=lambda keys: np.unique(np.hstack(keys))))
 
 
-def _cr3(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
-    ways = [Clusters.of(scores.sample, column) for column in vcov.cluster]
-    a, *others = (_one_way(scores, asked, vcov, way) for way in ways)
-    if not others:
-        return a
-    (b,), leverage_one = others, None
-    if unseen := [part.leverage_one for part in (a, *others) if part.leverage_one is not None]:
-        leverage_one = joined_span(*unseen)
-    effective = np.array([a.effective_clusters, b.effective_clusters])
+def _by_cells(scores: Scores, vcov: Vcov, a: Clusters, b: Clusters) -> Floats:
+    """Return V_ab, the k × k matrix of CR3 with the cells as clusters."""
+    sample = scores.sample
+    no_contrasts = Contrasts.none(scores.least_squares.k)
+    possible_cells = a.count * b.count
+    may_be_panel = sample.row_counts.n == sample.row_counts.rows <= possible_cells
+    if may_be_panel and not len(cells_that_recur(sample, a, b)):
+        # Each cell is one observation, and the route for single rows is the quicker.
+        return HC3.compute(scores, no_contrasts, vcov).matrix * (1 - 1 / scores.n)
+    keys = _occupied_cells(sample, a, b) if possible_cells > FEW_CELLS else None
+    cells = _CellClusters(a.column, possible_cells if keys is None else len(keys), (a, b), keys)
+    return _one_way(scores, no_contrasts, vcov, cells).matrix
+
+
+def _two_way(by_a: Covariance, by_b: Covariance, by_cells: Floats) -> Covariance:
+    """Return V_a + V_b − V_ab. It cannot see what either way cannot, and has the fewer degrees of freedom."""
+    unseen = [way.leverage_one for way in (by_a, by_b) if way.leverage_one is not None]
+    effective = np.array([by_a.effective_clusters, by_b.effective_clusters])
     return replace(
-        a,
-        matrix=a.matrix + b.matrix - _of_cells(scores, vcov, *ways),
-        floors=(a.matrix, b.matrix),
-        df=min(a.df, b.df),
-        leverage_one=leverage_one,
-        cause=a.cause or b.cause,
-        clusters=(*a.clusters, *b.clusters),
+        by_a,
+        matrix=by_a.matrix + by_b.matrix - by_cells,
+        floors=(by_a.matrix, by_b.matrix),
+        df=min(by_a.df, by_b.df),
+        leverage_one=joined_span(*unseen) if unseen else None,
+        cause=by_a.cause or by_b.cause,
+        clusters=(*by_a.clusters, *by_b.clusters),
         effective_clusters=effective.min(axis=0),
         scarcer_ways=tuple(effective.argmin(axis=0).tolist()),
     )
+
+
+def _cr3(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
+    """Return CR3 for one column of clusters or for two."""
+    ways = [Clusters.of(scores.sample, column) for column in vcov.cluster]
+    one_way = [_one_way(scores, asked, vcov, way) for way in ways]
+    if len(ways) == 1:
+        return one_way[0]
+    by_a, by_b = one_way
+    return _two_way(by_a, by_b, _by_cells(scores, vcov, *ways))
 
 
 CR3 = Variance("CR3", _cr3, ways=(1, 2), small_sample=True)

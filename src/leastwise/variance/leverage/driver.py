@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.notes import Note, note
+from leastwise.variance.clustering import Clusters
 from leastwise.variance.covariance import POOLED_SHARE, Contrasts, Covariance, Vcov, attach_degrees, lone_rows
 from leastwise.variance.directions import leans_on
 from leastwise.variance.leverage.groups.influence import influence_meat
@@ -23,6 +24,7 @@ _APPROXIMATE = note(
     "Two effects have many levels, so leverages are approximate. That moves a standard error by under 0.5%.",
 )
 
+# All but the first are the route over groups, and differ in where it gets each group's rows from.
 ROUTES: dict[str, Callable[[Correction], Route]] = {
     "single rows": RowRoute,
     "cross-products": lambda correction: GroupRoute(correction, CrossProducts(correction, with_effects=False)),
@@ -37,6 +39,7 @@ ROUTES: dict[str, Callable[[Correction], Route]] = {
 def choose_route(correction: Correction) -> str:
     """Return the name of the quickest route that applies."""
     effects = correction.scores.effects
+    # Effects that are nested in the clusters change no cluster's adjustment, and the route can then ignore them.
     if effects and not drop_out(effects, correction.clusters, correction.is_sampled):
         return "cross-products with dummies" if suits_dummies(correction) else "sorted rows with effects"
     if correction.clusters is None:
@@ -44,64 +47,87 @@ def choose_route(correction: Correction) -> str:
     return "cross-products" if suits_cross_products(correction) else "sorted rows"
 
 
-def _cause(correction: Correction, lone: list[int]) -> Note:
-    """Return a clause that names the groups which hide a part of the fit."""
-    sample, clusters = correction.scores.sample, correction.clusters
-    if not lone:
-        return Note()
-    return clusters.cause(sample, lone) if clusters else lone_rows(sample, lone)
+def corrected_covariance(correction: Correction, asked: Contrasts, vcov: Vcov) -> Covariance:
+    """Return Σ P_g′e_g e_g′P_g, with what it cannot see, and its degrees of freedom if those are wanted."""
+    scores = correction.scores
+    least_squares = scores.least_squares
+    route = _start_route(correction)
+    first_pass = _make_first_pass(route, correction, asked)
+    covariance = Covariance(
+        name=vcov.name,
+        label=vcov.label,
+        matrix=first_pass.meat,
+        df=least_squares.df_residual,
+        df_label="n - k",
+        leverage_one=first_pass.leverage_one,
+        cause=_cause(correction, first_pass.lone),
+        refuses_leverage_one=True,
+        notes=(_APPROXIMATE,) if first_pass.is_approximate else (),
+    )
+    if correction.clusters:
+        covariance = _with_cluster_counts(covariance, correction.clusters, first_pass, asked)
+
+    # No residual shows the error of a row of leverage one. HC2 gives it the pooled variance σ̂² of the other rows.
+    may_pool = correction.pools and not scores.influence and first_pass.meat.any()
+    pooled = first_pass.hidden if may_pool else None
+    if pooled is not None:
+        sigma_squared = least_squares.classical[0, 0]
+        covariance = replace(covariance, matrix=first_pass.meat + sigma_squared * pooled, tolerated=POOLED_SHARE)
+    if correction.is_calibrated:
+        # Under the working model, the true variance is I and the estimate has this mean.
+        assert first_pass.mean is not None
+        covariance = replace(covariance, calibration=(np.eye(least_squares.k), first_pass.mean))
+    if not correction.with_df:
+        return covariance
+    degrees = Satterthwaite(route, first_pass.answers, first_pass.mean, pooled, least_squares.df_residual)
+    return replace(attach_degrees(degrees, asked, covariance), df_label="Bell–McCaffrey")
 
 
 def find_leverage_one(correction: Correction) -> tuple[Floats | None, Note]:
     """Return the directions that the residuals of least squares cannot see, and the cause in words."""
-    found = _search(correction)
-    return found.leverage_one, _cause(correction, found.lone)
+    first_pass = _search_for_leverage_one(correction)
+    return first_pass.leverage_one, _cause(correction, first_pass.lone)
 
 
-def _search(correction: Correction) -> FirstPass:
-    """Make a first pass for the blind directions alone. They do not depend on the working model."""
-    scores = correction.scores.least_squares
-    plain = Correction(scores, correction.clusters, 1.0, searches_above=correction.searches_above)
-    return ROUTES[choose_route(plain)](plain).first_pass(Contrasts.none(scores.k))
+def _start_route(correction: Correction) -> Route:
+    """Return the quickest route, which has not yet made its first pass."""
+    return ROUTES[choose_route(correction)](correction)
 
 
-def corrected_covariance(correction: Correction, asked: Contrasts, vcov: Vcov) -> Covariance:
-    """Return Σ P_g′e_g e_g′P_g, with what it cannot see, and its degrees of freedom if those are wanted."""
-    scores, clusters = correction.scores, correction.clusters
-    plain = scores.least_squares
-    route = ROUTES[choose_route(correction)](correction)
-    found = route.first_pass(asked)
-    meat = found.meat
-    if clusters and scores.influence and not scores.influence.residuals:
-        meat = influence_meat(scores.influence, clusters, correction.power)
-    if correction.is_sampled and found.leverage_one is not None:
+def _make_first_pass(route: Route, correction: Correction, asked: Contrasts) -> FirstPass:
+    """Return a route's first pass, with the two things put right that can take a pass of their own."""
+    first_pass = route.first_pass(asked)
+    influence = correction.scores.influence
+    if correction.clusters and influence and not influence.residuals:
+        # These scores are not Q times a residual, which is all that the route for clusters adjusts.
+        first_pass = first_pass._replace(meat=influence_meat(influence, correction.clusters, correction.power))
+    if correction.is_sampled and first_pass.leverage_one is not None:
         # A small weight makes the part that is hidden look slight, so it is measured again without the weights.
-        unweighted = _search(correction)
-        found = found._replace(leverage_one=unweighted.leverage_one, lone=unweighted.lone)
-    covariance = Covariance(
-        name=vcov.name,
-        label=vcov.label,
-        matrix=meat,
-        df=plain.df_residual,
-        df_label="n - k",
-        leverage_one=found.leverage_one,
-        cause=_cause(correction, found.lone),
-        refuses_leverage_one=True,
-        notes=(_APPROXIMATE,) if found.is_approximate else (),
-    )
-    if clusters:
-        count = clusters.require_two(found.groups)
-        effective = np.where(leans_on(found.leverage_one, asked.singles), np.nan, found.effective_groups)
-        covariance = replace(
-            covariance, df=count - 1, df_label="clusters - 1", clusters=(count,), effective_clusters=effective
-        )
-    pooled = found.hidden if correction.pools and not scores.influence and meat.any() else None
-    if pooled is not None:
-        covariance = replace(covariance, matrix=meat + plain.classical[0, 0] * pooled, tolerated=POOLED_SHARE)
-    if correction.is_calibrated:
-        assert found.mean is not None
-        covariance = replace(covariance, calibration=(np.eye(plain.k), found.mean))
-    if not correction.with_df:
-        return covariance
-    degrees = Satterthwaite(route, found.answers, found.mean, pooled, plain.df_residual)
-    return replace(attach_degrees(degrees, asked, covariance), df_label="Bell–McCaffrey")
+        unweighted = _search_for_leverage_one(correction)
+        first_pass = first_pass._replace(leverage_one=unweighted.leverage_one, lone=unweighted.lone)
+    return first_pass
+
+
+def _search_for_leverage_one(correction: Correction) -> FirstPass:
+    """Make a first pass for the directions of leverage one alone. They do not depend on the working model."""
+    scores = correction.scores.least_squares
+    search = Correction(scores, correction.clusters, power=1.0, searches_above=correction.searches_above)
+    return _start_route(search).first_pass(Contrasts.none(scores.k))
+
+
+def _with_cluster_counts(
+    covariance: Covariance, clusters: Clusters, first_pass: FirstPass, asked: Contrasts
+) -> Covariance:
+    """Return the covariance with its number of clusters G, its effective numbers, and G − 1 degrees of freedom."""
+    count = clusters.require_two(first_pass.groups)
+    has_leverage_one = leans_on(first_pass.leverage_one, asked.singles)
+    effective = np.where(has_leverage_one, np.nan, first_pass.effective_groups)
+    return replace(covariance, df=count - 1, df_label="clusters - 1", clusters=(count,), effective_clusters=effective)
+
+
+def _cause(correction: Correction, lone: list[int]) -> Note:
+    """Return a clause that names these groups, which hold the directions of leverage one."""
+    if not lone:
+        return Note()
+    sample = correction.scores.sample
+    return correction.clusters.cause(sample, lone) if correction.clusters else lone_rows(sample, lone)

@@ -13,7 +13,9 @@ from leastwise.variance.covariance import Contrasts
 from leastwise.variance.degrees import JointSums
 from leastwise.variance.scores import Scores
 
-EXACT_ROWS, EXACT_TERMS = 10_000, 50  # up to which degrees of freedom are exact
+# Up to so many rows and terms, degrees of freedom are exact however long they take.
+EXACT_ROWS = 10_000
+EXACT_TERMS = 50
 # In a larger sample, a group with less than this share of a contrast's variance is left out of the pairs between
 # groups. All such pairs add at most twice this times the mean of h / (1 − h) to 1 / df, and a critical value moves by
 # 0.1% when that sum moves by 0.0008.
@@ -25,8 +27,8 @@ class Correction:
     """A correction for leverage that is wanted for one fit."""
 
     scores: Scores
-    clusters: Clusters | None
-    power: float
+    clusters: Clusters | None  # None if each row is a group
+    power: float  # of (I − H_gg)⁻¹, which is ½ or 1
     is_sampled: bool = False  # whether the working model is that of sampling weights
     with_df: bool = False  # whether degrees of freedom will be asked for
     is_calibrated: bool = False  # whether the variance will be divided by its mean under the working model
@@ -60,30 +62,33 @@ class Correction:
         sample = self.scores.sample
         rows = sample.row_counts.rows
         largest_weights, total_weight = sample.total(_weight_summary)
-        ratio = max(largest_weights) * rows / total_weight
+        weight_ratio = max(largest_weights) * rows / total_weight
         groups = self.clusters.count if self.clusters else rows
-        passed_on = ratio**2 * (self.scores.least_squares.k + 1) / groups
+        passed_on = weight_ratio**2 * (self.scores.least_squares.k + 1) / groups
         return LIGHT_SHARE / max(passed_on, 1.0)
 
 
 def _weight_summary(block: Block) -> tuple[list[float], float]:
-    """Return a block's largest sampling weight, in a list, and the sum of its sampling weights."""
+    """Return a block's largest sampling weight and the sum of them. The first is in a list, so blocks can be added."""
     assert block.sampling is not None
     return [float(block.sampling.max(initial=0.0))], float(block.sampling.sum())
 
 
-class Test(Enum):
-    """A use of some contrasts, each of which has its own sum over pairs of groups."""
+class TestKind(Enum):
+    """A use of q whitened contrasts. Each use has its own sum over pairs of groups, and the values spell them out."""
 
+    # One t test for each contrast, with df = 1 / sum.
     SINGLE = "Σ Γ_gh², for each contrast by itself"
-    HOTELLING = "½ Σ tr(Γ_gh²) + tr(Γ_gh)², for all together"  # Pustejovsky and Tipton (2018)
+    # Hotelling's test, with η = q (q + 1) / (2 sum): Pustejovsky and Tipton (2018), equation 13.
+    HOTELLING = "½ Σ tr(Γ_gh²) + tr(Γ_gh)², for all together"
+    # The shrunk F, with ν = q² / sum.
     SHRUNK = "Σ ‖Γ_gh‖², for all together"
 
 
 class Bounds(NamedTuple):
     """What is known of some sums over pairs. The two bounds are equal where a sum itself is known."""
 
-    least: Floats
+    least: Floats  # one for each single contrast, or just one for a joint test
     most: Floats
     is_sure: bool = True  # False if `most` is only a guide to the size of the sum
 
@@ -93,37 +98,41 @@ class Bounds(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Sums that came with the first pass. A set of contrasts stands as the route whitened it."""
+    """Sums over pairs that came with the first pass, and so may spare a later one.
 
-    contrasts: Floats
-    test: Test
-    sums: Bounds | JointSums
+    The mean of the variance estimate is not known until that pass is over. So single contrasts stand as they were
+    asked, and a set stands as the route whitened it beforehand. `Satterthwaite` rescales the sums where it can.
+    """
+
+    contrasts: Floats  # k × q
+    test: TestKind
+    sums: Bounds | JointSums  # the second for the shrunk F
 
 
 class FirstPass(NamedTuple):
     """All that a covariance takes from a route."""
 
-    meat: Floats
-    mean: Floats | None  # of the meat under the working model, if that was wanted
-    leverage_one: Floats | None  # directions that the residuals cannot see
-    hidden: Floats | None  # the variance of θ in those directions, under the working model
-    lone: list[int]  # the groups that hide them: clusters' codes, or rows' positions
-    groups: int
+    meat: Floats  # k × k
+    mean: Floats | None  # of the meat under the working model, Σ P_g′M_gg P_g, if that was wanted
+    leverage_one: Floats | None  # the directions that the residuals cannot see, as columns
+    hidden: Floats | None  # the k × k variance of θ in those directions, under the working model
+    lone: list[int]  # the groups that hold them: clusters' codes, or rows' positions
+    groups: int  # how many groups have rows
     effective_groups: Floats  # for each single contrast that was asked (Carter, Schnepel and Steigerwald 2017)
     answers: Sequence[Answer] = ()
-    is_approximate: bool = False  # whether the leverages are
+    is_approximate: bool = False  # whether the leverages are only approximate
 
 
 class Route(Protocol):
-    """A way to the sums over groups. But for the first pass, it takes contrasts whose variance estimate has mean I."""
+    """A way to the sums over groups. The first pass comes first, and the other methods take whitened contrasts."""
 
     def first_pass(self, asked: Contrasts) -> FirstPass:
         """Return the meat, and whatever is cheap to find with it about the contrasts that were asked."""
 
-    def bounds(self, contrasts: Floats, test: Test) -> Bounds:
+    def bounds(self, contrasts: Floats, test: TestKind) -> Bounds:
         """Return bounds on the sums over pairs. In a small sample they are the sums themselves."""
 
-    def exact(self, contrasts: Floats, test: Test) -> Floats | None:
+    def exact(self, contrasts: Floats, test: TestKind) -> Floats | None:
         """Return the sums over pairs, or None if they would take too long."""
 
     def joint_sums(self, contrasts: Floats) -> JointSums:

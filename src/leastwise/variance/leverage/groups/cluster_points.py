@@ -21,7 +21,7 @@ from leastwise.absorb.sorting import bounds_of
 from leastwise.arrays import Floats, Integers
 from leastwise.kernels.sparse import dense_product
 from leastwise.variance.leverage.groups.cluster_features import CellProducts, ClusterFeatures
-from leastwise.variance.leverage.pair_sums import Points, Tier, flops
+from leastwise.variance.leverage.pair_sums import PairPoints, Tier, flops
 from leastwise.variance.leverage.pieces.effects_hat import EffectsHat
 from leastwise.variance.leverage.stacks import renumbered
 
@@ -36,7 +36,7 @@ class PointChoice(NamedTuple):
     rows: Integers  # (set, point), in rising order unless there are other rows
     clusters: Integers | None = None  # (point,): the cluster of each point, where several points share one
     other_rows: Integers | None = None  # (set, point)
-    signs: Floats | None = None  # (point,): the sign of the other row, which is also the point's mass
+    signs: Floats | None = None  # (point,): the sign of the other row, which is also the point's multiplier
 
     def of(self, features: Any) -> Any:
         """Return the points' rows of a dense or sparse matrix, one set after another."""
@@ -97,7 +97,7 @@ class ClusterPoints:
             return sets * points**2 * (2 * self.width + self._flops_per_sparse_pair)
         return flops(points, self.width, sets, sets)
 
-    def points(self, choice: PointChoice) -> Points:
+    def points(self, choice: PointChoice) -> PairPoints:
         """Return the chosen points, with a test for each set."""
         sets, size = choice.rows.shape
         halves = 2 if self.is_paired else 1
@@ -121,10 +121,10 @@ class ClusterPoints:
         else:
             cluster_of_point = choice.rows[0] % self.count  # It is the same in every set of points.
             tiers = [tier(self._connected_sets[cluster_of_point], of_effects), tier(None, [of_q])]
-        masses = np.ones((sets, size))
+        multipliers = np.ones((sets, size))
         if choice.signs is not None:
-            masses *= choice.signs
-        return Points(tiers, masses, self.is_paired, choice.clusters, sparse=sparse_by_set)
+            multipliers *= choice.signs
+        return PairPoints(tiers, multipliers, self.is_paired, choice.clusters, sparse=sparse_by_set)
 
     @cached_property
     def _connected_sets(self) -> Integers | None:

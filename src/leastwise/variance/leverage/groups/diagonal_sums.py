@@ -18,7 +18,7 @@ from leastwise.execution.reduction import add
 from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.degrees import JointSums
 from leastwise.variance.leverage.pieces.piece import Piece
-from leastwise.variance.leverage.route import Test
+from leastwise.variance.leverage.route import TestKind
 from leastwise.variance.leverage.stacks import Stack, stacks_of
 
 
@@ -66,7 +66,7 @@ def _gram(columns: Floats, scale: Floats | None) -> Floats:
 
 
 def diagonal_sums(
-    piece: Piece, seen: Floats, adjusted: Floats, power: float, test: Test, by_traces: bool
+    piece: Piece, seen: Floats, adjusted: Floats, power: float, test: TestKind, by_traces: bool
 ) -> DiagonalSums:
     """Return a piece's sums, from its loadings on the contrasts before and after the correction, as (contrast, row).
 
@@ -74,7 +74,7 @@ def diagonal_sums(
     """
     right = seen if power < 1 else adjusted
     # These are Γ and Λ as (contrast, group), or for a set of contrasts their traces as (1, group).
-    if test is Test.SINGLE:
+    if test is TestKind.SINGLE:
         gammas = piece.sums(seen, right)
         lambdas = piece.sums(adjusted, adjusted)
     else:
@@ -84,11 +84,11 @@ def diagonal_sums(
     squared_traces = np.vecdot(counted_gammas, gammas)
     lambdas -= gammas  # This and the next line work in place, since the array may be large.
     between_bound = np.vecdot(counted_gammas, np.abs(lambdas, out=lambdas))
-    if test is Test.SINGLE:
+    if test is TestKind.SINGLE:
         return DiagonalSums(squared_traces, between_bound)
 
     are_rows = piece.bounds is None  # A single row's Γ has rank 1, so that Γ² = Γ tr Γ.
-    if test is Test.HOTELLING:
+    if test is TestKind.HOTELLING:
         if are_rows:
             return DiagonalSums(squared_traces, between_bound)
         return DiagonalSums((squared_traces + _sum_squared_gammas(piece, seen, right).trace()) / 2, between_bound)

@@ -18,7 +18,7 @@ from leastwise.variance.leverage.groups.cluster_pairs import between_clusters
 from leastwise.variance.leverage.groups.cluster_points import ClusterPoints
 from leastwise.variance.leverage.groups.diagonal_sums import DiagonalSums, diagonal_sums
 from leastwise.variance.leverage.groups.row_pairs import between_rows, row_features
-from leastwise.variance.leverage.route import Bounds, Test
+from leastwise.variance.leverage.route import Bounds, TestKind
 
 SLIGHT_NOISE = 5e-4  # the eigenvalue of Ψ up to which an error of half its size moves the shrunk F by under 0.1%
 
@@ -27,7 +27,7 @@ class PairQuestion(NamedTuple):
     """Some whitened contrasts, and what is wanted for them."""
 
     contrasts: Floats  # (k, contrast)
-    test: Test
+    test: TestKind
     with_pairs: bool  # whether the part between groups is to be summed, and not only bounded
     by_traces: bool = False  # whether the shrunk F's noise is so slight that a bound on it will do
 
@@ -50,7 +50,7 @@ def reply_to(pieces: AdjustedPieces, question: PairQuestion, adjusted: AdjustedP
     )
     if not question.with_pairs:
         return PairReply(sums, [])
-    if question.test is Test.SHRUNK and piece.bounds is not None:
+    if question.test is TestKind.SHRUNK and piece.bounds is not None:
         loadings = fewest_loadings(piece, loadings, pieces.source.largest_group)
     shares = piece.sums(loadings, loadings)  # (contrast, group)
     heavy = np.flatnonzero((piece.times_copies(shares) > correction.floor).any(axis=0))
@@ -76,7 +76,7 @@ def conclude(pieces: AdjustedPieces, question: PairQuestion, reply: tuple[Any, l
     fields, features = reply  # Adding has made plain tuples of them.
     sums = DiagonalSums(*fields)
     bounds = _bounds(pieces, question, sums, features)
-    if question.test is not Test.SHRUNK:
+    if question.test is not TestKind.SHRUNK:
         return bounds
     least = float(bounds.least[0]) if bounds.is_sure else 0.0
     joint_sums = sums.for_shrunk_f(least, float(bounds.most[0]))

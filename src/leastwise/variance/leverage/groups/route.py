@@ -17,7 +17,7 @@ from leastwise.variance.leverage.groups.totals import sum_pieces
 from leastwise.variance.leverage.pair_sums import MOST_FLOPS, MOST_VALUES, flops
 from leastwise.variance.leverage.pieces.effects_hat import TINY
 from leastwise.variance.leverage.pieces.piece import PieceSource
-from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, Test
+from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, TestKind
 
 # Up to so many rows and values of features, the adjusted pieces are kept for later contrasts.
 KEPT_ROWS = 1 << 16
@@ -67,7 +67,7 @@ class GroupRoute:
             is_approximate=totals.doubts is not None,
         )
 
-    def bounds(self, contrasts: Floats, test: Test) -> Bounds:
+    def bounds(self, contrasts: Floats, test: TestKind) -> Bounds:
         """Return bounds on the sums over pairs, or the sums themselves where the bounds would not serve."""
         if not self._are_too_many(contrasts):
             return self._ask_in_batches(contrasts, test, self._expects_pairs)
@@ -76,7 +76,7 @@ class GroupRoute:
         least = np.minimum(most, 1 / self._source.group_count)
         return Bounds(least, most, is_sure=not self._correction.is_sampled)
 
-    def exact(self, contrasts: Floats, test: Test) -> Floats | None:
+    def exact(self, contrasts: Floats, test: TestKind) -> Floats | None:
         """Return the sums over pairs, or None if they would take too long."""
         if self._expects_pairs:  # `bounds` has tried already.
             return None
@@ -87,7 +87,7 @@ class GroupRoute:
 
     def joint_sums(self, contrasts: Floats) -> JointSums:
         """Return the shrunk F's sums."""
-        sums = ask(self._pieces, self._question(contrasts, Test.SHRUNK, self._expects_pairs))
+        sums = ask(self._pieces, self._question(contrasts, TestKind.SHRUNK, self._expects_pairs))
         assert isinstance(sums, JointSums)
         return sums
 
@@ -104,9 +104,10 @@ class GroupRoute:
         mean = self._source.weighted_gram
         questions = []
         if singles.size:
-            questions.append(self._question(whitened(singles, mean, jointly=False), Test.SINGLE, self._expects_pairs))
+            white = whitened(singles, mean, jointly=False)
+            questions.append(self._question(white, TestKind.SINGLE, self._expects_pairs))
         if self._correction.power < 1:
-            test = Test.SHRUNK if asked.shrunk else Test.HOTELLING
+            test = TestKind.SHRUNK if asked.shrunk else TestKind.HOTELLING
             for contrasts in larger_sets:
                 questions.append(self._question(whitened(contrasts, mean, jointly=True), test, self._expects_pairs))
         return singles, questions
@@ -114,22 +115,22 @@ class GroupRoute:
     def _first_answer(self, singles: Floats, question: PairQuestion, reply: tuple[Any, list[Any]]) -> Answer:
         """Return a first pass's answer. Single contrasts go back to the lengths that they were asked with."""
         sums = conclude(self._pieces, question, reply)
-        if question.test is Test.SINGLE and isinstance(sums, Bounds):
+        if question.test is TestKind.SINGLE and isinstance(sums, Bounds):
             # The sum over pairs is of the fourth degree in the contrast.
             growth = np.square(singles).sum(axis=0) / np.square(question.contrasts).sum(axis=0)
-            return Answer(singles, Test.SINGLE, sums.scaled(np.square(growth)))
+            return Answer(singles, TestKind.SINGLE, sums.scaled(np.square(growth)))
         return Answer(question.contrasts, question.test, sums)
 
-    def _question(self, contrasts: Floats, test: Test, with_pairs: bool) -> PairQuestion:
+    def _question(self, contrasts: Floats, test: TestKind, with_pairs: bool) -> PairQuestion:
         """Return the question about some whitened contrasts. It asks for the pairs only if they are within reach."""
         q = contrasts.shape[1]
         # Among G equal clusters, the bound on Ψ is about 2 (q + 2) / G.
         noise_may_be_slight = 2 * (q + 2) < SLIGHT_NOISE * self._source.group_count
         has_clusters = self._correction.clusters is not None
-        by_traces = test is Test.SHRUNK and has_clusters and not with_pairs and noise_may_be_slight
+        by_traces = test is TestKind.SHRUNK and has_clusters and not with_pairs and noise_may_be_slight
         return PairQuestion(contrasts, test, with_pairs and self._may_sum_pairs(q, test), by_traces)
 
-    def _may_sum_pairs(self, q: int, test: Test) -> bool:
+    def _may_sum_pairs(self, q: int, test: TestKind) -> bool:
         """Say whether q contrasts' features are sure to fit in memory, and for rows to be summed in good time."""
         correction = self._correction
         halves = 2 if correction.is_sampled else 1
@@ -140,12 +141,12 @@ class GroupRoute:
         hat = self._source.hat
         assert hat
         width = halves * (self._k + hat.roots(is_folded=True).root.shape[1])
-        masses_per_row = {Test.SINGLE: q, Test.SHRUNK: 1, Test.HOTELLING: q * (q + 1) // 2}[test]
+        tests = {TestKind.SINGLE: q, TestKind.SHRUNK: 1, TestKind.HOTELLING: q * (q + 1) // 2}[test]
         if correction.is_small:
-            return heavy_groups * masses_per_row <= MOST_VALUES
+            return heavy_groups * tests <= MOST_VALUES
         heavy_groups = min(heavy_groups, _HEAVY_IN_ANY / correction.floor)
-        fits_in_memory = heavy_groups * (width + masses_per_row) <= MOST_VALUES
-        return fits_in_memory and flops(heavy_groups, width, masses_per_row, 1) <= MOST_FLOPS
+        fits_in_memory = heavy_groups * (width + tests) <= MOST_VALUES
+        return fits_in_memory and flops(heavy_groups, width, tests, 1) <= MOST_FLOPS
 
     def _are_too_many(self, contrasts: Floats) -> bool:
         """Say whether there are so many contrasts, as for a column of predictions, that no pass can take them all."""
@@ -156,11 +157,11 @@ class GroupRoute:
         limit = MOST_FLOPS / _FLOPS_PER_VALUE if self._pieces.are_kept else MOST_VALUES
         return count > 2 * self._k and count * self._feature_values > limit
 
-    def _ask_in_batches(self, contrasts: Floats, test: Test, with_pairs: bool) -> Bounds:
+    def _ask_in_batches(self, contrasts: Floats, test: TestKind, with_pairs: bool) -> Bounds:
         """Return the bounds for any number of contrasts. Single ones go a batch at a time if the pieces are kept."""
         count = contrasts.shape[1]
         step = count
-        if test is Test.SINGLE and self._pieces.are_kept:
+        if test is TestKind.SINGLE and self._pieces.are_kept:
             step = max(_AT_ONCE // self._feature_values, 2 * self._k)
         parts = []
         with progress("Degrees of freedom") as report:

@@ -20,9 +20,9 @@ import scipy
 from leastwise.arrays import Floats, Integers
 from leastwise.kernels.sparse import by_rows, dense_product
 from leastwise.variance.leverage.adjustment.sparse_effects import basis_columns, basis_values
-from leastwise.variance.leverage.pair_sums import Points, Tier, between_groups, row_masses
+from leastwise.variance.leverage.pair_sums import PairPoints, Tier, between_groups, row_multipliers
 from leastwise.variance.leverage.pieces.piece import EffectRows, Piece
-from leastwise.variance.leverage.route import Test
+from leastwise.variance.leverage.route import TestKind
 from leastwise.variance.leverage.stacks import renumbered
 
 
@@ -143,7 +143,7 @@ def _join_tier(keys: Sequence[Integers] | None, *kinds: Sequence[Floats]) -> Tie
     return Tier(None if keys is None else np.concatenate(keys), joined.reshape(1, row_count, -1))
 
 
-def between_rows(parts: Sequence[RowFeatures], test: Test, diagonal: Floats, threads: int) -> Floats:
+def between_rows(parts: Sequence[RowFeatures], test: TestKind, diagonal: Floats, threads: int) -> Floats:
     """Return the sum between distinct rows, from each piece's features. `diagonal` is what it will be added to."""
     of_b = [part.of_b for part in parts]
     of_q = [part.of_q for part in parts]
@@ -153,11 +153,11 @@ def between_rows(parts: Sequence[RowFeatures], test: Test, diagonal: Floats, thr
     past_border = [part.past_border for part in parts if part.past_border is not None]
 
     upper_tiers = [_join_tier(sets, of_b), _join_tier(None, of_q)] if sets else [_join_tier(None, of_b, of_q)]
-    masses, weights = row_masses(np.hstack([part.loadings for part in parts]), test)
+    multipliers, weights = row_multipliers(np.hstack([part.loadings for part in parts]), test)
     level_tier = _join_tier([part.levels for part in parts], [part.of_a for part in parts])
-    points = Points(
+    points = PairPoints(
         tiers=[level_tier, *upper_tiers],
-        masses=masses,
+        multipliers=multipliers,
         is_paired=of_q[0].shape[1] == 2,
         copies=np.concatenate(copies) if copies else None,
         sparse=[scipy.sparse.vstack(past_border, "csr")] if past_border else (),

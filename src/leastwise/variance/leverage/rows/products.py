@@ -16,7 +16,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
-from leastwise.variance.leverage.route import Test
+from leastwise.variance.leverage.route import TestKind
 from leastwise.variance.leverage.rows.hat import Hat
 from leastwise.variance.leverage.rows.squares import Squares, upper_pairs
 
@@ -38,9 +38,9 @@ class Products:
     def _squares(self) -> Squares:
         return Squares.of(self.sample, self.hat)
 
-    def _features(self, contrasts: int, test: Test) -> int:
+    def _features(self, contrasts: int, test: TestKind) -> int:
         """Return how many functions of z a test takes the moments of."""
-        return contrasts if test is Test.SINGLE else contrasts * (contrasts + 1) // 2
+        return contrasts if test is TestKind.SINGLE else contrasts * (contrasts + 1) // 2
 
     def _flops(self, features: int | None) -> float:
         """Return about what a pass costs, for so many features or for the quartic form."""
@@ -52,20 +52,20 @@ class Products:
         by_row = size * (2 * size + _BY_ELEMENT) if squares.lookup is None else 10_000
         return mapping + 2 * size**3 + rows * by_row
 
-    def flops(self, contrasts: int, test: Test) -> float:
+    def flops(self, contrasts: int, test: TestKind) -> float:
         """Return about what the sums cost, or infinity if they would take too long."""
         features, size = self._features(contrasts, test), self._squares.size
         work = min(self._flops(features), self._flops(None))
         return work if work <= _MOST_FLOPS and size * min(features, size) <= _MOST_VALUES else np.inf
 
-    def sums(self, contrasts: Floats, test: Test) -> Floats:
+    def sums(self, contrasts: Floats, test: TestKind) -> Floats:
         """Return the sum for each single contrast, or Hotelling's for them together."""
         squares, count = self._squares, contrasts.shape[1]
         features = self._features(count, test)
         by_quartic = features >= squares.size or self._flops(None) < self._flops(features)
-        if test is Test.HOTELLING and by_quartic:
+        if test is TestKind.HOTELLING and by_quartic:
             return np.array([(self._quartic * squares.form(contrasts)).sum()])
-        if test is Test.HOTELLING:
+        if test is TestKind.HOTELLING:
             pairs = Squares(*upper_pairs(count))
             sums = self._pair_sums(lambda z: pairs.products(contrasts.T @ z), features)
             return np.array([pairs.through_hat(sums).sum()])
@@ -117,7 +117,7 @@ class Products:
         if high:
             z = np.hstack(high)
             annihilator = np.eye(z.shape[1]) - z.T @ hat.signed(z)
-            masses = (features or squares.products)(z) / annihilator.diagonal() ** exponent
-            across = inner(masses @ squares.products(z).T, through)
-            total += across + across.T + inner(masses @ annihilator**2, masses)
+            multipliers = (features or squares.products)(z) / annihilator.diagonal() ** exponent
+            across = inner(multipliers @ squares.products(z).T, through)
+            total += across + across.T + inner(multipliers @ annihilator**2, multipliers)
         return total

@@ -17,8 +17,8 @@ from leastwise.variance.covariance import Contrasts
 from leastwise.variance.degrees import JointSums
 from leastwise.variance.directions import span_of, whitened
 from leastwise.variance.leverage import pair_sums
-from leastwise.variance.leverage.pair_sums import Points, Tier, between_groups, row_masses
-from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, Test
+from leastwise.variance.leverage.pair_sums import PairPoints, Tier, between_groups, row_multipliers
+from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, TestKind
 from leastwise.variance.leverage.rows.hat import Hat, Measured, hat_of, influence_meat
 from leastwise.variance.leverage.rows.joint import joint_sums_by_row
 from leastwise.variance.leverage.rows.products import Products
@@ -97,7 +97,7 @@ def _rows_of_leverage_one(scores: Scores) -> tuple[Floats | None, list[int], flo
 
 
 def _heavy_rows(
-    hat: Hat, power: float, contrasts: Floats, test: Test, floor: float, block: Block
+    hat: Hat, power: float, contrasts: Floats, test: TestKind, floor: float, block: Block
 ) -> tuple[Floats, list[tuple[Floats, Floats, Floats]]]:
     """Return a block's own part of the sums. Then, for its rows that count: Z, the adjusted loadings and the copies."""
     z = kernels.transform(hat.rows(block))[:-1]
@@ -105,7 +105,7 @@ def _heavy_rows(
     is_seen = room > 1 - FULL_LEVERAGE
     loadings = contrasts.T @ z * (is_seen * np.where(is_seen, room, 1.0) ** -power)
     shares = np.square(loadings)
-    own = shares if test is Test.SINGLE else shares.sum(axis=0, keepdims=True)
+    own = shares if test is TestKind.SINGLE else shares.sum(axis=0, keepdims=True)
     own_part = np.square(own) @ (np.square(room) * block.frequencies)
     if floor:
         is_heavy = shares.max(axis=0) * block.frequencies > floor
@@ -147,17 +147,17 @@ class RowRoute:
         if leverage_one is not None:
             hidden = leverage_one @ (leverage_one.T @ hat.outward(np.eye(hat.width)))
         least, most = self._completed(sums.bounds)
-        answers = [Answer(singles, Test.SINGLE, Bounds(least[:-1], most[:-1]))]
+        answers = [Answer(singles, TestKind.SINGLE, Bounds(least[:-1], most[:-1]))]
         if joint.shape[1] == 1 and np.array_equal(joint, asked.joint):
-            answers.append(Answer(joint, Test.SINGLE, Bounds(least[-1:], most[-1:])))
+            answers.append(Answer(joint, TestKind.SINGLE, Bounds(least[-1:], most[-1:])))
         elif joint.size:
-            answers.append(Answer(joint, Test.HOTELLING, Bounds(least[-1:], most[-1:])))
+            answers.append(Answer(joint, TestKind.HOTELLING, Bounds(least[-1:], most[-1:])))
             if (
                 asked.shrunk
                 and leverage_one is None
                 and (slight := self._slight_sums(joint.shape[1], least[-1], most[-1]))
             ):
-                answers.append(Answer(joint, Test.SHRUNK, slight))
+                answers.append(Answer(joint, TestKind.SHRUNK, slight))
         mean = sums.mean if correction.needs_mean else None
         return FirstPass(meat, mean, leverage_one, hidden, lone, self._sample.row_counts.rows, np.empty(0), answers)
 
@@ -182,7 +182,7 @@ class RowRoute:
             return None
         return JointSums(2 * own_part / q * np.eye(q), np.eye(q), np.eye(q), float(least), float(most))
 
-    def bounds(self, contrasts: Floats, test: Test) -> Bounds:
+    def bounds(self, contrasts: Floats, test: TestKind) -> Bounds:
         """Return bounds on the sums over pairs, or in a small sample the sums themselves."""
         hat, power, (k, q) = self._hat, self._correction.power, contrasts.shape
         if self._is_always_exact and (sums := self.exact(contrasts, test)) is not None:
@@ -190,15 +190,15 @@ class RowRoute:
         if q > k:
             return Bounds(np.zeros(q), self._from_envelope(contrasts))
         none = contrasts[:, :0]
-        singles, joint = (contrasts, none) if test is Test.SINGLE else (none, contrasts)
+        singles, joint = (contrasts, none) if test is TestKind.SINGLE else (none, contrasts)
         if not self._is_fused:
             bounds = hat.total(self._sample, partial(_bounds_alone, hat, power, singles, joint))
-        elif test is Test.SINGLE:
+        elif test is TestKind.SINGLE:
             bounds = self._fused(self._scores, singles, 0).bounds
         else:  # The contrasts are rotated to the end of the basis.
             rotated = self._scores.rotated(np.linalg.qr(contrasts, mode="complete")[0][:, ::-1])
             bounds = self._fused(rotated, none, k - q).bounds
-        return Bounds(*self._completed(bounds[:-1] if test is Test.SINGLE else bounds[-1:]))
+        return Bounds(*self._completed(bounds[:-1] if test is TestKind.SINGLE else bounds[-1:]))
 
     def _from_envelope(self, contrasts: Floats) -> Floats:
         """Return upper bounds for very many contrasts, by one pass at most."""
@@ -223,10 +223,10 @@ class RowRoute:
 
         return hat.total(self._sample, summarise)
 
-    def prefers_products(self, contrasts: int, test: Test) -> bool | None:
+    def prefers_products(self, contrasts: int, test: TestKind) -> bool | None:
         """Say whether moments of products are quicker than gathering the rows, or None if both would take too long."""
         rows, width = float(self._sample.row_counts.rows), self._hat.width
-        tests = contrasts if test is Test.SINGLE else contrasts * (contrasts + 1) // 2
+        tests = contrasts if test is TestKind.SINGLE else contrasts * (contrasts + 1) // 2
         heavy = min(rows, contrasts / max(self._correction.floor, 1e-300))
         by_rows = _SETTING_UP + pair_sums.flops(heavy, width, tests, 1) + rows * (width + contrasts) * (width + 100)
         if heavy * (width + tests) > pair_sums.MOST_VALUES or by_rows > pair_sums.MOST_FLOPS:
@@ -234,10 +234,10 @@ class RowRoute:
         by_products = self._products.flops(contrasts, test)
         return None if by_rows == by_products == np.inf and not self._is_always_exact else by_products <= by_rows
 
-    def exact(self, contrasts: Floats, test: Test) -> Floats | None:
+    def exact(self, contrasts: Floats, test: TestKind) -> Floats | None:
         """Return the sums over pairs, or None if they would take too long."""
         correction, hat = self._correction, self._hat
-        if test is Test.SHRUNK:
+        if test is TestKind.SHRUNK:
             return np.array([self.joint_sums(contrasts).most])
         inward = hat.inward(contrasts)
         by_products = self.prefers_products(contrasts.shape[1], test)
@@ -250,8 +250,8 @@ class RowRoute:
         )
         z, loadings, copies = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
         features = np.ascontiguousarray((hat.paired(z) * np.sqrt(copies)).T)
-        masses, weights = row_masses(loadings, test)
-        points = Points([Tier(None, features[None])], masses, hat.signs is not None, copies=copies)
+        multipliers, weights = row_multipliers(loadings, test)
+        points = PairPoints([Tier(None, features[None])], multipliers, hat.signs is not None, copies=copies)
         between = between_groups(points, own_part, self._sample.executor.threads)
         return np.asarray(own_part + (between if weights is None else between @ weights))
 
