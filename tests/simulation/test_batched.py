@@ -75,6 +75,26 @@ RUNS = [
             "fgls-unequal": lambda s: (lw.fgls("y_unequal ~ x", s), "x"),
         },
     ),
+    ("spread-of-x", {}, {"narrow": ols("y_narrow ~ x_narrow", "x_narrow")}),
+    (
+        "t-distribution",
+        {},
+        {
+            **under("classical"),
+            "ols-normal": ols(vcov="classical", df="normal"),
+            **dict.fromkeys(["ols-true-sigma", "t", "z"]),
+        },
+    ),
+    (
+        "prediction-interval",
+        {},
+        {
+            "ols": ols("y ~ I(x - 8)", "Intercept"),
+            "ols-classical": ols("y ~ I(x - 8)", "Intercept", vcov="classical"),
+            **dict.fromkeys(["prediction", "error-only", "line-only"]),
+        },
+    ),
+    ("log-to-levels", {}, dict.fromkeys(["ols", "normal", "smearing"])),
     (
         "nonlinearity",
         {"n": 75},

@@ -52,6 +52,11 @@ def test_defaults_agree_with_theory(name):
         ("omitted-variable", {"periods": 3, "n": 30}),
         ("spurious-regression", {"slope": 2, "x_sd": 3, "n": 20}),
         ("staggered-adoption", {"n": 9, "early": 2, "late": 4, "periods": 4, "persistence": -0.7}),
+        ("spread-of-x", {"narrowing": 2.5, "errors": "skewed", "n": 12}),
+        ("t-distribution", {"n": 25, "sigma": 0.2}),
+        ("prediction-interval", {"at": -10, "errors": "heavy", "n": 8}),
+        ("log-to-levels", {"n": 12, "sigma": 0.4, "at": 10}),
+        ("log-to-levels", {"errors": "skewed", "sigma": 0.3, "n": 30}),
         ("common-cause", {"slope": 0.7, "noise_sd": 3, "z_slope": -1, "n": 20}),
     ],
 )

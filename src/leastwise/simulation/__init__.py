@@ -16,7 +16,7 @@ Modules
     performance     summarises a run, and notes where an estimator gave no answer
     records         the frozen results; `simulations` adds their tables and plots
     printing        their pages of text
-    plots           their figures, whose panels are in `panels`
+    plots           their figures, whose panels are in `panels` and `sampling_panels`, and share `marks`
     scenarios/      the named models, and the user's own
     batched/        the public estimators again, for many small samples at once
     own_design/     coverage on the regressors of a user's fit

@@ -79,6 +79,7 @@ class Method:
     truth: float | None = None  # where that differs from the experiment's
     same_as: str = ""  # the estimator with the same estimates, where only the interval differs
     runs_user_code: bool = False
+    coverage: Callable[[float], float] | None = None  # from the level to the exact coverage, where theory has it
 
 
 class SampleTally(NamedTuple):
@@ -95,6 +96,7 @@ class PointCloud(NamedTuple):
     label: str
     rows: Callable[[SampleBatch], Floats | float] = lambda batch: 1.0
     columns: tuple[str, str] = ("x", "y")
+    estimator: str = ""  # the one that is fitted to these points alone, and whose colour they take
 
 
 class Scene(NamedTuple):
@@ -107,6 +109,17 @@ class Scene(NamedTuple):
     axes: tuple[str, str] = ("x", "y")
     # These take the place of lines, for estimates that are not slopes.
     curves: Callable[[SampleBatch], Mapping[str, Curve]] | None = None
+    # From a sample and a level to the half-widths of an inner and an outer band about the line of ols.
+    margins: Callable[[SampleBatch, float], Mapping[str, Curve]] | None = None
+    compares_lines: bool = False  # whether a further panel shows the lines of many samples
+
+
+class Distribution(NamedTuple):
+    """The distribution of a test statistic in theory."""
+
+    label: str
+    density: Curve
+    beyond: Curve  # the chance that the statistic's size is above a value
 
 
 class TradeOff(NamedTuple):
@@ -114,6 +127,11 @@ class TradeOff(NamedTuple):
 
     most_curvature: float  # to plot
     squared_errors: Mapping[str, Curve]
+
+
+def normal_density(z: Floats) -> Floats:
+    """Return the density of the standard normal distribution."""
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
 def straight_line(intercept: Floats | float, slope: Floats | float) -> Curve:
@@ -140,12 +158,16 @@ class Experiment:
     measures: Measures = field(default_factory=dict)
     shown: Sequence[str] = ()  # further fields of each Performance that the lesson needs printed
     trade_off: TradeOff | None = None
+    distributions: Mapping[str, Distribution] = field(default_factory=dict)  # by the name of a statistic's method
     rows_per_unit: int = 1  # where n counts units
     fixed_reps: int | None = None  # where the samples are not drawn but given
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only what the results are shown with. The functions are closures, which cannot be pickled."""
-        methods = {name: replace(method, compute=_refuse_after_pickling) for name, method in self.methods.items()}
+        methods = {
+            name: replace(method, compute=_refuse_after_pickling, coverage=None)
+            for name, method in self.methods.items()
+        }
         return Experiment, (self.n, self.truth, _refuse_after_pickling, methods), {"shown": self.shown}
 
     def __deepcopy__(self, memo: object) -> Self:

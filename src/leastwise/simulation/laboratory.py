@@ -200,7 +200,7 @@ def _assemble(
 ) -> Simulation:
     """Return the result, whose main figures are those of the largest sample size."""
     main = runs[-1]
-    sizes = [summarise_run(run) for run in runs]
+    sizes = [summarise_run(run, runner.level) for run in runs]
     notes = [*main.notes, *note_missing_answers(missing, runner.reps)]
     if np.isnan(main.experiment.truth):
         notes.append("Bias, RMSE and coverage need the true value. Give it as truth=.")

@@ -10,15 +10,15 @@ from leastwise.simulation.records import Performance, Size
 from leastwise.simulation.runner import Run
 
 
-def summarise_run(run: Run) -> Size:
+def summarise_run(run: Run, level: float) -> Size:
     """Return every method's performance, with those of the main target apart from the others."""
     estimators = {}
     others = {}
     for name, method in run.experiment.methods.items():
         if method.other_target:
-            others[name] = _performance(run, name)
+            others[name] = _performance(run, name, level)
         else:
-            estimators[name] = _performance(run, name)
+            estimators[name] = _performance(run, name, level)
     return Size(run.experiment.n, estimators, others)
 
 
@@ -26,7 +26,7 @@ def _mean(values: Floats) -> float:
     return float(values.mean()) if values.size else np.nan
 
 
-def _performance(run: Run, name: str) -> Performance:
+def _performance(run: Run, name: str, level: float) -> Performance:
     """Return one method's figures, over the replications in which it gave an answer."""
     experiment = run.experiment
     method = experiment.methods[name]
@@ -62,6 +62,7 @@ def _performance(run: Run, name: str) -> Performance:
         sd=sd,
         rmse=_mean((estimates - truth) ** 2) ** 0.5,
         coverage=coverage,
+        theory_coverage=method.coverage(level) if method.coverage else np.nan,
         coverage_mc_error=(coverage * (1 - coverage) / max(intervals.total, 1)) ** 0.5,
         mean_std_error=_mean(draws.std_error[np.isfinite(draws.std_error)]),
         mean_width=_mean(widths),

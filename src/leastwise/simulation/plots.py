@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.output.plots import style
 from leastwise.output.plots.style import MARKERS, PALETTE, literal
-from leastwise.simulation import panels
+from leastwise.simulation import panels, sampling_panels
 from leastwise.simulation.records import DesignSimulationFields, SimulationFields, main_run
 from leastwise.writing import PathLike
 
@@ -33,15 +33,20 @@ def _applicable_panels(result: SimulationFields, rep: int, estimator: str) -> di
     if experiment.scene:
         kinds["sample"] = partial(panels.draw_sample, rep=rep)
     kinds["distribution"] = panels.draw_distributions
+    if experiment.scene and experiment.scene.compares_lines:
+        kinds["lines"] = sampling_panels.draw_lines
     if result.others:
         kinds["others"] = partial(panels.draw_distributions, others=True)
+    if experiment.distributions.keys() & result.others.keys():
+        kinds["tails"] = sampling_panels.draw_tails
     if any(not math.isnan(row.coverage) for row in result.estimators.values()):
         kinds["coverage"] = panels.draw_coverage
-    if not math.isnan(result.estimators[estimator].coverage):
+    if not math.isnan({**result.estimators, **result.others}[estimator].coverage):
         kinds["intervals"] = partial(panels.draw_intervals, name=estimator)
     if result.sizes:
         is_about_normality = "distance" in result.estimators["ols"].measures
-        kinds["growth"] = panels.draw_shapes if is_about_normality else panels.draw_growth
+        kinds["growth"] = sampling_panels.draw_shapes if is_about_normality else panels.draw_growth
+        kinds["sizes"] = partial(sampling_panels.draw_sizes, name=estimator)
     if result.power:
         kinds["power"] = panels.draw_power
     if experiment.trade_off:
@@ -62,10 +67,11 @@ def plot_simulation(
     result: SimulationFields, kind: str | None, path: PathLike | None, rep: int, estimator: str, ax: Axes | None
 ) -> Figure:
     """Draw one panel, or with no kind all that apply. `Simulation.plot` describes the options."""
-    kinds = _applicable_panels(result, rep, choice("estimator", estimator, list(result.estimators)))
+    kinds = _applicable_panels(result, rep, choice("estimator", estimator, [*result.estimators, *result.others]))
     if kind is not None:
         if kind not in kinds:
-            raise LeastwiseError(f"This simulation has no {kind} plot. Choose from {listed(kinds, last='or')}.")
+            way_out = "Give n a list of sizes, or choose" if kind in ("growth", "sizes") else "Choose"
+            raise LeastwiseError(f"This simulation has no {kind} plot. {way_out} from {listed(kinds, last='or')}.")
         width, height = style.SIZE
         with style.drawing(ax, (width, height + _LEGEND_HEIGHT)) as panel:
             kinds[kind](panel, result)

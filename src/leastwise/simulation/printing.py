@@ -11,6 +11,7 @@ from leastwise.simulation.records import Catalogue, Performance, Power, Size, ma
 from leastwise.simulation.simulations import DesignSimulation, Simulation
 
 _HEADINGS = {"mean_std_error": "mean std. err.", "mean_width": "mean width", "theory_error": "in theory"}
+_SHARES = ("close", "coverage", "theory_coverage")  # the further figures that are printed as percentages
 _STAR_FOOTNOTE = "* marks theory for large samples, which a small one need not match."
 
 
@@ -95,8 +96,8 @@ def _further_grid(rows: Sequence[Performance], shown: Sequence[str], by_size: bo
     figures = [{key: getattr(row, key) for key in shown} | dict(row.measures) for row in rows]
     columns = []
     for key in figures[0]:
-        if key == "close":
-            cells = [_format_share(row[key]) for row in figures]
+        if key in _SHARES:
+            cells = [_format_share(row[key]).replace(MISSING, "") for row in figures]
         else:
             cells = [number(row[key]).replace(MISSING, "") for row in figures]
         columns.append(_PerformanceColumn(_HEADINGS.get(key, key.replace("_", " ")), ".", cells))
@@ -113,7 +114,9 @@ def _performance_tables(rows: Sequence[Performance], shown: Sequence[str] = ()) 
         tables = [list(group) for _, group in groupby(of_target, lambda row: row.name)] if by_size else [of_target]
         for table in tables:
             yield _main_grid(table, by_size)
-            with_more = [row for row in table if shown or row.measures]
+            with_more = [
+                row for row in table if row.measures or any(not math.isnan(getattr(row, key)) for key in shown)
+            ]
             if with_more:
                 yield _further_grid(with_more, shown, by_size)
 

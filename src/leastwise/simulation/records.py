@@ -28,6 +28,8 @@ class Performance(Record):
         Of the estimates.
     coverage : float
         Among the replications that have an interval.
+    theory_coverage : float
+        The exact coverage in theory, in the scenarios that are about it.
     mc_error, coverage_mc_error : float
         The Monte Carlo standard errors of `mean` and of `coverage`.
     mean_std_error, mean_width : float
@@ -61,6 +63,7 @@ class Performance(Record):
     sd: float
     rmse: float
     coverage: float
+    theory_coverage: float
     coverage_mc_error: float
     mean_std_error: float
     mean_width: float

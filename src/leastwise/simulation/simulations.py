@@ -15,7 +15,19 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-PLOTS = ("sample", "distribution", "others", "coverage", "intervals", "growth", "power", "trade-off")
+PLOTS = (
+    "sample",
+    "distribution",
+    "others",
+    "coverage",
+    "intervals",
+    "growth",
+    "sizes",
+    "power",
+    "trade-off",
+    "lines",
+    "tails",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -187,13 +199,17 @@ class Simulation(SimulationFields):
 
         Parameters
         ----------
-        kind : {"sample", "distribution", "others", "coverage", "intervals", "growth", "power", "trade-off"}, optional
+        kind : str, optional
+            "sample", "distribution", "coverage" or "intervals"; "others" for estimates of something else; and "power"
+            with `effects`. With several n, "growth" follows the estimates as n grows, and "sizes" draws their
+            distribution at each n under its normal curve. "trade-off" belongs to nonlinearity, "lines" to
+            spread-of-x, and "tails" to t-distribution.
         path : str or path, optional
             A .png, .svg or .pdf file to save it in.
         rep : int
             The replication that the sample panel shows.
         estimator : str
-            The one whose first hundred intervals the intervals panel shows.
+            The one that the intervals panel and the sizes panel show.
         ax : matplotlib.axes.Axes, optional
             Where to draw one `kind`.
 

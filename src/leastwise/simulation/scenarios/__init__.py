@@ -14,6 +14,8 @@ Modules
     parts               the methods, theory and draws that many share
     registry            the named scenarios, in the catalogue's order
     theorems            unbiasedness, consistency, normality and Gauss–Markov
+    precision           the spread of x, and the t distribution
+    prediction          the interval for a new row, and logs back to levels
     nonlinearity        a line through a curved mean
     departures          heteroskedasticity, outliers and clustering
     truncation          a sample that is cut on the outcome

@@ -4,13 +4,24 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.special import stdtr
 
 from leastwise.arrays import Floats
+from leastwise.model.contrasts.distributions import critical_value
 from leastwise.simulation.batched import remedies
 from leastwise.simulation.batched.estimate import BatchEstimate
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
-from leastwise.simulation.experiment import Curve, Method, SampleBatch, SampleTally, Theory, straight_line
-from leastwise.simulation.random_numbers import StreamUse, stream
+from leastwise.simulation.experiment import (
+    Columns,
+    Curve,
+    Draw,
+    Method,
+    SampleBatch,
+    SampleTally,
+    Theory,
+    straight_line,
+)
+from leastwise.simulation.random_numbers import StreamUse, draw_standard, stream
 from leastwise.simulation.scenarios.scenario import Setting
 from leastwise.sources import example
 from leastwise.variance.covariance import Variance
@@ -73,6 +84,20 @@ def large_sample_theory(mean: float, sd: float) -> Theory:
     return Theory(mean, sd, exact_mean=False, exact_sd=False)
 
 
+def exact_coverage(p: Setting, df: float, claimed_df: float, width: float = 1.0) -> Callable[[float], float] | None:
+    """Return an interval's coverage at any level, which is known only if the errors are normal.
+
+    Its statistic has `df` degrees of freedom, its critical value has `claimed_df`, and its standard error is `width`
+    times the right one.
+    """
+
+    def coverage(level: float) -> float:
+        critical = critical_value(np.asarray(claimed_df, dtype=np.float64), level)
+        return float(1 - 2 * stdtr(df, -width * critical))
+
+    return coverage if p.errors == "normal" else None
+
+
 def true_line(p: Setting, label: str = "true line") -> dict[str, Curve]:
     """Return the line of `intercept` and `slope`, under its label in the picture of a sample."""
     return {label: straight_line(p.intercept, p.slope)}
@@ -85,6 +110,18 @@ def fixed_x(p: Setting) -> Floats:
     else:
         standardised = stream(p.seed, StreamUse.FIXED_X, p.n).standard_normal(p.n)
     return p.x_mean + p.x_sd * standardised[None]
+
+
+def line_draw(p: Setting, fixed: Floats | None = None, x_shape: str = "normal") -> Draw:
+    """Return the draw of samples about the true line, on a fixed x or else on a new one each time."""
+
+    def draw(random: np.random.Generator, reps: int) -> Columns:
+        size = (reps, p.n)
+        x = p.x_mean + p.x_sd * draw_standard(random, x_shape, size) if fixed is None else fixed
+        y = p.intercept + p.slope * x + p.sigma * draw_standard(random, p.errors, size)
+        return {"x": x, "y": y}
+
+    return draw
 
 
 def unequal_sd(p: Setting, x: Floats) -> Floats:

@@ -6,6 +6,8 @@ from leastwise.simulation.scenarios.departures import clustering, heteroskedasti
 from leastwise.simulation.scenarios.endogeneity import measurement_error, simultaneity
 from leastwise.simulation.scenarios.nonlinearity import nonlinearity
 from leastwise.simulation.scenarios.over_time import spurious_regression, staggered_adoption
+from leastwise.simulation.scenarios.precision import spread_of_x, t_distribution
+from leastwise.simulation.scenarios.prediction import log_to_levels, prediction_interval
 from leastwise.simulation.scenarios.scenario import Scenario
 from leastwise.simulation.scenarios.theorems import consistency, gauss_markov, normality, unbiasedness
 from leastwise.simulation.scenarios.truncation import truncation
@@ -17,6 +19,10 @@ SCENARIOS = {
         consistency,
         normality,
         gauss_markov,
+        spread_of_x,
+        t_distribution,
+        prediction_interval,
+        log_to_levels,
         nonlinearity,
         heteroskedasticity,
         outliers,

@@ -10,13 +10,14 @@ from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.estimate import BatchEstimate
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
 from leastwise.simulation.batched.remedies import TwoStageFit
-from leastwise.simulation.experiment import Columns, Draw, Experiment, Method, SampleBatch, Scene, Theory
+from leastwise.simulation.experiment import Columns, Experiment, Method, SampleBatch, Scene, Theory
 from leastwise.simulation.parameters import one_of, positive
 from leastwise.simulation.random_numbers import KURTOSIS, SHAPES, draw_standard
 from leastwise.simulation.scenarios.parts import (
     CHAPTER_ROWS,
     fgls,
     fixed_x,
+    line_draw,
     linear_theory,
     normal_theory,
     ols,
@@ -28,18 +29,6 @@ from leastwise.simulation.scenarios.parts import (
 from leastwise.simulation.scenarios.scenario import ERRORS, LINE, LINE_MODEL, SPREAD, Setting, scenario
 from leastwise.sources import example
 from leastwise.variance.classical import CLASSICAL
-
-
-def _line_draw(p: Setting, fixed: Floats | None = None, x_shape: str = "normal") -> Draw:
-    """Return the draw of samples about the true line, on a fixed x or else on a new one each time."""
-
-    def draw(random: np.random.Generator, reps: int) -> Columns:
-        size = (reps, p.n)
-        x = p.x_mean + p.x_sd * draw_standard(random, x_shape, size) if fixed is None else fixed
-        y = p.intercept + p.slope * x + p.sigma * draw_standard(random, p.errors, size)
-        return {"x": x, "y": y}
-
-    return draw
 
 
 @scenario(
@@ -93,7 +82,7 @@ def unbiasedness(p: Setting) -> Experiment:
         "sigma2": error_variance("the sum of squared residuals over n − 2, which is unbiased", n - 2),
         "sigma2-over-n": error_variance("the same sum over n, which is too small", n),
     }
-    experiment = Experiment(n, p.slope, _line_draw(p, x), methods, Scene(true_line(p)))
+    experiment = Experiment(n, p.slope, line_draw(p, x), methods, Scene(true_line(p)))
     if p.samples == "random":
         return experiment
     samples = _chapter_samples(p)
@@ -140,7 +129,7 @@ def consistency(p: Setting) -> Experiment:
 
     scene = Scene(true_line(p), fits=["first-ten"])
     remark = f"'Close' is the share of estimates within {p.tolerance:g} of the truth."
-    return Experiment(p.n, p.slope, _line_draw(p), methods, scene, remarks=[remark], measures={"close": share_close})
+    return Experiment(p.n, p.slope, line_draw(p), methods, scene, remarks=[remark], measures={"close": share_close})
 
 
 @scenario(
@@ -169,7 +158,7 @@ def normality(p: Setting) -> Experiment:
     return Experiment(
         p.n,
         p.slope,
-        _line_draw(p, x_shape=p.x_shape),
+        line_draw(p, x_shape=p.x_shape),
         methods,
         Scene(true_line(p)),
         remarks=[remark],
