@@ -35,8 +35,8 @@ THRESHOLDS = {
     "variance.leverage.block_sums.IN_CACHE": 256,
     "variance.leverage.rows.hat._IN_CACHE": 1024,
     "variance.leverage.rows.route._SETTING_UP": -1e9,
-    "variance.leverage.rows.squares._NARROW": 0,
-    "variance.leverage.rows.squares._WIDE": 0,
+    "variance.leverage.rows.coordinate_products._NARROW": 0,
+    "variance.leverage.rows.coordinate_products._WIDE": 0,
     "variance.series.time_order._PIECE": 64,
 }
 MOST_ROWS = 1100  # A larger table would take long in such small pieces.

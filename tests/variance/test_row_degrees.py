@@ -9,7 +9,7 @@ from scipy.special import stdtridf
 import leastwise as lw
 from leastwise.model.contrasts.distributions import critical_value
 from leastwise.variance.leverage import block_sums, pair_sums, route
-from leastwise.variance.leverage.rows import products, squares
+from leastwise.variance.leverage.rows import coordinate_products, product_moments
 from leastwise.variance.leverage.rows.route import RowRoute
 
 
@@ -72,7 +72,7 @@ def test_pairs_of_rows_give_what_the_moments_give(options, monkeypatch):
 
 
 def test_a_block_is_cut_into_pieces(monkeypatch):
-    monkeypatch.setattr(products, "_PIECE", 8)
+    monkeypatch.setattr(product_moments, "_IN_CACHE", 8)
     formula, data, x = regression(3, 300)
     fit, dense = lw.ols(formula, data, freq_weights="f"), Dense(x, data["y"], counts=data["f"])
     close(fit.df, dense.df())
@@ -93,7 +93,7 @@ def test_many_contrasts(rows, any_blocks):
 @pytest.mark.parametrize(("n", "counts"), [(30, None), (60, "f"), (500, None)])
 def test_shortcuts_for_large_samples(n, counts, affordable, monkeypatch, recwarn):
     monkeypatch.setattr(route, "EXACT_ROWS", 0)
-    monkeypatch.setattr(products, "_MOST_FLOPS", 1e20 * affordable)
+    monkeypatch.setattr(product_moments, "_MOST_FLOPS", 1e20 * affordable)
     monkeypatch.setattr(pair_sums, "MOST_FLOPS", 0)
     formula, data, x = regression(5, n)
     fit, dense = (
@@ -178,7 +178,7 @@ def test_leaving_out_the_products_that_dummies_make_zero(terms, options, monkeyp
         return [*fit.df.values(), fit.f_test.df_den, *fit.predict(data, "confidence")["low"]]
 
     found = degrees()
-    monkeypatch.setattr(squares, "_NARROW", 99)
+    monkeypatch.setattr(coordinate_products, "_NARROW", 99)
     np.testing.assert_allclose(found, degrees(), rtol=1e-8)
 
 

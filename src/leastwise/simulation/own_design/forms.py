@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.sparse import csc_array
 
-from leastwise import kernels
 from leastwise.arrays import Floats, Integers
 from leastwise.simulation.own_design.fixed import FixedDesign
 from leastwise.variance.leverage.rows.hat import excess, hat_of
@@ -92,8 +91,8 @@ def leverage_adjusted_weights(
     """
     scores = design.scores(design.residual)
     hat = hat_of(scores, sampled)
-    z = np.hstack(list(scores.sample.each(lambda block: kernels.transform(hat.rows(block))[:-1]))).T
-    z_directions = hat.inward(directions)
+    z = np.hstack(list(scores.sample.each(hat.coordinates))).T
+    z_directions = hat.in_coordinates(directions)
     weights = np.empty((directions.shape[1], design.n))
 
     by_cluster = np.argsort(codes, kind="stable")

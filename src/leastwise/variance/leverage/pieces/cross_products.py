@@ -28,8 +28,8 @@ from leastwise.variance.clustering import Clusters, group_sums
 from leastwise.variance.expanded import as_columns, fit_slots
 from leastwise.variance.leverage.pieces.piece import PIECE_VALUES, Piece, paired_features
 from leastwise.variance.leverage.route import Correction
+from leastwise.variance.leverage.rows.coordinate_products import upper_pairs
 from leastwise.variance.leverage.rows.hat import sampling_grams
-from leastwise.variance.leverage.rows.squares import upper_pairs
 from leastwise.variance.leverage.stacks import stand_ins
 from leastwise.variance.scores import summable
 

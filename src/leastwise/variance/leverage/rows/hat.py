@@ -1,8 +1,4 @@
-"""The hat matrix under a working model of the errors, which is what corrections for leverage rest on.
-
-Under that model the residuals have the covariance I − H, with H = ZJZ′ for a diagonal J of signs, and the error in θ is
-L′Z′ times the errors. With precision weights, or none, Z is Q, and J and L are identities.
-"""
+"""The hat matrix H = ZJZ′ of independent rows under a working model of the errors, and their loadings L = ZK."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,159 +14,189 @@ from leastwise.design.sample import Sample
 from leastwise.execution.reduction import add
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE, MappedRows
 from leastwise.variance.directions import symmetric_power
-from leastwise.variance.scores import Influence, Scores, summable
+from leastwise.variance.scores import Scores, summable
 
-_T = TypeVar("_T")
-_IN_CACHE = 1 << 17  # values
-
-
-def _pieces(rows: MappedRows) -> Iterator[tuple[slice, MappedRows]]:
-    """Few enough rows at a time that what is computed from them stays in the cache."""
-    step = max(_IN_CACHE // len(rows.columns), 2048)
-    for start in range(0, len(rows.columns[0]), step):
-        part = slice(start, start + step)
-        yield part, rows.take(part)
+_Summary = TypeVar("_Summary")
+_IN_CACHE = 1 << 17  # the values that one band of rows may hold
+_NULL_EIGENVALUE = 1e-14  # the share of the largest eigenvalue below which `symmetric_power` takes one to be 0
 
 
-class Measured(NamedTuple):
-    """Some rows, as far as they bear on θ."""
+class LoadedRows(NamedTuple):
+    """The loadings, residuals and leverages of some n rows."""
 
-    loaded: Floats  # [ZL e]′
-    leverage: Floats
-    lengths: Floats  # of the rows of Z, squared
-    counts: Floats | None
+    loadings: Floats  # L′, as (k, n)
+    residuals: Floats  # (n,), before any sampling weights
+    leverages: Floats  # (n,)
+    squared_lengths: Floats  # |z_i|², as (n,), which are the leverages if there are no sampling weights
+    frequencies: Floats | None  # (n,), or None if each row occurs once
+
+
+class _SampledBasis(NamedTuple):
+    """What gives the leverages under sampling weights without forming Z, which is then twice as wide as Q."""
+
+    rows: Callable[[Block], MappedRows]  # gives a block's [Q e]
+    eigenvalues: Floats  # of Ω = Q′WQ, other than those that are 0
+    eigenvectors: Floats  # as columns
+
+    def loaded(self, columns: Floats, weights: Floats, frequencies: Floats | None) -> LoadedRows:
+        """Return some rows, given their [Q e]′ and their sampling weights w. The first is overwritten.
+
+        By the definition of Z in `hat_of`, h = 2 q′q − q′Ωq / w and |z|² = 2 w q′Ω⁻¹q − h.
+        """
+        q = columns[:-1]
+        residuals = columns[-1]
+        eigenvalue_powers = self.eigenvalues ** np.array([[0], [1], [-1]])
+        by_identity, by_gram, by_inverse = eigenvalue_powers @ np.square(self.eigenvectors.T @ q)
+        leverages = 2 * by_identity - by_gram / weights
+        squared_lengths = 2 * weights * by_inverse - leverages
+        roots = np.sqrt(weights)
+        q *= roots  # now L′
+        residuals /= roots
+        return LoadedRows(q, residuals, leverages, squared_lengths, frequencies)
 
 
 @dataclass(frozen=True, eq=False)
 class Hat:
-    """It holds no data, so workers can be sent a copy."""
+    """The hat matrix of one fit, as the way to any block's rows of Z. It holds no data, so it can go to workers."""
 
-    rows: Callable[[Block], MappedRows]  # [Z e]
-    width: int
-    signs: Floats | None = None
-    loading: Floats | None = None
-    reach: float = 1.0  # the largest eigenvalue of Z′Z
-    weighted: tuple[Callable[[Block], MappedRows], Floats, Floats] | None = (
-        None  # [Q e], and W's eigenvalues and vectors
-    )
-    # Without sampling weights: rows [X e] in slots, and the map from X to Z.
+    rows: Callable[[Block], MappedRows]  # gives a block's [Z e]
+    width: int  # of Z, which is k, or 2k under sampling weights
+    signs: Floats | None = None  # the diagonal of J, or None if J = I
+    to_loadings: Floats | None = None  # K, or None if K = I
+    largest_eigenvalue: float = 1.0  # of Z′Z
+    sampled_basis: _SampledBasis | None = None  # under sampling weights
+    # Without sampling weights, if dummies stand in slots: what gives a block's [X e], and the T of Z = XT.
     in_slots: tuple[Callable[[Block], MappedRows], Floats] | None = None
 
-    def total(self, sample: Sample, summarise: Callable[[Measured], _T]) -> _T:
-        return sample.total(lambda block: reduce(add, map(summarise, self._measured(block))))
+    @property
+    def loading_gram(self) -> Floats:
+        """The k × k matrix L′L = K′K, which is the variance of θ under the working model."""
+        return np.eye(self.width) if self.to_loadings is None else self.to_loadings.T @ self.to_loadings
 
-    def _measured(self, block: Block) -> Iterator[Measured]:
-        """Piece by piece, and without forming Z where it is twice as wide as Q."""
-        rows = (self.weighted[0] if self.weighted else self.rows)(block)
-        for part, own in _pieces(rows):
-            z, counts = kernels.transform(own), None if block.counts is None else block.counts[part]
-            if not self.weighted:
-                leverage = self.leverage(z[:-1])
-                yield Measured(z, leverage, leverage, counts)
-                continue
-            assert block.sampling is not None
-            (_, values, vectors), w = self.weighted, block.sampling[part]
-            plain, grown, shrunk = values ** np.array([[0], [1], [-1]]) @ np.square(vectors.T @ z[:-1])
-            leverage, root = 2 * plain - grown / w, np.sqrt(w)
-            z[:-1] *= root
-            z[-1] /= root
-            yield Measured(z, leverage, 2 * w * shrunk - leverage, counts)
+    def coordinates(self, block: Block) -> Floats:
+        """Return a block's Z′, as (width, row)."""
+        return kernels.transform(self.rows(block))[:-1]
 
     def signed(self, z: Floats) -> Floats:
+        """Return J times an array that has a row for each coordinate."""
         return z if self.signs is None else z * self.signs[:, None]
 
-    def paired(self, z: Floats) -> Floats:
-        """Return Z′, or under sampling weights features whose two halves meet crosswise in H."""
+    def leverages(self, z: Floats) -> Floats:
+        """Return h_i = z_i′J z_i for each column of Z′."""
+        return np.einsum("ij,ij->j", self.signed(z), z)
+
+    def residual_covariance(self, z: Floats) -> Floats:
+        """Return the square block of M = I − ZJZ′ for a few rows, given their Z′."""
+        return np.eye(z.shape[1]) - z.T @ self.signed(z)
+
+    def features(self, z: Floats) -> Floats:
+        """Return Z′ as the features that `pair_sums` takes. Under sampling weights their halves meet crosswise.
+
+        With u = (z₁ + z₂) / √2 and v = (z₁ − z₂) / √2 for the two halves of z, H_ij is u_i′v_j + v_i′u_j.
+        """
         if self.signs is None:
             return z
         first, second = np.split(z, 2)
-        return np.asarray(np.vstack([first + second, first - second]) / np.sqrt(2))
+        return np.vstack([first + second, first - second]) / np.sqrt(2)
 
-    def leverage(self, z: Floats) -> Floats:
-        leverage: Floats = np.einsum("ij,ij->j", self.signed(z), z)
-        return leverage
+    def in_coordinates(self, contrasts: Floats) -> Floats:
+        """Return KC, the k × q contrasts in the coordinates of Z."""
+        return contrasts if self.to_loadings is None else self.to_loadings @ contrasts
 
-    def inward(self, contrasts: Floats) -> Floats:
-        """From the coordinates of θ to those of Z."""
-        return contrasts if self.loading is None else self.loading @ contrasts
+    def total(self, sample: Sample, summarise: Callable[[LoadedRows], _Summary]) -> _Summary:
+        """Make a pass, and return the sum of a summary over all bands of rows."""
+        return sample.total(lambda block: reduce(add, map(summarise, self._bands(block))))
 
-    def outward(self, matrix: Floats) -> Floats:
-        return matrix if self.loading is None else self.loading.T @ matrix @ self.loading
-
-    def errors(self, bread: Floats, groups: Floats, others: Floats) -> Floats:
-        """The errors in θ that come of an influence's scores."""
-        return bread @ np.vstack([*(groups if self.loading is None else self.loading.T @ groups), others])
-
-
-def _both_ways(rows: Callable[[Block], MappedRows], matrix: Floats, block: Block) -> MappedRows:
-    """√w Q, Q / √w and e / √w for the sampling weights w, mapped by the matrix."""
-    assert block.sampling is not None
-    z, root = kernels.transform(rows(block)), np.sqrt(block.sampling)
-    return MappedRows([*(z[:-1] * root), *(z / root)], np.zeros(len(matrix)), matrix, None)
-
-
-def _weighted_grams(rows: Callable[[Block], MappedRows], powers: tuple[int, ...], block: Block) -> Floats:
-    """Return a block's cross-products of some rows, weighted by each of these powers of the sampling weights."""
-    assert block.sampling is not None
-    linear = summable(rows(block), block)
-    scale = 1.0 if linear.scale is None else linear.scale
-    root = np.sqrt(block.sampling)
-    grams = [kernels.gram(linear._replace(scale=scale * root if power > 0 else scale / root)) for power in powers]
-    return np.array(grams)[:, :-1, :-1]
-
-
-def sampling_grams(scores: Scores, *powers: int) -> Floats:
-    """Return Q′W^p Q for the sampling weights W and each power p, which is 1 or −1."""
-    if not scores.unmapped:
-        return scores.sample.total(partial(_weighted_grams, scores.rows, powers))
-    rows, mapping = scores.unmapped
-    sample = scores.sample.in_slots if scores.slotted else None
-    return mapping.T @ (sample or scores.sample).total(partial(_weighted_grams, rows, powers)) @ mapping
+    def _bands(self, block: Block) -> Iterator[LoadedRows]:
+        """Yield a block's rows, so few at a time that what is computed from them stays in the cache."""
+        basis = self.sampled_basis
+        rows = basis.rows(block) if basis else self.rows(block)
+        step = max(_IN_CACHE // len(rows.columns), 2048)
+        for start in range(0, len(rows.columns[0]), step):
+            band = slice(start, start + step)
+            columns = kernels.transform(rows.take(band))  # [Q e]′
+            frequencies = None if block.counts is None else block.counts[band]
+            if basis:
+                assert block.sampling is not None
+                yield basis.loaded(columns, block.sampling[band], frequencies)
+            else:
+                leverages = self.leverages(columns[:-1])
+                yield LoadedRows(columns[:-1], columns[-1], leverages, leverages, frequencies)
 
 
 def hat_of(scores: Scores, sampled: bool = False) -> Hat:
-    """With sampling weights the working model has equal variances before weighting (Pustejovsky and Tipton 2018).
+    """Return a fit's hat matrix, under the working model of sampling weights if `sampled`.
 
-    Let P = √w Q, T = Q / √w and W = P′P. Then I − H = (I − TP′)(I − PT′) = I − Z₁Z₁′ + Z₂Z₂′, with the orthonormal
-    Z₁ = P W^(−½), and Z₂ = T W^½ − Z₁.
+    In that model the errors have equal variances before they are weighted (Pustejovsky and Tipton 2018). Let L = W^½ Q,
+    T = W^(−½) Q and Ω = L′L. The residuals then have the covariance
+
+        (I − TL′)(I − LT′) = I − Z₁Z₁′ + Z₂Z₂′,   with   Z₁ = L Ω^(−½)   and   Z₂ = T Ω^½ − Z₁.
+
+    So Z is [Z₁ Z₂], and J has k signs of each kind. Z₁ is orthonormal, and orthogonal to Z₂.
     """
-    k, rows = scores.k, scores.rows
+    k = scores.k
     if not sampled:
-        return Hat(rows, k, in_slots=scores.unmapped if scores.slotted else None)
-    gram, opposite = sampling_grams(scores, 1, -1)
-    root, inverse = symmetric_power(gram, 0.5), symmetric_power(gram, -0.5)
-    matrix = np.eye(2 * k + 1)
-    matrix[:k, :k], matrix[:k, k:-1], matrix[k:-1, k:-1] = inverse, -inverse, root
-    values, vectors = np.linalg.eigh(gram)
-    kept = values > 1e-14 * values[-1]  # as in the roots
+        return Hat(scores.rows, width=k, in_slots=scores.unmapped if scores.slotted else None)
+    gram, inversely_weighted_gram = sampling_grams(scores, 1, -1)  # Ω and T′T
+    root = symmetric_power(gram, 0.5)
+    inverse_root = symmetric_power(gram, -0.5)
+
+    mapping = np.eye(2 * k + 1)  # from [L T e] to [Z₁ Z₂ e]
+    mapping[:k, :k] = inverse_root
+    mapping[:k, k:-1] = -inverse_root
+    mapping[k:-1, k:-1] = root
+
+    # Z₂′Z₂ = Ω^½ T′T Ω^½ − I
+    largest_of_second_half = float(np.linalg.eigvalsh(root @ inversely_weighted_gram @ root)[-1]) - 1
+    eigenvalues, eigenvectors = np.linalg.eigh(gram)
+    is_kept = eigenvalues > _NULL_EIGENVALUE * eigenvalues[-1]
     return Hat(
-        rows=partial(_both_ways, rows, matrix),
+        rows=partial(_sampled_rows, scores.rows, mapping),
         width=2 * k,
         signs=np.repeat([1.0, -1.0], k),
-        loading=np.vstack([root, 0 * root]),
-        reach=max(float(np.linalg.eigvalsh(root @ opposite @ root)[-1]) - 1, 1.0),
-        weighted=(rows, values[kept], vectors[:, kept]),
+        to_loadings=np.vstack([root, np.zeros((k, k))]),
+        largest_eigenvalue=max(largest_of_second_half, 1.0),
+        sampled_basis=_SampledBasis(scores.rows, eigenvalues[is_kept], eigenvectors[:, is_kept]),
     )
 
 
-def excess(leverage: Floats, power: float) -> Floats:
-    """((1 − h)^−power − 1) / h, by the pseudo-inverse where h is 1. So (I − ZZ′)^−power = I + Z excess(Z′Z) Z′."""
-    full, tiny = leverage >= FULL_LEVERAGE, np.abs(leverage) < 1e-100
-    safe = np.where(full | tiny, 0.5, leverage)
-    return np.where(full, -1.0, np.where(tiny, power, np.expm1(-power * np.log1p(-safe)) / safe))
+def _sampled_rows(rows: Callable[[Block], MappedRows], mapping: Floats, block: Block) -> MappedRows:
+    """Return a block's [W^½ Q, W^(−½) Q, W^(−½) e] times the mapping, where `rows` gives its [Q e]."""
+    assert block.sampling is not None
+    columns = kernels.transform(rows(block))
+    roots = np.sqrt(block.sampling)
+    return MappedRows([*(columns[:-1] * roots), *(columns / roots)], np.zeros(len(mapping)), mapping, None)
 
 
-def influence_meat(sample: Sample, hat: Hat, influence: Influence, power: float) -> Floats:
-    """The variance of θ when each row's scores are multiplied by (I − zz′)^−power."""
-    scores, bread = influence.scores, influence.bread
+def sampling_grams(scores: Scores, *powers: int) -> Floats:
+    """Return Q′W^p Q for the sampling weights W and each power p, which is 1 or −1, as (power, k, k)."""
+    if not scores.unmapped:
+        return scores.sample.total(partial(_weighted_grams, scores.rows, powers))
+    rows, mapping = scores.unmapped
+    sample = (scores.sample.in_slots if scores.slotted else None) or scores.sample
+    return mapping.T @ sample.total(partial(_weighted_grams, rows, powers)) @ mapping
 
-    def summarise(block: Block) -> Floats:
-        z = kernels.transform(hat.rows(block))
-        groups, others = scores(block, z)
-        along = np.einsum("gij,ij->gj", groups, hat.signed(z[:-1])) * excess(hat.leverage(z[:-1]), power)
-        groups += z[:-1] * along[:, None]
-        errors = hat.errors(bread, groups, others)
-        meat: Floats = (errors if block.counts is None else errors * block.counts) @ errors.T
-        return meat
 
-    return sample.total(summarise)
+def _weighted_grams(rows: Callable[[Block], MappedRows], powers: tuple[int, ...], block: Block) -> Floats:
+    """Return the cross-products of all but the last of a block's columns, under each power of the sampling weights."""
+    assert block.sampling is not None
+    counted_rows = summable(rows(block), block)
+    scale = 1.0 if counted_rows.scale is None else counted_rows.scale
+    roots = np.sqrt(block.sampling)
+    grams = []
+    for power in powers:
+        weighted_scale = scale * roots if power > 0 else scale / roots
+        grams.append(kernels.gram(counted_rows._replace(scale=weighted_scale)))
+    return np.array(grams)[:, :-1, :-1]
+
+
+def excess(leverages: Floats, power: float) -> Floats:
+    """Return ((1 − h)^−power − 1) / h for each leverage h, with the pseudo-inverse where h is 1.
+
+    Applied to the eigenvalues of Z′Z, it gives (I − ZZ′)^−power = I + Z excess(Z′Z) Z′.
+    """
+    is_one = leverages >= FULL_LEVERAGE
+    is_zero = np.abs(leverages) < 1e-100
+    ordinary = np.where(is_one | is_zero, 0.5, leverages)
+    ratios = np.expm1(-power * np.log1p(-ordinary)) / ordinary
+    return np.where(is_one, -1.0, np.where(is_zero, power, ratios))  # The limit at 0 is the power.

@@ -1,11 +1,7 @@
-"""The route for independent rows, with no n × n matrix.
+"""The route for independent rows: what each pass is asked for, and which way a sum over pairs is taken."""
 
-For a contrast c, let wᵢ = (zᵢ′c)² / (1 − hᵢ)^(2 power) and M = I − H. The sum over pairs is Σᵢⱼ wᵢ wⱼ Mᵢⱼ². It is at
-least Σ wᵢ² Mᵢᵢ² and at most Σ wᵢ² (M²)ᵢᵢ, so with many rows the bound is as good as the sum.
-"""
-
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,100 +13,20 @@ from leastwise.variance.covariance import Contrasts
 from leastwise.variance.degrees import JointSums
 from leastwise.variance.directions import span_of, whitened
 from leastwise.variance.leverage import pair_sums
-from leastwise.variance.leverage.pair_sums import PairPoints, Tier, between_groups, row_multipliers
 from leastwise.variance.leverage.route import Answer, Bounds, Correction, FirstPass, TestKind
-from leastwise.variance.leverage.rows.hat import Hat, Measured, hat_of, influence_meat
+from leastwise.variance.leverage.rows.bounds import RowTotals, row_bounds, row_envelope, row_totals
+from leastwise.variance.leverage.rows.gathered_rows import sums_by_gathering
+from leastwise.variance.leverage.rows.hat import hat_of
+from leastwise.variance.leverage.rows.influence import influence_meat
 from leastwise.variance.leverage.rows.joint import joint_sums_by_row
-from leastwise.variance.leverage.rows.products import Products
+from leastwise.variance.leverage.rows.product_moments import ProductMoments, count_numerators
 from leastwise.variance.scores import Scores
 
 _AS_NORMAL = 1213  # degrees of freedom, from which a critical value is within 0.1% of any with more
-_EVEN_LEVERAGE = 1.25e-4  # moves the shrunk F by at most 8 times as large a share of itself
+# How far an eigenvalue of Ψ / 2 may lie above their mean. That moves the shrunk F by at most 8 times this share.
+_EVEN_LEVERAGE = 1.25e-4
 _UNDAMPED = 0.25  # a leverage up to which the shrunk F neither damps an estimate nor warns of it
-_SETTING_UP = 1e7  # flops that take as long as gathering the rows of a small sample
-
-
-def _bound_weights(hat: Hat, power: float, rows: Measured) -> tuple[Floats, Floats, Floats]:
-    """Return 1 − h, and what each row's (z′c)⁴ is multiplied by in the lower and in the upper bound.
-
-    A row of leverage 1 has infinite room, and so no weight.
-    """
-    room = 1 - rows.leverage
-    squared = room if hat.signs is None else room - rows.leverage + hat.reach * rows.lengths  # (M²)ᵢᵢ, or more
-    is_seen = rows.leverage < FULL_LEVERAGE
-    if not is_seen.all():
-        room = np.where(is_seen, room, np.inf)
-    lower = is_seen.astype(np.float64) if rows.counts is None else is_seen * rows.counts
-    if power > 0.5:
-        lower = lower / np.square(room)
-    return room, lower, lower * squared / np.square(room)
-
-
-def _fourth_moments(loaded: Floats, weights: Floats, singles: Floats, joint: Floats) -> Floats:
-    """Return Σ weight (z′c)⁴ for each single contrast and last for the joint ones, with a column for each weight."""
-    squares = np.hstack([singles, joint]).T @ loaded
-    squares *= squares
-    together = squares[singles.shape[1] :].sum(axis=0)
-    alone = squares[: singles.shape[1]]
-    alone *= alone
-    return np.vstack([alone @ weights.T, np.square(together) @ weights.T])
-
-
-class _Sums(NamedTuple):
-    """What the first pass adds up."""
-
-    meat: Floats
-    mean: Floats | None
-    bounds: Floats  # the lower and the upper one, for each single contrast and last for the joint ones
-    leverages: list[float]  # of which the largest is that of all rows
-
-
-def _summarise(hat: Hat, power: float, singles: Floats, joint: Floats, rows: Measured) -> _Sums:
-    """Return some rows' part of the first pass, for the cases that the fused kernel does not take."""
-    room, *weights = _bound_weights(hat, power, rows)
-    loaded, residuals = rows.loaded[:-1], rows.loaded[-1]
-    in_mean = np.isfinite(room) * (1.0 if rows.counts is None else rows.counts) / room ** round(2 * power - 1)
-    return _Sums(
-        meat=kernels.gram(MappedRows.of(loaded, np.sqrt(in_mean / room) * residuals)),
-        mean=kernels.gram(MappedRows.of(loaded, np.sqrt(in_mean))),
-        bounds=_fourth_moments(loaded, np.array(weights), singles, joint),
-        leverages=[rows.leverage.max()],
-    )
-
-
-def _rows_of_leverage_one(scores: Scores) -> tuple[Floats | None, list[int], float]:
-    """Return the directions that lie in one row, those rows, and the largest leverage among the others."""
-    rows = scores.rows
-
-    def summarise(block: Block) -> tuple[list[float], list[tuple[int, Floats]]]:
-        q = kernels.transform(rows(block))[:-1]
-        leverage = np.einsum("ij,ij->j", q, q)
-        is_full = leverage >= FULL_LEVERAGE
-        lone = zip(block.rows.positions[is_full].tolist(), q.T[is_full], strict=True)
-        return [leverage[~is_full].max(initial=0.0)], list(lone)
-
-    largest, lone = scores.sample.total(summarise)
-    if not lone:
-        return None, [], max(largest)
-    positions, directions = zip(*lone, strict=True)
-    return span_of(np.array(directions).T), list(positions), max(largest)
-
-
-def _heavy_rows(
-    hat: Hat, power: float, contrasts: Floats, test: TestKind, floor: float, block: Block
-) -> tuple[Floats, list[tuple[Floats, Floats, Floats]]]:
-    """Return a block's own part of the sums. Then, for its rows that count: Z, the adjusted loadings and the copies."""
-    z = kernels.transform(hat.rows(block))[:-1]
-    room = 1 - hat.leverage(z)
-    is_seen = room > 1 - FULL_LEVERAGE
-    loadings = contrasts.T @ z * (is_seen * np.where(is_seen, room, 1.0) ** -power)
-    shares = np.square(loadings)
-    own = shares if test is TestKind.SINGLE else shares.sum(axis=0, keepdims=True)
-    own_part = np.square(own) @ (np.square(room) * block.frequencies)
-    if floor:
-        is_heavy = shares.max(axis=0) * block.frequencies > floor
-        return own_part, [(z[:, is_heavy], loadings[:, is_heavy], block.frequencies[is_heavy])]
-    return own_part, [(z, loadings, block.frequencies)]
+_SETTING_UP = 1e7  # the flops that take as long as gathering the rows of a small sample
 
 
 class RowRoute:
@@ -121,145 +37,193 @@ class RowRoute:
         self._scores = correction.scores.least_squares
         self._sample = correction.scores.sample
         self._hat = hat_of(self._scores, correction.is_sampled)
-        self._products = Products(self._sample, self._hat, correction.power)
+        self._moments = ProductMoments(self._sample, self._hat, correction.power)
         self._is_always_exact = correction.is_always_exact
-        self._is_fused = not (correction.is_sampled or correction.is_calibrated)  # whether the kernel has the bounds
-        self._largest_leverage = 1.0  # among the rows that the residuals see, once the first pass is made
+        # The kernel knows no sampling weights, and does not give the mean that a calibration needs.
+        self._uses_kernel = not (correction.is_sampled or correction.is_calibrated)
+        self._largest_leverage = 1.0  # among the rows that are seen, once the first pass is made
+
+    # The first pass
 
     def first_pass(self, asked: Contrasts) -> FirstPass:
         """Return the meat, and in a large sample the bounds for the contrasts that were asked."""
-        correction, scores, hat, k = self._correction, self._scores, self._hat, self._scores.k
-        asked = asked if correction.with_df and not self._is_always_exact else Contrasts.none(k)
-        singles = asked.singles
-        if self._is_fused:
-            joint = np.eye(k)[:, k - asked.joint.shape[1] :]  # The kernel takes the last axes together.
-            sums = self._fused(scores, singles, k - joint.shape[1])
-        else:
-            joint = whitened(asked.joint, hat.outward(np.eye(hat.width)), jointly=True)
-            sums = _Sums(*hat.total(self._sample, partial(_summarise, hat, correction.power, singles, joint)))
-        meat = sums.meat
+        correction = self._correction
+        if not correction.with_df or self._is_always_exact:
+            asked = Contrasts.none(self._scores.k)
+        joint, totals = self._first_totals(asked)
+        meat = totals.meat
         if correction.scores.influence:
-            meat = influence_meat(self._sample, hat, correction.scores.influence, correction.power)
-        leverage_one, lone, hidden = None, list[int](), None
-        self._largest_leverage = max(sums.leverages)
+            meat = influence_meat(self._sample, self._hat, correction.scores.influence, correction.power)
+
+        leverage_one = None
+        hidden = None
+        lone: list[int] = []
+        self._largest_leverage = max(totals.largest_leverages)
         if self._largest_leverage >= FULL_LEVERAGE:
-            leverage_one, lone, self._largest_leverage = _rows_of_leverage_one(scores)
+            leverage_one, lone, self._largest_leverage = _rows_of_leverage_one(self._scores)
         if leverage_one is not None:
-            hidden = leverage_one @ (leverage_one.T @ hat.outward(np.eye(hat.width)))
-        least, most = self._completed(sums.bounds)
-        answers = [Answer(singles, TestKind.SINGLE, Bounds(least[:-1], most[:-1]))]
-        if joint.shape[1] == 1 and np.array_equal(joint, asked.joint):
-            answers.append(Answer(joint, TestKind.SINGLE, Bounds(least[-1:], most[-1:])))
+            hidden = leverage_one @ (leverage_one.T @ self._hat.loading_gram)
+        return FirstPass(
+            meat=meat,
+            mean=totals.mean if correction.needs_mean else None,
+            leverage_one=leverage_one,
+            hidden=hidden,
+            lone=lone,
+            groups=self._sample.row_counts.rows,
+            effective_groups=np.empty(0),
+            answers=self._first_answers(asked, joint, totals.bounds, are_all_seen=leverage_one is None),
+        )
+
+    def _first_totals(self, asked: Contrasts) -> tuple[Floats, RowTotals]:
+        """Make the first pass. Return the set of contrasts that it took together, and its totals."""
+        if self._uses_kernel:
+            # The kernel can take only the last axes together. `Satterthwaite` checks if those are the set it wants.
+            k = self._scores.k
+            first_joint = k - asked.joint.shape[1]
+            return np.eye(k)[:, first_joint:], self._totals_by_kernel(self._scores, asked.singles, first_joint)
+        joint = whitened(asked.joint, self._hat.loading_gram, jointly=True)
+        summarise = partial(row_totals, self._hat, self._correction.power, asked.singles, joint)
+        return joint, RowTotals(*self._hat.total(self._sample, summarise))
+
+    def _totals_by_kernel(self, scores: Scores, singles: Floats, first_joint: int) -> RowTotals:
+        """Make a pass by the kernel, whose joint test is of the axes from `first_joint` on."""
+        sandwich = scores.sandwich(round(2 * self._correction.power), singles, first_joint)
+        return RowTotals(sandwich.meat, None, bounds=sandwich.fourth[:, None], largest_leverages=[sandwich.leverage])
+
+    def _both_bounds(self, table: Floats) -> Bounds:
+        """Return the bounds in some rows of a pass's table, which is laid out as in `RowTotals`."""
+        most = table[:, -1]
+        if self._uses_kernel:
+            # It gives no lower bound. But a row's term in that is 1 − h times its term in the upper one.
+            return Bounds(most * (1 - self._largest_leverage), most)
+        return Bounds(table[:, 0], most)
+
+    def _first_answers(self, asked: Contrasts, joint: Floats, table: Floats, are_all_seen: bool) -> list[Answer]:
+        """Return what the first pass's table of bounds says of the single contrasts, and of the set `joint`."""
+        answers = [Answer(asked.singles, TestKind.SINGLE, self._both_bounds(table[:-1]))]
+        joint_bounds = self._both_bounds(table[-1:])
+        q = joint.shape[1]
+        if q == 1 and np.array_equal(joint, asked.joint):
+            answers.append(Answer(joint, TestKind.SINGLE, joint_bounds))
         elif joint.size:
-            answers.append(Answer(joint, TestKind.HOTELLING, Bounds(least[-1:], most[-1:])))
-            if (
-                asked.shrunk
-                and leverage_one is None
-                and (slight := self._slight_sums(joint.shape[1], least[-1], most[-1]))
-            ):
-                answers.append(Answer(joint, TestKind.SHRUNK, slight))
-        mean = sums.mean if correction.needs_mean else None
-        return FirstPass(meat, mean, leverage_one, hidden, lone, self._sample.row_counts.rows, np.empty(0), answers)
+            answers.append(Answer(joint, TestKind.HOTELLING, joint_bounds))
+            shrunk_sums = self._shrunk_from_hotelling(q, joint_bounds) if asked.shrunk and are_all_seen else None
+            if shrunk_sums is not None:
+                answers.append(Answer(joint, TestKind.SHRUNK, shrunk_sums))
+        return answers
 
-    def _fused(self, scores: Scores, singles: Floats, first_joint: int) -> _Sums:
-        """Make a pass by the kernel, which gives only the upper bounds."""
-        meat, fourth, leverage = scores.sandwich(round(2 * self._correction.power), singles, first_joint)
-        return _Sums(meat, None, fourth[:, None], [leverage])
+    def _shrunk_from_hotelling(self, q: int, bounds: Bounds) -> JointSums | None:
+        """Return the shrunk F's sums from the bounds on Hotelling's, or None if the shape of its noise Ψ could matter.
 
-    def _completed(self, bounds: Floats) -> tuple[Floats, Floats]:
-        """Return the lower and the upper bounds from a pass. The kernel's differ by at most the largest leverage."""
-        most = bounds[:, -1]
-        return most * (1 - self._largest_leverage) if self._is_fused else bounds[:, 0], most
-
-    def _slight_sums(self, q: int, least: float, most: float) -> JointSums | None:
-        """Return the shrunk F's sums from the bounds on Hotelling's, where the shape of Ψ cannot matter.
-
-        The eigenvalues of Ψ add up to twice the own part. Without weights, none passes twice the largest leverage.
+        The eigenvalues of Ψ / 2 add up to the diagonal part. Without sampling weights, none passes the largest
+        leverage. If they must all be near their mean, Ψ is taken to be a multiple of I, which spares a pass.
         """
-        own_part = most if self._is_fused else least
-        largest = min(own_part, self._largest_leverage) if self._is_fused else own_part
-        if largest - own_part / q > _EVEN_LEVERAGE or self._largest_leverage > _UNDAMPED:
+        least = float(bounds.least[0])
+        most = float(bounds.most[0])
+        diagonal_part = most if self._uses_kernel else least
+        largest_eigenvalue = min(diagonal_part, self._largest_leverage) if self._uses_kernel else diagonal_part
+        if largest_eigenvalue - diagonal_part / q > _EVEN_LEVERAGE or self._largest_leverage > _UNDAMPED:
             return None
-        return JointSums(2 * own_part / q * np.eye(q), np.eye(q), np.eye(q), float(least), float(most))
+        noise = 2 * diagonal_part / q * np.eye(q)
+        return JointSums(noise, leverage=np.eye(q), seen=np.eye(q), least=least, most=most)
+
+    # Bounds for further contrasts
 
     def bounds(self, contrasts: Floats, test: TestKind) -> Bounds:
         """Return bounds on the sums over pairs, or in a small sample the sums themselves."""
-        hat, power, (k, q) = self._hat, self._correction.power, contrasts.shape
-        if self._is_always_exact and (sums := self.exact(contrasts, test)) is not None:
+        sums = self.exact(contrasts, test) if self._is_always_exact else None
+        if sums is not None:
             return Bounds(sums, sums)
+        k, q = contrasts.shape
         if q > k:
             return Bounds(np.zeros(q), self._from_envelope(contrasts))
-        none = contrasts[:, :0]
-        singles, joint = (contrasts, none) if test is TestKind.SINGLE else (none, contrasts)
-        if not self._is_fused:
-            bounds = hat.total(self._sample, partial(_bounds_alone, hat, power, singles, joint))
-        elif test is TestKind.SINGLE:
-            bounds = self._fused(self._scores, singles, 0).bounds
-        else:  # The contrasts are rotated to the end of the basis.
-            rotated = self._scores.rotated(np.linalg.qr(contrasts, mode="complete")[0][:, ::-1])
-            bounds = self._fused(rotated, none, k - q).bounds
-        return Bounds(*self._completed(bounds[:-1] if test is TestKind.SINGLE else bounds[-1:]))
+        no_contrasts = contrasts[:, :0]
+        if test is TestKind.SINGLE:
+            return self._both_bounds(self._table_of_bounds(contrasts, no_contrasts)[:-1])
+        return self._both_bounds(self._table_of_bounds(no_contrasts, contrasts)[-1:])
+
+    def _table_of_bounds(self, singles: Floats, joint: Floats) -> Floats:
+        """Make a pass for the bounds of some single contrasts or of one set, and return the table of `RowTotals`."""
+        if not self._uses_kernel:
+            return self._hat.total(self._sample, partial(row_bounds, self._hat, self._correction.power, singles, joint))
+        k, q = joint.shape
+        if not q:
+            return self._totals_by_kernel(self._scores, singles, first_joint=0).bounds
+        axes = np.linalg.qr(joint, mode="complete").Q[:, ::-1]  # of which the last q span the set
+        return self._totals_by_kernel(self._scores.rotated(axes), singles, first_joint=k - q).bounds
 
     def _from_envelope(self, contrasts: Floats) -> Floats:
-        """Return upper bounds for very many contrasts, by one pass at most."""
-        if self._is_fused:
-            # The envelope is at most h / (1 − h) times I, which saves its pass if that is ten times too close.
-            common = self._largest_leverage / (1 - self._largest_leverage)
-            if common > 0.1 / _AS_NORMAL:
-                common = float(np.linalg.eigvalsh(self._envelope)[-1])
-            if common < 1 / _AS_NORMAL:
-                return np.full(contrasts.shape[1], common)
-        inward = self._hat.inward(contrasts)
-        return np.asarray(np.einsum("ij,ij->j", self._envelope @ contrasts, contrasts) * np.square(inward).sum(axis=0))
+        """Return upper bounds for very many single contrasts, by one pass at most."""
+        if self._uses_kernel:
+            # One bound may serve all. The envelope is at most h / (1 − h) times I for the largest leverage h, and if
+            # that is a tenth of what is needed, the envelope's pass is spared.
+            common_bound = self._largest_leverage / (1 - self._largest_leverage)
+            if common_bound > 0.1 / _AS_NORMAL:
+                common_bound = float(np.linalg.eigvalsh(self._envelope)[-1])
+            if common_bound < 1 / _AS_NORMAL:
+                return np.full(contrasts.shape[1], common_bound)
+        squared_lengths = np.square(self._hat.in_coordinates(contrasts)).sum(axis=0)
+        return np.einsum("ij,ij->j", self._envelope @ contrasts, contrasts) * squared_lengths
 
     @cached_property
     def _envelope(self) -> Floats:
-        """K such that the sum is at most |c|² c′Kc for every contrast, because (z′c)² ≤ |z|² |c|²."""
-        hat, power = self._hat, self._correction.power
+        """The k × k matrix E for which the sum of every contrast c is at most |Kc|² c′Ec."""
+        return self._hat.total(self._sample, partial(row_envelope, self._hat, self._correction.power))
 
-        def summarise(rows: Measured) -> Floats:
-            loaded = rows.loaded[:-1]
-            return np.asarray((loaded * (_bound_weights(hat, power, rows)[2] * rows.lengths)) @ loaded.T)
-
-        return hat.total(self._sample, summarise)
-
-    def prefers_products(self, contrasts: int, test: TestKind) -> bool | None:
-        """Say whether moments of products are quicker than gathering the rows, or None if both would take too long."""
-        rows, width = float(self._sample.row_counts.rows), self._hat.width
-        tests = contrasts if test is TestKind.SINGLE else contrasts * (contrasts + 1) // 2
-        heavy = min(rows, contrasts / max(self._correction.floor, 1e-300))
-        by_rows = _SETTING_UP + pair_sums.flops(heavy, width, tests, 1) + rows * (width + contrasts) * (width + 100)
-        if heavy * (width + tests) > pair_sums.MOST_VALUES or by_rows > pair_sums.MOST_FLOPS:
-            by_rows = np.inf
-        by_products = self._products.flops(contrasts, test)
-        return None if by_rows == by_products == np.inf and not self._is_always_exact else by_products <= by_rows
+    # Exact sums
 
     def exact(self, contrasts: Floats, test: TestKind) -> Floats | None:
         """Return the sums over pairs, or None if they would take too long."""
-        correction, hat = self._correction, self._hat
         if test is TestKind.SHRUNK:
             return np.array([self.joint_sums(contrasts).most])
-        inward = hat.inward(contrasts)
         by_products = self.prefers_products(contrasts.shape[1], test)
         if by_products is None:
             return None
+        z_contrasts = self._hat.in_coordinates(contrasts)
         if by_products:
-            return self._products.sums(inward, test)
-        own_part, parts = self._sample.total(
-            partial(_heavy_rows, hat, correction.power, inward, test, correction.floor)
-        )
-        z, loadings, copies = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-        features = np.ascontiguousarray((hat.paired(z) * np.sqrt(copies)).T)
-        multipliers, weights = row_multipliers(loadings, test)
-        points = PairPoints([Tier(None, features[None])], multipliers, hat.signs is not None, copies=copies)
-        between = between_groups(points, own_part, self._sample.executor.threads)
-        return np.asarray(own_part + (between if weights is None else between @ weights))
+            return self._moments.sums(z_contrasts, test)
+        return sums_by_gathering(self._correction, self._hat, z_contrasts, test)
+
+    def prefers_products(self, q: int, test: TestKind) -> bool | None:
+        """Say whether moments of products are quicker than gathering the rows, or None if both would take too long."""
+        by_gathering = self._flops_by_gathering(q, test)
+        by_products = self._moments.flops(q, test)
+        if by_gathering == by_products == np.inf and not self._is_always_exact:
+            return None
+        return by_products <= by_gathering
+
+    def _flops_by_gathering(self, q: int, test: TestKind) -> float:
+        """Return about what the sums for q contrasts cost from gathered rows, or infinity if that is too much."""
+        rows = float(self._sample.row_counts.rows)
+        width = self._hat.width
+        tests = count_numerators(q, test)
+        # A contrast's shares add up to about 1, so it has at most about 1 / floor heavy rows.
+        heavy_rows = min(rows, q / max(self._correction.floor, 1e-300))
+        for_the_pass = rows * (width + q) * (width + 100)
+        flops = _SETTING_UP + pair_sums.flops(heavy_rows, width, tests, 1) + for_the_pass
+        if heavy_rows * (width + tests) > pair_sums.MOST_VALUES or flops > pair_sums.MOST_FLOPS:
+            return np.inf
+        return flops
 
     def joint_sums(self, contrasts: Floats) -> JointSums:
         """Return the shrunk F's sums, which one pass gives exactly."""
         return joint_sums_by_row(self._sample, self._hat, contrasts)
 
 
-def _bounds_alone(hat: Hat, power: float, singles: Floats, joint: Floats, rows: Measured) -> Floats:
-    """Return some rows' part of the bounds."""
-    return _fourth_moments(rows.loaded[:-1], np.array(_bound_weights(hat, power, rows)[1:]), singles, joint)
+def _rows_of_leverage_one(scores: Scores) -> tuple[Floats | None, list[int], float]:
+    """Return the directions of leverage one, the positions of their rows, and the largest leverage among the rest."""
+    largest_leverages, lone_rows = scores.sample.total(partial(_lone_rows, scores.rows))
+    largest_leverage = max(largest_leverages)
+    if not lone_rows:
+        return None, [], largest_leverage
+    positions, directions = zip(*lone_rows, strict=True)
+    return span_of(np.array(directions).T), list(positions), largest_leverage
+
+
+def _lone_rows(rows: Callable[[Block], MappedRows], block: Block) -> tuple[list[float], list[tuple[int, Floats]]]:
+    """Return a block's largest leverage below 1, in a list, and the position and the q of each row of leverage one."""
+    q = kernels.transform(rows(block))[:-1]
+    leverages = np.einsum("ij,ij->j", q, q)
+    is_lone = leverages >= FULL_LEVERAGE
+    lone_rows = zip(block.rows.positions[is_lone].tolist(), q.T[is_lone], strict=True)
+    return [leverages[~is_lone].max(initial=0.0)], list(lone_rows)
