@@ -2,6 +2,7 @@
 
 By the theorem of Frisch, Waugh and Lovell, the slopes of a regression with a dummy for each level are those of the
 columns less their fit on the dummies. Those dummies are never formed (Abowd, Creecy and Kramarz 2002; Gaure 2013).
+The plain version is least squares on the columns that `dummies_of` builds, in tests/support/leverage_definition.py.
 
     A   the columns of the effect with most levels: an intercept for each level, and any slopes
     Φ   an orthonormal basis of A, level by level

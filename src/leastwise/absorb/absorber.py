@@ -26,16 +26,19 @@ from leastwise.execution.reduction import Reduction
 from leastwise.kernels import absorbing
 from leastwise.kernels.cell_table import LANES, Cells, in_lanes
 
-# B is solved for directly if it has few columns or the sample few rows. Else its small effects are, up to a border.
-DENSE_COLUMNS, DENSE_ROWS, BORDER = 2000, 10_000, 128
+# B is solved for directly if it has at most so many columns, or the sample at most so many rows.
+DENSE_COLUMNS = 2000
+DENSE_ROWS = 10_000
+BORDER = 128  # Otherwise only its small effects are, up to so many columns.
 MOST_GUESSED = 0.95  # the leverage past which a stand-in is not believed
 
-# The squared error that a solve may leave, as a share of a column's sum of squares: at first, and on what that left.
-_FIRST_GOAL, _SECOND_GOAL = 1e-17, 1e-28
+_FIRST_GOAL = 1e-17  # the squared error that a solve may leave, as a share of a column's sum of squares
+_SECOND_GOAL = 1e-28  # the same for a second solve, on what the first left
 _CANCELLING = 1e-5  # If the effects leave less than this share of a sum of squares, they are solved for again.
 _FAR_FROM_ZERO = 1e3  # So they are if a column's mean is this many times its spread.
 # If they leave over this share, and there are over so many rows, what is left is found by subtraction, with no pass.
-_SOUND, _WORTH_A_PASS = 3e-3, 50_000
+_SOUND = 3e-3
+_WORTH_A_PASS = 50_000
 _NULL_SLOPE = 1e-12  # the share of its squares that a slope must keep within a level, once the earlier parts are out
 
 
@@ -47,7 +50,7 @@ class Within(NamedTuple):
     fingerprint: DataFingerprint
     tables: EffectTables
     gram: Floats | None  # of its columns, if that is known to nearly every digit
-    mass: float  # the sum of the weights
+    total_weight: float  # of all rows
     means: Floats  # of the columns as they were
     lengths: Floats  # of the same, about their means
     whole_numbers: Flags  # whether their first rows were all whole
@@ -81,7 +84,7 @@ class Within(NamedTuple):
 
     def floor(self, rounding: Floats | float) -> Floats:
         """Return how long each column may be if the effects span it, given the relative rounding of its inputs."""
-        whole_lengths = np.hypot(self.lengths, np.sqrt(self.mass) * self.means)
+        whole_lengths = np.hypot(self.lengths, np.sqrt(self.total_weight) * self.means)
         return np.maximum(self.noise, rounding * whole_lengths * ~self.whole_numbers)
 
 
@@ -178,7 +181,7 @@ class Absorber:
         return sums
 
     @property
-    def own(self) -> list[Floats]:
+    def level_grams(self) -> list[Floats]:
         """For each effect, the cross-products of its parts within each level, as (level, part, part)."""
         if self._level_grams is None:
             no_columns = self.sample.derive(lambda block: block.with_columns([], weighted=True))
@@ -188,7 +191,7 @@ class Absorber:
     @cached_property
     def whitening(self) -> Floats:
         """The map from A's values to Φ, as (value, rank, level)."""
-        return _whitening(self.own[0])
+        return _whitening(self.level_grams[0])
 
     @cached_property
     def cells(self) -> Cells:
@@ -221,7 +224,7 @@ class Absorber:
             part = layout.parts.index(grouping)
             if layout.starts[part] >= border:
                 large.append(LargeEffect(part, slice(*layout.starts[part : part + 2]), bool(grouping.anchors)))
-        lengths = np.concatenate([np.einsum("ljj->jl", grams).ravel() for grams in self.own[1:]])
+        lengths = np.concatenate([np.einsum("ljj->jl", grams).ravel() for grams in self.level_grams[1:]])
         averaged = layout.parts[0].averaged
         restrictions = None if averaged is None else _averaging_restrictions(averaged, lengths, border)
         return Equations(self.cells, lengths, border, large, self.structure, restrictions)
@@ -242,7 +245,8 @@ class Absorber:
 
         `goals` are the squared errors that an iteration may leave, and `start` is its guess at B's effects.
         """
-        whitening, equations = self.whitening, self.equations
+        whitening = self.whitening
+        equations = self.equations
         ranks = len(whitening)
         width = len(goals)
         # Φ′x, for every four columns
@@ -301,7 +305,7 @@ class Absorber:
         width = len(shift)
         gram = sums.gram[:width, :width]
         totals = sums.gram[:width, width]
-        mass = sums.gram[width, width]
+        total_weight = sums.gram[width, width]
         squares = gram.diagonal()
         tables, explained = self._solve(sums, _FIRST_GOAL * squares, self._start(start, units))
         _unscale(tables, scales)
@@ -309,7 +313,7 @@ class Absorber:
 
         lengths = np.sqrt(np.where(squares > 0, squares, 1.0))
         share_left = _least_share_left(gram - explained, lengths, outcomes)
-        has_large_offset = (np.abs(shift * units) * np.sqrt(mass) > _FAR_FROM_ZERO * lengths).any()
+        has_large_offset = (np.abs(shift * units) * np.sqrt(total_weight) > _FAR_FROM_ZERO * lengths).any()
         known_gram = None
         if precise or has_large_offset or share_left < _CANCELLING:
             # The first solve has then left errors, which a solve on the remainder removes.
@@ -330,9 +334,9 @@ class Absorber:
             fingerprint=DataFingerprint.of(sample, squaring, sums.gram),
             tables=tables,
             gram=known_gram,
-            mass=float(mass),
-            means=shift + totals / mass / units,
-            lengths=np.sqrt(np.maximum(squares - totals**2 / mass, 0.0)) / units,
+            total_weight=float(total_weight),
+            means=shift + totals / total_weight / units,
+            lengths=np.sqrt(np.maximum(squares - totals**2 / total_weight, 0.0)) / units,
             whole_numbers=whole_numbers,
             noise=(1e-14 if self.exact else 1e-11) * np.sqrt(squares) / units,
         )
@@ -340,7 +344,9 @@ class Absorber:
     @cached_property
     def leverages(self) -> Floats:
         """What the effects add to the leverage of each of the table's rows."""
-        layout, whitening, equations = self.layout, self.whitening, self.equations
+        layout = self.layout
+        whitening = self.whitening
+        equations = self.equations
         if equations:
             in_level_order = absorbing.leverages(self.cells, equations.inverse, equations.beyond)
             next_places = self.cells.bounds[:-1].copy()
@@ -383,6 +389,6 @@ def _averaging_restrictions(sets: Integers, lengths: Floats, border: int) -> Flo
 
     Within each set of its cells, the weighted mean of the effects must be the effect of the first cell.
     """
-    masses = lengths[: len(sets), None] * (sets[:, None] == np.unique(sets[1:]))
-    masses[0] = -masses.sum(axis=0)
-    return np.pad(masses / masses[0], ((0, border - len(sets)), (0, 0)))
+    cell_weights = lengths[: len(sets), None] * (sets[:, None] == np.unique(sets[1:]))
+    cell_weights[0] = -cell_weights.sum(axis=0)
+    return np.pad(cell_weights / cell_weights[0], ((0, border - len(sets)), (0, 0)))

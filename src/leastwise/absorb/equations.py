@@ -26,7 +26,9 @@ _EDGES = 100_000  # the fewest that are worth a thread
 _EDGES_PER_ROW = 4  # up to which a list of the edges is quicker than sweeping the rows
 _MOST_SHARES = 8  # of the rows or of the edges, each of which one thread takes
 _WORTH_SPLITTING = 48  # columns, past which S is factored one connected set at a time
-_TRIAL_STEPS, _TRIAL_GAIN = 8, 1e-6  # If so many steps shrink the squared residual less, the graph is badly connected.
+# The graph counts as badly connected if so many steps leave more than this share of the squared residual.
+_TRIAL_STEPS = 8
+_TRIAL_GAIN = 1e-6
 
 
 class SpannedCells(LeastwiseError):
@@ -177,7 +179,8 @@ class Equations:
         The border can then be eliminated first, which takes no iteration. The proof is that it keeps its rank within
         some spells, in which all the other effects are fixed.
         """
-        cells, border = self.cells, self.border
+        cells = self.cells
+        border = self.border
         has_slopes = cells.ranks > 1 or any(effect.has_slopes for effect in self.large)
         if not border or not self.large or has_slopes:
             return None

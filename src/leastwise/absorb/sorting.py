@@ -16,8 +16,10 @@ from leastwise.kernels.cell_table import spread
 from leastwise.sources.store import HELD_BYTES
 
 BATCH_ROWS = 1 << 17
-# Rows count as shuffled if the key changes over so often among the first ones, though groups are not that small.
-_FIRST_ROWS, _MANY_CHANGES, _SMALL_GROUP = 1024, 600, 2.5
+# Rows count as shuffled if the key changes often among the first ones, though their groups are not small.
+_FIRST_ROWS = 1024
+_MANY_CHANGES = 600  # of the key, among those rows
+_SMALL_GROUP = 2.5  # rows, on average
 
 Fields = Sequence[Any]  # arrays with a column for each row, or None
 KeyedRows = tuple[Integers, Fields]  # some rows' keys, and their fields

@@ -81,7 +81,7 @@ def _solve(fitted: Estimation, absorber: Absorber) -> _Solution:
 
     # The change is scaled so that each part moves a typical row by about 1.
     random = np.random.default_rng(0)
-    level_grams = absorber.own  # of each effect, as (level, part, part)
+    level_grams = absorber.level_grams  # of each effect, as (level, part, part)
     total_weight = float(level_grams[0][:, 0, 0].sum())
     coefficient_probe = _random_null_change(coefficients, random) * np.sqrt(total_weight)
     draws = []  # for each part of each effect

@@ -161,6 +161,7 @@ class Vcov:
 
     @property
     def name(self) -> str:
+        """The name of the variance, such as HC2."""
         return self.variance.name
 
     @property

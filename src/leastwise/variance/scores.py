@@ -37,6 +37,7 @@ class Scores:
 
     @property
     def k(self) -> int:
+        """The number of coordinates of θ."""
         return len(self.classical)
 
     @property

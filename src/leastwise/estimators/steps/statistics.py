@@ -67,7 +67,7 @@ def _absorbed(problem: Problem, within: Within, ss_within: float) -> Absorbed:
     binary = []
     for column, mean, length in zip(problem.columns, within.means, within.lengths, strict=True):
         can_be_squared = length < 1e99
-        if can_be_squared and is_binary(mean, length**2 / within.mass):
+        if can_be_squared and is_binary(mean, length**2 / within.total_weight):
             binary.append(column.name)
     return Absorbed(levels, ss_within, tuple(binary))
 

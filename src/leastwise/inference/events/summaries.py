@@ -31,7 +31,7 @@ class EventSummaries:
         assert events
         event_of_cell = effects.layout.groupings[1].averaged
         assert event_of_cell is not None
-        cell_weights = effects.own[1][:, 0, 0]
+        cell_weights = effects.level_grams[1][:, 0, 0]
         event_weights = np.bincount(event_of_cell, cell_weights)[np.unique(event_of_cell[1:])]
         # The first level is the base, which has no coefficient.
         times = np.array(fitted.estimates.design.levels[EVENT][1:], dtype=np.int64)

@@ -33,12 +33,15 @@ class _Periods(Clusters):
         return self.places(block).astype(np.int32)
 
     def sizes(self, sample: Sample) -> Integers:
+        """Return the size of each period, which takes a pass."""
         return sample.total(self._sizes_in)
 
     def owners(self, effects: Absorber, grouping: Grouping) -> None:
-        return None
+        """Return None, since no effect is taken to be nested in the periods."""
+        return
 
     def cause(self, sample: Sample, codes: list[int]) -> Note:
+        """Return a clause that says how many periods hold directions of leverage one."""
         periods = "one period" if len(codes) == 1 else f"each of {len(codes):,} periods"
         template = "{periods} of {time} alone determines a part of the fit"
         return note("lone period", template, periods=periods, time=quoted(self.column))

@@ -31,6 +31,7 @@ class Stretch(NamedTuple):
 
     @property
     def stop(self) -> int:
+        """The position in the series just past the last of these rows."""
         return self.start + int(self.rows.shape[1])
 
 
@@ -71,6 +72,7 @@ class _TimeSteps(NamedTuple):
 
     @staticmethod
     def of(times: Floats) -> "_TimeSteps":
+        """Return the steps within an array of times, which must not be empty."""
         steps = np.diff(times)
         repeated = times[1:][steps == 0]
         return _TimeSteps(
