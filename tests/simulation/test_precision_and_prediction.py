@@ -127,6 +127,8 @@ def test_a_pickled_result_prints_the_same_and_still_plots(scenario):
         ("log-to-levels", {"errors": "heavy"}, "normal"),
         ("log-to-levels", {"slope": 50}, "keeps it within 100"),
         ("prediction-interval", {"at": 1e12}, "Bring it nearer"),
+        ("prediction-interval", {"effects": [0, 1]}, "no effect to test"),
+        ("log-to-levels", {"effects": [0, 1]}, "no effect to test"),
     ],
 )
 def test_refusals(scenario, parameters, message):

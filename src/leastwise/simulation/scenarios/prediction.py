@@ -36,6 +36,7 @@ from leastwise.simulation.scenarios.scenario import ERRORS, LINE, LINE_MODEL, Se
 from leastwise.variance.classical import CLASSICAL
 
 _AT = Parameter(8, "the x at which to predict")
+_SLOPE = Parameter(1.5, "of the true line")  # It is no effect to test here, since the target is a prediction.
 _FARTHEST = 1e6  # from x_mean to `at`, in x_sd. Farther still, the spread of x would be lost in rounding.
 _LARGEST_LOG = 100  # Squares of y stay well within float64.
 
@@ -57,7 +58,7 @@ def _line_of(p: Setting, fit: LeastSquares) -> Curve:
     lesson="A new row misses the prediction by its own error, and by the fitted line's miss too. An interval that "
     "allows for only one of the two holds the new row too seldom.",
     model=f"{LINE_MODEL}, with x fixed, and one new row at x = at",
-    parameters={"at": _AT, **LINE, "errors": ERRORS},
+    parameters={"at": _AT, **LINE, "slope": _SLOPE, "errors": ERRORS},
     n=20,
 )
 def prediction_interval(p: Setting) -> Experiment:
@@ -178,7 +179,7 @@ def _refuse_unbounded_levels(p: Setting, x: Floats) -> None:
     model="log(y) = intercept + slope·x + e, with x fixed",
     parameters={
         **line_parameters(intercept=1.2, slope=0.11, sigma=0.6, x_mean=13.5, x_sd=2.5),
-        "slope": Parameter(0.11, "of the true line"),
+        "slope": _SLOPE.with_default(0.11),
         "sigma": Parameter(0.6, "standard deviation of the errors", least=1e-6, most=3),
         # With heavy tails y would have no mean.
         "errors": one_of("shape of the errors", "normal", "skewed"),
