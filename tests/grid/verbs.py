@@ -112,12 +112,13 @@ SLOW = (
     "correlations",
 )
 
-PLOTS = ("fit", "added-variable", "residuals", "scale-location", "qq", "influence", "diagnostics", "coefficients")
+PLOTS_ALONG_X = ("fit", "densities", "added-variable")
+PLOTS = (*PLOTS_ALONG_X, "residuals", "scale-location", "qq", "influence", "diagnostics", "coefficients")
 
 # These draw, write, describe the source itself or use random numbers. They are called, and not compared.
 DISPLAYS = {
     **{
-        f"fit.plot {kind}": lambda t, kind=kind: t.fit.plot(kind, x="x" if kind in PLOTS[:2] else None)
+        f"fit.plot {kind}": lambda t, kind=kind: t.fit.plot(kind, x="x" if kind in PLOTS_ALONG_X else None)
         for kind in PLOTS
     },
     "fit.plot": lambda t: t.fit.plot(path=t.folder / "plot.svg"),
@@ -146,6 +147,7 @@ DISPLAYS = {
     "descriptives of all": lambda t: lw.descriptives(t.data),
     "correlations of all": lambda t: lw.correlations(t.data),
     "scatter": lambda t: lw.scatter(t.data, "period", "y", by="g", **t.options_among("where")),
+    "line_plot": lambda t: lw.line_plot(t.data, "period", ["y", "count"], by="g", **t.options_among("where")),
     "histogram": lambda t: lw.histogram(t.data, "count", by="rank", **t.options_among("where")),
     "example": lambda t: lw.example("grunfeld"),
     "codebook": lambda t: [lw.codebook(), lw.codebook("grunfeld")],

@@ -100,6 +100,7 @@ VERBS = [
     (lw.describe, options.READING | options.DESCRIBE),
     (lw.correlations, options.READING | options.WHERE),
     (lw.scatter, options.READING | options.WHERE | options.SCATTER),
+    (lw.line_plot, options.READING | options.WHERE | options.LINE_PLOT),
     (lw.histogram, options.READING | options.WHERE | options.HISTOGRAM),
     (lw.table, options.TABLE_CONTENTS | options.TABLE_STYLE | options.LEVEL),
     (lw.simulate, options.SIMULATION),

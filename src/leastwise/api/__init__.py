@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from leastwise.api.comparing import compare, omitted, plot_coefficients, table
-from leastwise.api.data import correlations, describe, descriptives, histogram, read, scatter
+from leastwise.api.data import correlations, describe, descriptives, histogram, line_plot, read, scatter
 from leastwise.api.files import save, table_ending, write_report, write_table
 from leastwise.api.fit.fit import Fit
 from leastwise.api.fitting import (
@@ -80,6 +80,7 @@ __all__ = [
     "histogram",
     "iv",
     "kernel_in_use",
+    "line_plot",
     "load",
     "many",
     "ols",

@@ -10,7 +10,7 @@ import polars as pl
 from leastwise import sources
 from leastwise.api.fitting import fit_settings
 from leastwise.api.inputs import Data, resolve_input
-from leastwise.errors import whole_number
+from leastwise.errors import LeastwiseError, whole_number
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import serial_blas
 from leastwise.model.results import captions
@@ -23,6 +23,7 @@ from leastwise.options import (
     checked_with,
     column_name,
     column_names,
+    distinct_column_names,
     given,
     reading_of,
 )
@@ -263,3 +264,53 @@ def histogram(
     group_column = column_name("by", by) if by else None
     plotted = read_plotted_columns(source.data, names, group_column, where, reading)
     return plot_histogram(plotted, bin_count, captions(title, xlabel, ylabel), ax, path)
+
+
+@checked_with(ReadOptions)
+def line_plot(
+    data: Data,
+    time: str,
+    columns: str | Sequence[str],
+    *,
+    by: str | None = None,
+    where: str | None = None,
+    title: str | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    ax: Axes | None = None,
+    path: PathLike | None = None,
+    **options: Unpack[ReadOptions],
+) -> Figure:
+    """Draw columns as lines over time. Where several rows share a time, the line goes through their mean.
+
+    Parameters
+    ----------
+    time
+        A column of numbers, dates, or periods such as 1990q1. The rows may be in any order.
+    columns
+        One or several columns, or calls such as "log(gdp)" and "diff(log(gdp))".
+    by
+        A column whose groups each get a line, such as a panel's units. The others are as in `scatter`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> figure = lw.line_plot(lw.example("grunfeld"), "year", "log(invest)", by="firm", path="firms.png")
+    """
+    from leastwise.descriptive.paths import read_paths
+    from leastwise.output.plots.data_plots import plot_paths
+
+    source = resolve_input(data, options)
+    reading = reading_of(source.options)
+    time_column = column_name("time", time)
+    names = distinct_column_names("columns", columns)
+    if not names:
+        raise LeastwiseError("Name at least one column to draw over time.")
+    group_column = column_name("by", by) if by else None
+    try:
+        paths = read_paths(source.data, time_column, names, group_column, where, reading)
+    except LeastwiseError as error:
+        # Lags advise the option by which a fit names its units, and here that option is `by`.
+        error.args = (str(error).replace("with panel=.", "with by=."),)
+        raise
+    return plot_paths(paths, time_column, group_column, captions(title, xlabel, ylabel), ax, path)

@@ -31,3 +31,9 @@ def histogram(data: str, column: str, output: str, **options: Any) -> None:
     """Draw how a column's values are spread."""
     api.histogram(data, column, path=output, **options)
     print_written(output)
+
+
+def line_plot(data: str, time: str, columns: list[str], output: str, **options: Any) -> None:
+    """Draw columns as lines over time."""
+    api.line_plot(data, time, columns, path=output, **options)
+    print_written(output)

@@ -185,4 +185,14 @@ VERBS = (
     Verb("correlations", data.correlations, [_DATA, _columns("All numbers unless given.")], [_JSON, WHERE, READING]),
     Verb("scatter", data.scatter, [_DATA, _column("x"), _column("y")], [_PICTURE, options.SCATTER, WHERE, READING]),
     Verb("histogram", data.histogram, [_DATA, _column("column")], [_PICTURE, options.HISTOGRAM, WHERE, READING]),
+    Verb(
+        "line-plot",
+        data.line_plot,
+        [
+            _DATA,
+            VerbArgument("time", None, "A column of numbers, dates, or periods such as 1990q1."),
+            VerbArgument("columns", "COLUMN...", 'Columns, or calls such as "log(gdp)".', list[str]),
+        ],
+        [_PICTURE, options.LINE_PLOT, WHERE, READING],
+    ),
 )

@@ -10,4 +10,5 @@ so that n = Σ f, the mean is Σ f w x / Σ f w, and the *squares* are Σ f w (x
     descriptives   means by group, and the differences between groups under any variance
     correlations   Pearson's correlations, each from the rows that have both columns
     exploration    what a scatter plot and a histogram show
+    paths          what a line plot over time shows
 """

@@ -9,7 +9,7 @@ from leastwise.options.user_defaults import DIGITS
 
 # What these name is declared in a layer above this one, and a test holds each list to it.
 _PLOT_KINDS = (
-    *("fit", "added-variable", "residuals", "scale-location", "qq"),
+    *("fit", "densities", "added-variable", "residuals", "scale-location", "qq"),
     *("influence", "diagnostics", "coefficients", "event"),
 )
 _TABLE_FORMATS = ("text", "markdown", "html", "latex", "word", "csv")
@@ -62,6 +62,7 @@ PLOT: Options = {
     "xlim": Option(str, "LOW,HIGH", "Run the line and its bands to these ends.", parse=lambda text: text.split(",")),
     "also": Option(list[str], "FORMULA", "Draw this fit on the same axes. May be repeated."),
     "names": Option(int, "N", "How many influential rows to name: 5 unless given.", default=5),
+    "slices": Option(int, "N", "At how many values of x to draw the densities: 4 unless given."),
     **_TERMS,
     **CAPTIONS,
 }
@@ -70,6 +71,7 @@ LEGEND: Options = {"label": Option(str, "TEXT", "The line's name in the legend."
 # Plots and summaries of the data alone.
 SCATTER: Options = {"by": Option(str, "COLUMN", "Give each of its groups a colour."), **CAPTIONS}
 HISTOGRAM: Options = {"bins": Option(int, "N", "How many."), **SCATTER}
+LINE_PLOT: Options = {"by": Option(str, "COLUMN", "Draw a line for each of its groups."), **CAPTIONS}
 DESCRIBE: Options = {"by": Option(str, "COLUMN", "Set its groups side by side.")}
 BALANCE: Options = {"by": Option(str, "COLUMN", "Compare its groups with the first.")}
 

@@ -175,6 +175,7 @@ class Fit(FitAnswers, Result):
         xlim: Sequence[float] | None = None,
         label: str | None = None,
         names: int | None = None,
+        slices: int | None = None,
         keep: Names = None,
         drop: Names = None,
         order: Names = None,
@@ -191,7 +192,7 @@ class Fit(FitAnswers, Result):
         ----------
         kind
             fit (the default), added-variable, residuals, scale-location, qq, influence, diagnostics or coefficients.
-            An event study's default is event.
+            An event study's default is event. densities shows the outcome's distribution at several x, about the line.
         x, at
             The regressor on the horizontal axis, and values at which to hold other columns.
         by
@@ -208,6 +209,8 @@ class Fit(FitAnswers, Result):
             The line's name in the legend. A fit that is drawn on the `ax` of another joins it, in a new colour.
         names
             How many influential rows to name.
+        slices
+            At how many values of x to draw the densities: 4 unless given.
         keep, drop, order, labels
             Which coefficients to show, as in `leastwise.table`.
         title, xlabel, ylabel

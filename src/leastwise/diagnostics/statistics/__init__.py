@@ -22,6 +22,7 @@ Modules
     outliers            rows that stand apart from the tail of the others (Hill 1975)
     collinearity        variance inflation and the condition number
     graphical           the points of the plots that check a fit
+    slices              the residuals' density in slices of a regressor
     sensitivity         bounds on the bias from an unseen variable (Cinelli and Hazlett 2020)
     omitted             the change from a short regression to a long one (Gelbach 2016)
 """

@@ -1,7 +1,7 @@
 """Partial residuals: the fit along one axis with the other inputs held still, and the rows around that line."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ class PartialResiduals:
 
     axis: Axis
     cloud: Points | Density
+    exact_marks: Callable[[Block], Marks]  # places rows with no jitter, and gives the line's height at each
     line: Points
     intervals: Mapping[str, PointwiseInterval]  # by kind: confidence or prediction
     least_squares: Floats | None  # its line, beside another estimator's with one regressor
@@ -103,6 +104,7 @@ def partial_residuals(
     return PartialResiduals(
         axis=axis,
         cloud=scatter(fitted.sample, place_rows, segments=segments).cloud,
+        exact_marks=replace(place_rows, is_grouped=False, segments=True),
         line=Points(positions, lines[0]["fit"]),
         intervals=bands,
         least_squares=least_squares,

@@ -33,7 +33,7 @@ _ZERO_RULE = ("", 0.0)
 _MOST_LISTED_ROWS = 3  # of leverage 1, which is as many as `leverage_scatter` names
 
 
-def _true_curve(truth: Truth | None, x: Floats) -> list[Curve]:
+def true_curve(truth: Truth | None, x: Floats) -> list[Curve]:
     """Return the line that the user says is true, if there is one."""
     if truth is None:
         return []
@@ -109,6 +109,12 @@ def _notes_on_line(partial: PartialResiduals, weights: str | None) -> list[str]:
     return notes
 
 
+def bound_rules(model: Model, partial: PartialResiduals) -> list[tuple[str, float]]:
+    """Return a rule at each bound of a truncated outcome. They do not hold for points that have been adjusted."""
+    bounds = [] if partial.held else [bound for bound in model.estimates.bounds or () if np.isfinite(bound)]
+    return list(zip(("bound", "upper bound"), bounds, strict=False))
+
+
 def fit_chart(
     model: Model,
     *,
@@ -144,8 +150,6 @@ def fit_chart(
     if intervals:
         notes.append(f"{variance_clause(summary)}.")
 
-    # The bounds of a truncated outcome do not hold for points that have been adjusted.
-    bounds = [] if partial.held else [bound for bound in estimates.bounds or () if np.isfinite(bound)]
     usual_label = "fitted mean" if partial.groups else "fitted line"
     title = summary.outcome
     if partial.axis.inputs:
@@ -158,10 +162,10 @@ def fit_chart(
         curves=[
             Curve("fit", str(label or usual_label), line.x, line.y),
             *_least_squares_curve(line.x, partial.least_squares),
-            *_true_curve(truth, line.x),
+            *true_curve(truth, line.x),
         ],
         bands=_bands_of_line(partial),
-        rules=list(zip(("bound", "upper bound"), bounds, strict=False)),
+        rules=bound_rules(model, partial),
         groups=partial.groups,
         dates=partial.dates,
         note=" ".join(filter(None, notes)),

@@ -1,4 +1,4 @@
-"""The pictures of the data alone: a scatter plot and a histogram."""
+"""The pictures of the data alone: a scatter plot, a histogram and a line plot over time."""
 
 from collections.abc import Mapping
 
@@ -7,18 +7,28 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.descriptive.exploration import PlottedColumns, bin_edges
-from leastwise.errors import LeastwiseError, counted, quoted
+from leastwise.descriptive.paths import STRETCHES, Paths
+from leastwise.design.selection import RowCounts
+from leastwise.errors import LeastwiseError, counted, listed, quoted
 from leastwise.inference.scatter import MOST_POINTS, Points
 from leastwise.output.numbers import number
 from leastwise.output.plots.draw import picture
-from leastwise.output.plots.records import GroupedScatterChart, HistogramChart, ScatterChart
+from leastwise.output.plots.records import (
+    MOST_NAMED_PATHS,
+    GroupedScatterChart,
+    HistogramChart,
+    PathsChart,
+    ScatterChart,
+)
 from leastwise.writing import PathLike
 
+_MOST_FULL_LABELS = 4  # lines, past which a legend that repeated the name of `by` would crowd out the picture
 
-def _rows_clause(plotted: PlottedColumns) -> str:
+
+def _rows_clause(counts: RowCounts) -> str:
     """Return the count of the rows that are shown, and of those that a missing value keeps out."""
-    dropped = sum(count for cause, count in plotted.sample.row_counts.dropped.items() if cause != "where")
-    clause = counted(plotted.rows, "row")
+    dropped = sum(count for cause, count in counts.dropped.items() if cause != "where")
+    clause = counted(counts.rows, "row")
     if dropped:
         clause += f", and {dropped:,} more with a missing value"
     return clause
@@ -33,7 +43,7 @@ def _scatter_chart(plotted: PlottedColumns) -> ScatterChart | GroupedScatterChar
     clouds = plotted.clouds()
     covariance = plotted.statistics().covariance
 
-    note = _rows_clause(plotted)
+    note = _rows_clause(plotted.sample.row_counts)
     if not x_levels and covariance[0, 0] > 0 and covariance[1, 1] > 0:
         correlation = covariance[0, 1] / np.sqrt(covariance[0, 0]) / np.sqrt(covariance[1, 1])
         note += f"; correlation {correlation:.3f}"
@@ -79,7 +89,7 @@ def _histogram_chart(plotted: PlottedColumns, bins: int | None) -> HistogramChar
     else:
         heights = {"": counts[0]}
 
-    note = _rows_clause(plotted)
+    note = _rows_clause(plotted.sample.row_counts)
     if not levels and not is_date:
         sd = float(np.sqrt(statistics.covariance[0, 0]))
         note += f"; mean {number(statistics.means[0])}, standard deviation {number(sd)}"
@@ -97,6 +107,37 @@ def _histogram_chart(plotted: PlottedColumns, bins: int | None) -> HistogramChar
     )
 
 
+def _paths_chart(series: Paths, time: str, by: str | None) -> PathsChart:
+    """Return a line for each column and group, which is named by whichever of the two tells it from the others."""
+    columns = list(dict.fromkeys(path.column for path in series.paths))
+    labelled = {}
+    for path in series.paths:
+        parts = [path.column] if len(columns) > 1 else []
+        if by:
+            parts.append(f"{by} = {path.group}" if len(series.paths) <= _MOST_FULL_LABELS else path.group)
+        labelled[", ".join(parts)] = path
+
+    notes = [f"{_rows_clause(series.row_counts)}."]
+    if series.is_pooled:
+        notes.append(f"The mean in each of {STRETCHES} stretches of time, with its range shaded.")
+    elif series.is_averaged:
+        notes.append("Where rows share a time, the line goes through their mean.")
+    if any(np.isnan(path.means).any() for path in series.paths):
+        notes.append("Missing values are left blank.")
+    if len(labelled) > MOST_NAMED_PATHS:
+        notes.append(f"The {len(labelled)} lines are too many to name.")
+    title = f"{listed(columns)} over time"
+    return PathsChart(
+        title=f"{title}, by {by}" if by else title,
+        x_label=time,
+        y_label=columns[0] if len(columns) == 1 else "",
+        note=" ".join(notes),
+        dates=series.are_dates,
+        paths=labelled,
+        has_ranges=series.is_pooled,
+    )
+
+
 def plot_scatter(plotted: PlottedColumns, texts: Mapping[str, str], ax: Axes | None, path: PathLike | None) -> Figure:
     """Draw one column against another, with the user's captions in `texts`."""
     return picture(_scatter_chart(plotted), texts, ax, path)
@@ -107,3 +148,10 @@ def plot_histogram(
 ) -> Figure:
     """Draw one column's histogram, with the user's captions in `texts`."""
     return picture(_histogram_chart(plotted, bins), texts, ax, path)
+
+
+def plot_paths(
+    paths: Paths, time: str, by: str | None, texts: Mapping[str, str], ax: Axes | None, path: PathLike | None
+) -> Figure:
+    """Draw columns as lines over the column `time`, with the user's captions in `texts`."""
+    return picture(_paths_chart(paths, time, by), texts, ax, path)

@@ -14,6 +14,7 @@ from leastwise.options import Names
 from leastwise.output.labels import LabelOption
 from leastwise.output.plots import charts
 from leastwise.output.plots.charts import Truth
+from leastwise.output.plots.density_chart import densities_chart
 from leastwise.output.plots.estimate_charts import coefficient_chart, event_chart
 from leastwise.output.plots.records import Chart, ScatterChart
 from leastwise.output.side_by_side import Models
@@ -28,6 +29,7 @@ ChartMaker = Callable[..., Chart | list[ScatterChart]]
 
 KINDS: Mapping[str, ChartMaker] = {
     "fit": charts.fit_chart,
+    "densities": densities_chart,
     "added-variable": charts.added_variable_chart,
     "residuals": charts.residual_chart,
     "scale-location": charts.scale_location_chart,
@@ -96,6 +98,7 @@ def plot(
     xlim: Sequence[float] | None = None,
     label: str | None = None,
     names: int | None = None,
+    slices: int | None = None,
     keep: Names = None,
     drop: Names = None,
     order: Names = None,
@@ -118,6 +121,7 @@ def plot(
         xlim=xlim,
         label=label,
         names=names,
+        slices=slices,
         keep=keep,
         drop=drop,
         order=order,

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from leastwise.arrays import Floats
+from leastwise.descriptive.paths import Path
 from leastwise.inference.scatter import Density, Named, Points
 from leastwise.model.results import Contrast
 
 MOST_TERMS = 200  # in a coefficient plot, past which their labels cannot be read
+MOST_NAMED_PATHS = 14  # in a line plot: each colour as a solid line, and as a dashed one
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,6 +79,14 @@ class HistogramChart(Chart):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class PathsChart(Chart):
+    """Columns as lines over time."""
+
+    paths: Mapping[str, Path]  # by the label in the legend, which is empty for a single line
+    has_ranges: bool  # whether to shade from the least to the greatest value behind each point
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class CoefficientChart(Chart):
     """Estimates with their intervals: a line of the picture for each term, and a colour for each model."""
 
@@ -121,6 +131,23 @@ class DensityCurve(NamedTuple):
     label: str
     x: Floats
     density: Floats
+
+
+class SidewaysDensity(NamedTuple):
+    """The outcome's distribution at one x: as the model has it, and as observed if there are rows enough."""
+
+    x: float
+    caption: str
+    normal: DensityCurve
+    observed: DensityCurve | None = None
+    mean: float = float("nan")  # of the observed distribution
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DensitiesChart(ScatterChart):
+    """Rows and their fitted line, with the outcome's distribution at several places along it."""
+
+    densities: Sequence[SidewaysDensity]
 
 
 class Tail(NamedTuple):

@@ -2,6 +2,8 @@
 
 - `figures` has `picture`, the one way from a chart to a captioned and saved figure, and lists each chart's painter.
 - `clouds` paints rows as points or shades, with curves and bands over them.
+- `densities` paints the outcome's distribution at several places along a fitted line.
+- `paths` paints columns as lines over time.
 - `estimates` paints estimates with their intervals: by term, along a column, or by event time.
 - `distributions` paints histograms, and the distribution of a test's statistic.
 - `frame` adds what surrounds the marks: ticks, labels, the title and the legend.

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.colors import Colormap, LinearSegmentedColormap, LogNorm
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
@@ -32,9 +32,12 @@ CURVE_LOOKS: dict[str, dict[str, Any]] = {
 MOST_VECTOR_POINTS = 1_000  # past which they are drawn as one image, to keep an SVG or a PDF small
 
 _SLATE = "#4B5563"
+_PALE_SLATE = "#9CA3AF"
 # It starts well short of white, so that a cell with a single outlier can be seen.
 _SHADES = LinearSegmentedColormap.from_list("rows", ["#C2C6CD", "#30343B"])
+_PALE_SHADES = LinearSegmentedColormap.from_list("faint rows", ["#DDE0E5", "#868D99"])
 _DASHES = ("-", "-.", ":", "--")
+_BACKING = {"facecolor": "white", "alpha": 0.6, "linewidth": 0, "pad": 0.5}  # behind text that may lie over other marks
 _MOST_NUMBERED_GROUPS = 4  # up to which there is room for each mean's value beside its mark
 
 # For placing the names of points.
@@ -64,12 +67,12 @@ def _paint_points(
     ax.scatter(cloud.x, cloud.y, sizes, colour, linewidths=0, zorder=2, rasterized=is_image, **look)
 
 
-def _paint_density(ax: Axes, density: Density) -> None:
+def _paint_density(ax: Axes, density: Density, shades: Colormap) -> None:
     """Shade each cell by the logarithm of its count of rows, and add a key at the right."""
     norm = LogNorm(1, max(density.counts.max(), 10))
     counts = np.ma.masked_equal(density.counts, 0)
     image = ax.imshow(
-        counts, _SHADES, norm, aspect="auto", interpolation="nearest", origin="lower", extent=density.extent, zorder=1
+        counts, shades, norm, aspect="auto", interpolation="nearest", origin="lower", extent=density.extent, zorder=1
     )
     ax.use_sticky_edges = False
     ax.autoscale()
@@ -116,9 +119,13 @@ def _paint_group_marks(ax: Axes, curve: Curve, chart: ScatterChart, look: dict[s
         resolution = float(np.ptp(curve.y)) * 10 or None  # so that the digits tell the means apart
         for x, y in zip(curve.x, curve.y, strict=True):
             text = number(y, beside=resolution)
-            ax.annotate(
-                text, (x + half, y), (3, 0), textcoords="offset points", va="center", size=9, color=look["color"]
-            )
+            style_of_text: dict[str, Any] = {
+                "va": "center",
+                "size": 9,
+                "color": look["color"],
+                "zorder": look["zorder"],
+            }
+            ax.annotate(text, (x + half, y), (3, 0), textcoords="offset points", bbox=_BACKING, **style_of_text)
     return marks
 
 
@@ -188,7 +195,7 @@ def _paint_names(ax: Axes, named: Sequence[Named]) -> None:
             size=8,
             zorder=6,
             arrowprops=leader if rise else None,
-            bbox={"facecolor": "white", "alpha": 0.6, "linewidth": 0, "pad": 0.5},
+            bbox=_BACKING,
         )
         annotation.set_in_layout(False)
     ax.scatter([point.x for point in named], [point.y for point in named], 22, VERMILION, linewidths=0, zorder=5)
@@ -235,6 +242,21 @@ def _join_earlier_fits(ax: Axes, chart: ScatterChart, earlier: Sequence[Artist])
     redraw_legend(ax)
 
 
+def paint_rows_and_overlays(ax: Axes, chart: ScatterChart, is_faint: bool = False) -> None:
+    """Draw the rules, bands and curves over the rows, which are faint if still more is to lie over them."""
+    if isinstance(chart.cloud, Points):
+        _paint_points(ax, chart.cloud, len(chart.cloud.x), _PALE_SLATE if is_faint else _SLATE)
+        _paint_overlays(ax, chart)
+    else:
+        _paint_density(ax, chart.cloud, _PALE_SHADES if is_faint else _SHADES)
+        before = {*ax.lines, *ax.collections}
+        _paint_overlays(ax, chart)
+        for line in {*ax.lines, *ax.collections} - before:
+            if isinstance(line, Line2D | LineCollection):  # A white edge lifts it off the dark cells.
+                edge = withStroke(linewidth=np.max(line.get_linewidth()) + 1.5, foreground="white")
+                line.set_path_effects([edge])
+
+
 def paint_scatter(ax: Axes, chart: ScatterChart, is_alone: bool) -> None:
     """Draw the rows and all that lies over them. A fit joins any that the axes show already."""
     earlier_fits = [line for line in (*ax.lines, *ax.collections) if line in _FIT_NAMES]
@@ -242,17 +264,7 @@ def paint_scatter(ax: Axes, chart: ScatterChart, is_alone: bool) -> None:
         _join_earlier_fits(ax, chart, earlier_fits)
         return
 
-    if isinstance(chart.cloud, Points):
-        _paint_points(ax, chart.cloud, len(chart.cloud.x))
-        _paint_overlays(ax, chart)
-    else:
-        _paint_density(ax, chart.cloud)
-        before = {*ax.lines, *ax.collections}
-        _paint_overlays(ax, chart)
-        for line in {*ax.lines, *ax.collections} - before:
-            if isinstance(line, Line2D | LineCollection):  # A white edge lifts it off the dark cells.
-                edge = withStroke(linewidth=np.max(line.get_linewidth()) + 1.5, foreground="white")
-                line.set_path_effects([edge])
+    paint_rows_and_overlays(ax, chart)
     if chart.named:
         _paint_names(ax, chart.named)
     if chart.x_limits:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.output.plots import records, style
-from leastwise.output.plots.draw import clouds, distributions, estimates
+from leastwise.output.plots.draw import clouds, densities, distributions, estimates, paths
 from leastwise.output.plots.records import Chart, CoefficientChart, ScatterChart
 from leastwise.writing import PathLike
 
@@ -16,6 +16,8 @@ from leastwise.writing import PathLike
 _PAINTERS: Mapping[type[Chart], Callable[[Axes, Any, bool], None]] = {
     records.ScatterChart: clouds.paint_scatter,
     records.GroupedScatterChart: clouds.paint_grouped_scatter,
+    records.DensitiesChart: densities.paint_densities,
+    records.PathsChart: paths.paint_paths,
     records.CoefficientChart: estimates.paint_coefficients,
     records.LinesChart: estimates.paint_lines,
     records.EventChart: estimates.paint_events,
