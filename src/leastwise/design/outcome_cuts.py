@@ -50,7 +50,7 @@ def cut_notes(formula: Formula, where: Expression | None) -> list[Note]:
     if where is None or not _cuts_outcome(formula, where):
         return []
     template = (
-        "where= cuts the sample on the outcome {outcome}, which biases the slopes, as a rule towards 0. "
-        "Select on regressors only, or use truncated with the bound as lower= or upper=."
+        "where= cuts the sample on the outcome {outcome}, which biases the slopes, as a rule towards 0. Choose rows "
+        "by the regressors only, or correct for the cut: fit with truncated, and give the bound as lower= or upper=."
     )
     return [note(CUT, template, outcome=quoted(formula.outcome.name))]

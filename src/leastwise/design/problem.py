@@ -239,13 +239,18 @@ def _dot_notes(formula: Formula, left_out: Sequence[str]) -> list[Note]:
     columns = [quoted(name) for name in left_out if name not in in_formula and not inputs_behind(name)]
     if not columns:
         return []
-    template = "The dot leaves out {columns}, which an option uses. To make it a regressor, add it by name."
+    template = (
+        "The dot in the formula leaves out {columns}, which an option uses. To make it a regressor, add it by name."
+    )
     return [note("dot", template, columns=listed(columns))]
 
 
 def _many_levels_notes(design: Design) -> list[Note]:
     """Return a note on each factor that has so many dummies that it would be better absorbed."""
-    template = "{name} has {levels:,} levels. Absorbing them is much faster: write it as y ~ x | {column}."
+    template = (
+        "{name} has {levels:,} levels, and so a great many dummies. If you do not need their coefficients, it is "
+        "much faster to absorb them as fixed effects: write y ~ x | {column}."
+    )
     notes = []
     for term in design.formula.terms:
         name = term.name

@@ -14,8 +14,9 @@ import numpy as np
 
 from leastwise import kernels
 from leastwise.arrays import Flags, Floats, Integers
+from leastwise.design.dropped_rows import dropped_clause
 from leastwise.design.expressions.evaluate import Evaluator, Signs
-from leastwise.errors import LeastwiseError, counted, listed, quoted
+from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.execution.reduction import Span
 from leastwise.formula.expressions import Expression
 from leastwise.kernels.absorbing import compress
@@ -78,17 +79,14 @@ class RowCounts:
         """Raise an error that says where the rows went, if none is left."""
         if self.rows:
             return
-        causes = listed(f"{count:,} for {quoted(cause)}" for cause, count in self.dropped.items())
-        if not causes:
+        if not self.dropped:
             raise NoRows("The data has no rows.")
         advice = ""
-        if "singleton" in self.dropped:
-            advice += " A singleton is alone in its level of an absorbed effect."
         if "lag" in self.dropped:
-            advice += (
+            advice = (
                 " A lag goes by the period's value, so data for every fifth year need lag(x, 5), or step='5 years'."
             )
-        raise NoRows(f"No rows are left to fit: dropped {causes}.{advice}")
+        raise NoRows(f"No rows are left to fit, with {dropped_clause(self.dropped)}.{advice}")
 
 
 @dataclass(frozen=True, slots=True)

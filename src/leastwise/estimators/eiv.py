@@ -138,7 +138,7 @@ def _check_reliabilities(estimates: Estimates, reliability: Mapping[str, float])
                 f"The reliability of {quoted(name)} must be above 0 and at most 1, not {quoted(share)}."
             )
         if columns[name].dummies:
-            raise LeastwiseError(f"{quoted(name)} is a dummy, whose errors cannot be independent of its true value.")
+            raise LeastwiseError(f"{quoted(name)} is a dummy, whose measurement error must depend on its true value.")
         _refuse_shared_error(estimates.design, columns[name])
 
 
@@ -150,7 +150,7 @@ def _data_columns(column: Column) -> set[str]:
 def _refuse_shared_error(design: Design, noisy: Column) -> None:
     for other in design.regressors:
         if other.name != noisy.name and _data_columns(noisy) & _data_columns(other):
-            shared = f"The error in {quoted(noisy.name)} is also in {quoted(other.name)}"
+            shared = f"The measurement error in {quoted(noisy.name)} is also in {quoted(other.name)}"
             raise LeastwiseError(f"{shared}, which a reliability cannot correct. Drop that term, or use iv.")
 
 
@@ -182,7 +182,8 @@ EIV = Estimator(
         assumptions="The correction rests on the stated reliability, and on noise unrelated to everything else.",
         line="The line is for the true regressor, and the points are as measured.",
         predictions=(
-            "The fit is the mean at true values of the regressors. A prediction interval allows for their noise."
+            "The fit is the mean outcome if the regressors given are true values, free of measurement error. A "
+            "prediction interval allows for that error."
         ),
     ),
 )

@@ -147,7 +147,7 @@ def _dropped_instrument_notes(design: Design, roles: _ColumnRoles, on_instrument
     dropped = [quoted(design.columns[index].name) for index in compress(roles.excluded, ~is_kept)]
     if not dropped:
         return []
-    template = "The instruments {terms} are collinear with earlier ones, and dropped."
+    template = "The instruments {terms} are collinear with earlier ones, so they add nothing and are dropped."
     return [note("idle instruments", template, terms=listed(dropped))]
 
 
@@ -229,7 +229,8 @@ IV = Estimator(
         assumptions="All this rests on the instruments being unrelated to the errors, which no test can establish.",
         line="The line is fitted through the instruments, so it need not follow the points.",
         predictions=(
-            "The fit is the structural equation's value. To forecast from observed regressors, ols does better."
+            "These predictions come from the equation fitted through the instruments. To forecast from regressors "
+            "that are only observed, and not set, ols does better."
         ),
     ),
 )

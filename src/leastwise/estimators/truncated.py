@@ -167,7 +167,10 @@ def _truncated(problem: Problem, lower: float | None = None, upper: float | None
     # Least squares warns of a sample that was cut on its outcome, for which this is the remedy.
     notes = [remark for remark in of_ols.notes if remark.kind != CUT]
     if np.abs(maximum.change).max() < 1e-6 * start.sigma:
-        template = "The bounds are too far from the data to matter. They must be on the scale of {outcome}."
+        template = (
+            "The bounds are too far from the data to matter, so the coefficients are those of ols. Check that the "
+            "bounds are on the scale of {outcome}."
+        )
         notes.append(note("idle bounds", template, outcome=quoted(problem.design.formula.outcome.name)))
     estimates = replace(
         of_ols,

@@ -158,14 +158,26 @@ def _added_by_span(short: Model, long: Model) -> _AddedDirections | None:
 def _why_no_test(short: Model, long: Model) -> Note:
     """Return the note that says why two fits have no F test between them."""
     if not same_effects(short.estimates, long.estimates):
-        return note("other effects", "The absorbed effects differ, so there is no F test. For one, write them as C(g).")
+        return note(
+            "other effects",
+            ("The absorbed effects differ, so there is no F test. To get one, write them as dummies, as in C(g)."),
+        )
     is_same_size = short.estimates.k == long.estimates.k
     gap = abs(short.estimates.ss_residual - long.estimates.ss_residual)
     if is_same_size and gap <= _SQUARES_ROUNDING * short.estimates.ss_residual:
         return note("same model", "These are one model in two forms, so there is nothing to test.")
     if is_same_size or (long.live and not long.estimates.absorbed):
-        return note("not nested", "Neither model lies within the other, so there is no F test.")
-    template = "The terms of one are not among the other's. If it lies within that, state the restrictions in test."
+        return note(
+            "not nested",
+            (
+                "Neither model is a special case of the other, so there is no F test. Compare them by the measures of "
+                "fit."
+            ),
+        )
+    template = (
+        "The terms of one model are not among the other's, so there is no F test. If it is a special case all the "
+        "same, give its restrictions to the larger model's test."
+    )
     return note("not nested by name", template)
 
 

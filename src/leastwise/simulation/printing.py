@@ -137,7 +137,10 @@ def _power_tables(result: Simulation) -> Iterator[Grid | Lines]:
 
 def _level_line(level: float, reps: int) -> str:
     margin = 100 * math.sqrt(level * (1 - level) / reps)
-    return f"Intervals claim {percent(level)}. A coverage near that has a Monte Carlo error of {number(margin, 2)}%."
+    return (
+        f"Intervals claim {percent(level)}. "
+        f"A coverage near that has a Monte Carlo standard error of {number(margin, 2)}%."
+    )
 
 
 @view.register

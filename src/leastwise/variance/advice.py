@@ -41,7 +41,7 @@ def clustering_advice(scores: Scores, contrasts: Floats, covariance: Covariance)
         return ()
     ratio = float(np.sqrt(clustered[is_far] / unclustered[is_far]).max())
     template = (
-        "The residuals are correlated within {column}, so these standard errors are too small: clustered ones are up "
-        "to {ratio:.1f} times as large. Use cluster={column}."
+        "The residuals of rows with the same {column} are correlated, so these standard errors are too small: "
+        "clustered ones are up to {ratio:.1f} times as large. Use cluster={column}."
     )
     return (note("cluster", template, column=quoted(clusters.column), ratio=ratio),)

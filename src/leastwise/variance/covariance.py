@@ -191,8 +191,10 @@ def lone_rows(sample: Sample, rows: list[int]) -> Note:
     """Return the clause that blames these rows for the directions of leverage one."""
     places = sample.locate(rows)
     if len(rows) == 1:
-        return note("leverage 1", "{rows} has leverage 1", rows=Private(places, "one row"))
-    return note("leverage 1", "{rows} have leverage 1", rows=Private(places, f"{len(rows):,} rows"))
+        template = "{rows} alone determines a part of the fit (leverage 1)"
+        return note("leverage 1", template, rows=Private(places, "one row"))
+    template = "{rows} each determine a part of the fit alone (leverage 1)"
+    return note("leverage 1", template, rows=Private(places, f"{len(rows):,} rows"))
 
 
 def attach_degrees(degrees: Degrees, asked: Contrasts, covariance: Covariance) -> Covariance:

@@ -112,7 +112,7 @@ class Fit(FitAnswers, Result):
 
     @checked
     def compare_vcov(self) -> Frame:
-        """Return a table of each term's error, degrees of freedom and p-value under each variance that applies.
+        """Return each term's standard error, degrees of freedom and p-value under each variance that applies.
 
         Examples
         --------

@@ -276,7 +276,7 @@ def unmatched_notes(expressions: Iterable[Expression], signs: Signs, table: Tabl
         if column_and_text and not is_ordering:
             equalities.add(column_and_text)
 
-    template = "No row has {column} equal to {text}.{nearest}"
+    template = "No row has {column} equal to {text}. Check its spelling.{nearest}"
     notes = []
     for column, text in sorted(equalities):
         if signs[column, text].all():  # No label has the sign 0.

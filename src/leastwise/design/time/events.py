@@ -134,7 +134,9 @@ def _assign_cohorts(study: Study, clock: Clock, cohorts: Cohorts, present: Flags
     treated = occurs & ~control & ~early
     late_cohorts = np.flatnonzero(occurs & control & np.isfinite(firsts))
     if len(late_cohorts):
-        template = "Units whose {column} is after the last period ({values}) count as never treated."
+        template = (
+            "Units whose {column} is after the last period ({values}) count as never treated, and so serve as controls."
+        )
         values = listed(cohorts.names[cohort] for cohort in late_cohorts)
         notes.append(note("late cohorts", template, column=column, values=values))
     if not treated.any():
@@ -146,7 +148,10 @@ def _assign_cohorts(study: Study, clock: Clock, cohorts: Cohorts, present: Flags
     treated = treated & (firsts < end)
     if not treated.any():
         raise LeastwiseError("Every unit is first treated in the same period, so none can be a control.")
-    template = "No unit is never treated, so the cohort of {last} is the control, up to its own treatment."
+    template = (
+        "Every unit is treated in the end, so those first treated in {last} serve as the controls until then. From "
+        "then on there are no controls, so those periods are dropped."
+    )
     notes.append(note("last cohort", template, last=cohorts.names[(firsts == end).argmax()]))
     return _CohortRoles(early, treated, firsts >= end, end, notes)
 
@@ -182,7 +187,10 @@ def _assign_pairs(roles: _CohortRoles, periods: Floats, event_times: Floats, pre
 
 
 def _references_note(references: Mapping[str, str]) -> Note:
-    template = "Each cohort is compared with its last period before treatment, and those differ: {references}."
+    template = (
+        "Each cohort (the units first treated in one period) is compared with its last period before treatment, and "
+        "those differ: {references}."
+    )
     each = (f"event[{time}] for {cohort}" for cohort, time in references.items())
     return note("references", template, references=listed(each, most=12))
 

@@ -119,7 +119,9 @@ def _bounds(
             )
             break
         if bound.r_squared_outcome == 1:
-            notes.append("Where it would explain all that is left of the outcome, there is no interval.")
+            notes.append(
+                "Where the omitted variable would explain all that is left of the outcome, there is no interval."
+            )
         bounds.append(bound)
     return bounds, notes
 
@@ -158,8 +160,8 @@ def sensitivity(
     bounds, notes = _bounds(model, term, position, scale, names, times) if names else ([], [])
     if model.vcov.variance.robust:
         notes.append(
-            f"Intervals rescale the {model.covariance.name} error as a classical one would change, "
-            "which is approximate."
+            "The intervals are approximate: they assume that the omitted variable would change the "
+            f"{model.covariance.name} standard error by the same factor as a classical one."
         )
     return Sensitivity(
         term=row.name,

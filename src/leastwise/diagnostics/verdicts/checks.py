@@ -75,7 +75,12 @@ def _caveats(model: Model, has_problems: bool) -> list[str]:
         return [_PERFECT_FIT]
     if has_problems:
         return []
-    return ["The checks find nothing that harms this fit. They cannot test exogeneity."]
+    return [
+        (
+            "The checks find nothing that harms this fit. They cannot test exogeneity: that the errors are unrelated to "
+            "the regressors."
+        )
+    ]
 
 
 def _headline(model: Model, checks: Iterable[Check]) -> str:

@@ -41,7 +41,7 @@ from leastwise.variance.series.hac import default_lags
 
 # The first autocorrelation that raises the question of a unit root. In a short series, a test would reject none.
 _PERSISTENT = 0.45
-# From this autocorrelation on, errors fall short even without a unit root, so it takes clear evidence to rule one out.
+# From this autocorrelation on, standard errors fall short even without a unit root. Only clear evidence rules one out.
 _VERY_PERSISTENT = 0.8
 # Correlations with the row's place. Sorting on the outcome gives the fit one of about R, so more is asked there.
 _TRENDING = 0.6
@@ -71,30 +71,32 @@ def _not_allowed_for(exam: Examination, check: Check, finding: str, allowing: Vc
     ratios = ratios[ratios > 0]
     check = replace(check, status="minor", advice=advice)
     if not ratios.size:
-        verdict = f"{finding}, which {printed} does not allow for."
+        verdict = f"{finding}, which the {printed} standard errors do not allow for."
         return replace(check, verdict=verdict, gist="correlated over time", needs_action=True)
     factors = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios.min(), ratios.max())))
     meaning = f"Under {_label(allowing)}, which allows for that, standard errors are {factors} times as large."
     check = replace(check, meaning=meaning)
     if ratios.max() >= ERROR_RATIO:
-        verdict = f"{finding}, so {printed} errors are too small."
+        verdict = f"{finding}, so the {printed} standard errors are too small."
         return replace(check, status="problem", verdict=verdict, gist="correlated over time")
     if ratios.min() <= 1 / ERROR_RATIO:
-        verdict = f"{finding}, and {printed} errors may be too large."
-        return replace(check, verdict=verdict, gist="correlated; errors may be too large")
-    return replace(check, verdict=f"{finding}, with little effect here.", gist="correlated, with little effect")
+        verdict = f"{finding}, and the {printed} standard errors may be too large."
+        return replace(check, verdict=verdict, gist="standard errors may be too large")
+    verdict = f"{finding}, but that changes the standard errors little."
+    return replace(check, verdict=verdict, gist="correlated, with little effect")
 
 
 def _allowed_for(check: Check, finding: str, vcov: Vcov) -> Check:
     """Return the verdict on correlated errors, under a variance that is made for them."""
     meaning = ""
     if vcov.variance.serial:
-        limit = "if its lags outlast the correlation" if vcov.variance.takes_lags else "at the price of wider intervals"
-        meaning = f"{vcov.name} allows for that {limit}."
+        meaning = "The price is wider intervals."
+        if vcov.variance.takes_lags:
+            meaning = "They do so only if the correlation dies out within their lags. If in doubt, raise lags=."
     return replace(
         check,
         status="minor",
-        verdict=f"{finding}, which {vcov.name} allows for.",
+        verdict=f"{finding}, which the {vcov.name} standard errors allow for.",
         meaning=meaning,
         gist=f"correlated; {vcov.name} allows for it",
     )
@@ -107,7 +109,10 @@ def _with_lagged_outcome(exam: Examination, check: Check) -> Check:
         return check
     return replace(
         check,
-        verdict=f"{check.verdict} But that can bias the coefficient of {quoted(terms[0])}, under any variance.",
+        verdict=(
+            f"{check.verdict} But that can bias the coefficient of {quoted(terms[0])}, whichever standard errors are "
+            "used."
+        ),
         gist="correlated, beside a lagged outcome",
         advice="\n".join(filter(None, [check.advice, "Try more lags of the outcome."])),
         needs_action=check.needs_action or check.p_value < CLEAR,
@@ -162,10 +167,13 @@ def _with_unit_root(exam: Examination, check: Check, time: str | None) -> Check:
     return replace(
         check,
         status="problem",
-        verdict=f"A unit root in the residuals is not rejected at {level:.0%}, so the relation may be spurious.",
+        verdict=(
+            f"The residuals may wander without returning to 0 (a unit root is not rejected at {level:.0%}), so the "
+            "relation may be spurious."
+        ),
         gist="may be a spurious regression",
-        meaning="Unrelated series that wander seem related, and no standard error allows for that.",
-        advice=next_step("Model changes and not levels, with diff() on both sides"),
+        meaning="Series that wander often seem related when they are not, and no standard error allows for that.",
+        advice=next_step("Fit the changes between periods, with diff() on both sides of the formula"),
     )
 
 
@@ -177,7 +185,7 @@ def _judge_correlated_series(exam: Examination, check: Check, finding: str, time
         return check
     if vcov.variance.serial:
         return _with_lagged_outcome(exam, _allowed_for(check, finding, vcov))
-    advice = next_step("Use errors that allow for it", exam.calls.fit(vcov=None))
+    advice = next_step("Use standard errors that allow for it", exam.calls.fit(vcov=None))
     for_series = Vcov(SMALL_SAMPLE.series, time=time, sampled=vcov.sampled)
     return _with_lagged_outcome(exam, _not_allowed_for(exam, check, finding, for_series, advice))
 
@@ -227,8 +235,11 @@ def _check_row_order(exam: Examination) -> tuple[Check, bool]:
         new_check(_NAME, "untested", "Not tested, as no time= was given."),
         title="Row order",
         gist="no time= or cluster= given",
-        meaning="If rows come in families, firms or periods, the standard errors are probably too small.",
-        advice=next_step("Name the group, or for a time series the time", clustered, timed),
+        meaning=(
+            "If rows come in groups, such as families or firms, or follow each other in time, the standard errors "
+            "are probably too small."
+        ),
+        advice=next_step("If so, name the column of groups, or for a time series that of times", clustered, timed),
     )
     if exam.estimates.sampling.freq_weights:  # Each row stands for many, which have no order.
         return check, True
@@ -242,15 +253,19 @@ def _check_row_order(exam: Examination) -> tuple[Check, bool]:
     problem = replace(
         check,
         status="problem",
-        verdict="Neighbouring rows are alike. If they are periods or come in groups, standard errors are too small.",
+        verdict=(
+            "Neighbouring rows are alike. If they are periods or come in groups, the standard errors are too small."
+        ),
         gist="neighbouring rows are alike",
         evidence=(
             f"Neighbours correlate at {alike.residuals:.2f} in the residuals and {alike.regressor:.2f} in "
-            f"{quoted(alike.term)}. In a time series, that makes its true error about "
+            f"{quoted(alike.term)}. In a time series, that makes the right standard error about "
             f"{np.sqrt((1 + r) / (1 - r)):.1f} times as large."
         ),
-        meaning="Series that trend or wander seem related when they are not: model their changes. A missed curve in a "
-        "sorted file has this effect too.",
+        meaning=(
+            "Series that trend or wander often seem related when they are not, so fit their changes. Neighbours are "
+            "also alike if the file is sorted and the model misses a curve."
+        ),
         size=alike.residuals,
     )
     return problem, alike.is_sorted
@@ -258,9 +273,10 @@ def _check_row_order(exam: Examination) -> tuple[Check, bool]:
 
 def _advice_on_trend(exam: Examination, time: str | None) -> str:
     if time:
-        return next_step("Add the time as a regressor, or model changes with diff()")
+        return next_step("Add the time as a regressor, or fit the changes between periods, with diff()")
     formula = exam.estimates.design.formula.adding("TIME")
-    return next_step("If so, name the time, and add a trend", exam.calls.fit(None, formula, vcov=None, time="TIME"))
+    sentence = "If the rows are periods, name their column, and add it as a regressor"
+    return next_step(sentence, exam.calls.fit(None, formula, vcov=None, time="TIME"))
 
 
 def _with_trend(exam: Examination, check: Check, time: str | None, is_sorted: bool) -> Check:
@@ -315,8 +331,11 @@ def check_independence(exam: Examination) -> Check:
         return _check_within_units(exam, panel, time)
     if vcov.cluster:
         return replace(
-            new_check(_NAME, "untested", "Clusters are allowed for."),
-            meaning=f"{vcov.name} allows any dependence within {listed(map(quoted, vcov.cluster))}, and none between.",
+            new_check(_NAME, "untested", "Not tested, as the standard errors are clustered."),
+            meaning=(
+                f"The {vcov.name} standard errors allow any dependence among rows with the same "
+                f"{listed(map(quoted, vcov.cluster), last='or')}, and assume that there is none among other rows."
+            ),
             gist="clusters are allowed for",
         )
     if time or vcov.variance.serial:

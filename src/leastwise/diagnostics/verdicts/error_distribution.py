@@ -47,30 +47,36 @@ def _call_with_fgls(exam: Examination) -> str | None:
 
 
 def _judge_unequal_variances(exam: Examination, check: Check) -> Check:
-    """Return the verdict on a test that rejects equal variances, by what that does to the printed errors."""
+    """Return the verdict on a test that rejects equal variances, by what that does to the printed standard errors."""
     vcov = exam.model.vcov
     weighting = _call_with_fgls(exam)
     if vcov.variance.robust:
         return replace(
             check,
             status="minor",
-            verdict="The variances are unequal.",
+            verdict="The errors have unequal variances (heteroskedasticity).",
             gist=f"unequal; {vcov.name} allows for it",
-            meaning=f"{vcov.name} allows for that, so it harms only efficiency.",
-            advice=next_step("Weighting may sharpen the estimates", weighting),
+            meaning=f"That does not bias the estimates, and the {vcov.name} standard errors allow for it.",
+            advice=next_step(
+                "You need do nothing, but weighting the rows may make the estimates more precise", weighting
+            ),
         )
     ratio = exam.robust_error_ratio
-    meaning = f"The estimates are unharmed. Where they differ most, a robust error is {ratio:.2f} times the classical."
-    advice = next_step("Use robust errors, and weighting for efficiency", exam.calls.fit(vcov=None), weighting)
+    meaning = (
+        f"That does not bias the estimates. Where the two differ most, the robust standard error is {ratio:.2f} times "
+        "the classical one."
+    )
+    sentence = "Use robust standard errors. Weighting the rows may also make the estimates more precise"
+    advice = next_step(sentence, exam.calls.fit(vcov=None), weighting)
     check = replace(check, status="minor", meaning=meaning, advice=advice)
     if max(ratio, 1 / ratio) < ERROR_RATIO:
-        verdict = "The variances are unequal, with little effect here."
+        verdict = "The errors have unequal variances, but that changes the standard errors little."
         return replace(check, verdict=verdict, gist="unequal, with little effect")
     if check.p_value >= CLEAR:
-        verdict = "The variances may be unequal, and classical errors would then mislead."
+        verdict = "The errors may have unequal variances, and the classical standard errors would then mislead."
         return replace(check, verdict=verdict, gist="may be unequal", needs_action=True)
-    verdict = "The variances are unequal, so classical errors mislead."
-    return replace(check, status="problem", verdict=verdict, gist="unequal: classical errors mislead")
+    verdict = "The errors have unequal variances, so the classical standard errors mislead."
+    return replace(check, status="problem", verdict=verdict, gist="standard errors mislead")
 
 
 def _check_equal_variances(exam: Examination, name: str, spread: SpreadTest, size: float, detail: str) -> Check:
@@ -90,15 +96,16 @@ def _check_equal_variances(exam: Examination, name: str, spread: SpreadTest, siz
 def check_breusch_pagan(exam: Examination) -> Check:
     """Judge whether the variance changes with the regressors."""
     test = breusch_pagan_test(exam.residuals)
-    detail = f"The regressors explain {test.share:.1%} of the squared residuals."
+    detail = f"The regressors explain {test.share:.1%} of the variation in the squared residuals."
     return _check_equal_variances(exam, "breusch_pagan", test, test.share, detail)
 
 
 def check_white(exam: Examination) -> Check:
     """Judge whether the variance changes with the regressors, their squares or their products."""
     test, is_short = white_test(exam.residuals)
-    subject = "The fit and its square explain" if is_short else "The regressors, their squares and products explain"
-    return _check_equal_variances(exam, "white", test, test.share, f"{subject} {test.share:.1%}.")
+    subject = "The fitted values and their squares" if is_short else "The regressors, their squares and products"
+    detail = f"{subject} explain {test.share:.1%} of the variation in the squared residuals."
+    return _check_equal_variances(exam, "white", test, test.share, detail)
 
 
 def check_spread_by_group(exam: Examination) -> Check:
@@ -108,7 +115,8 @@ def check_spread_by_group(exam: Examination) -> Check:
     if len(sds) < 2:
         return untestable("spread_by_group", "There are not two groups to compare.")
     detail = (
-        f"Over {len(groups)} groups by fitted value, the residuals' spread runs from {min(sds):.4g} to {max(sds):.4g}."
+        f"In {len(groups)} groups of rows with similar fitted values, the residuals' standard deviation runs from "
+        f"{min(sds):.4g} to {max(sds):.4g}."
     )
     return _check_equal_variances(exam, "spread_by_group", test, max(sds) / min(sds), detail)
 
@@ -120,22 +128,25 @@ def _judge_non_normal_errors(exam: Examination, check: Check, effective_df: floa
     """
     skewness, kurtosis = exam.moments.residuals
     meaning = (
-        "Tests and confidence intervals hold in large samples. Prediction intervals depend on the shape at any size."
+        "In a large sample, tests and confidence intervals do not need normal errors. Prediction intervals depend on "
+        "their shape in a sample of any size."
     )
     check = replace(check, status="minor", meaning=meaning)
     if abs(skewness) < _SLIGHT_SKEWNESS and abs(kurtosis - 3) < _SLIGHT_EXCESS_KURTOSIS:
         return replace(check, verdict="The errors are not quite normal, but close.", gist="close to normal")
     in_logs = exam.call_in_logs()
-    sentence = "Look at the shape, and try logs" if in_logs else "Look at the shape"
+    sentence = "Look at the shape of the residuals"
+    if in_logs:
+        sentence += ", and try the outcome in logs"
     check = replace(check, advice=next_step(sentence, exam.call_to_plot("qq"), in_logs))
     if effective_df >= max(LARGE_SAMPLE, _DF_PER_SQUARED_SKEWNESS * skewness**2):
         verdict = "The errors are not normal, but the sample is large."
         return replace(check, verdict=verdict, gist="not normal, but rows are many")
     return replace(
         check,
-        verdict="The errors are not normal, and the sample is small for their shape.",
+        verdict="The errors are not normal, and the sample is too small to make up for that.",
         gist="not normal: p is approximate",
-        meaning="The estimates are unharmed, but p-values and intervals are only approximate.",
+        meaning="That does not bias the estimates, but p-values and intervals are only approximate.",
     )
 
 
@@ -148,7 +159,10 @@ def check_normality(exam: Examination) -> Check:
     evidence = chi_square_evidence(test.statistic, test.df)
     if rows_as_one > 1:
         evidence += f", counting {rows_as_one:.2f} dependent rows as one"
-    evidence += f". Skewness {skewness:.2f} and kurtosis {kurtosis:.2f}, against 0 and 3."
+    evidence += (
+        f". The residuals have skewness {skewness:.2f} and kurtosis {kurtosis:.2f}, where a normal variable has 0 and "
+        "3."
+    )
     check = new_check("jarque_bera", "fine", "No sign of non-normal errors.", evidence)
     check = replace(with_test(check, test), size=skewness)
     if exam.outcome_shape.is_binary:
@@ -168,7 +182,10 @@ def check_tails(exam: Examination) -> Check:
         kurtoses[quoted(exam.estimates.design.regressors[index].name)] = moments.kurtosis
     worst = max(kurtoses, key=kurtoses.__getitem__)
     kurtosis = kurtoses[worst]
-    evidence = f"The highest kurtosis is {kurtosis:.3g}, for {worst}. A normal variable has 3."
+    evidence = (
+        "Kurtosis measures how common extreme values are, and is 3 for a normal variable. The highest here is "
+        f"{kurtosis:.3g}, for {worst}."
+    )
     check = new_check("heavy_tails", "fine", "No sign of very heavy tails.", evidence)
     check = replace(check, statistic=kurtosis, size=kurtosis)
     if not kurtosis > HEAVY_KURTOSIS:
@@ -178,13 +195,17 @@ def check_tails(exam: Examination) -> Check:
     relative_error = float(np.sqrt((kurtosis - 1) / exam.estimates.n))
     in_logs = exam.call_in_logs() if worst == _RESIDUALS else None
     plot = exam.call_to_plot("influence" if exam.estimates.has_leverages else "residuals")
-    sentence = "Look for mistakes, or take logs" if in_logs else "Look for mistakes in the data"
+    sentence = (
+        "Look for mistakes in the data, or try the outcome in logs" if in_logs else "Look for mistakes in the data"
+    )
     return replace(
         check,
         status="minor",
-        verdict=f"Heavy tails in {worst}.",
-        gist=f"long tails (kurtosis {kurtosis:.0f})",
-        meaning=f"The variance of {worst} is known to about {relative_error:.0%} at best, and standard errors rest on "
-        "it.",
+        verdict=f"Heavy tails in {worst}: a few values lie very far from the rest.",
+        gist=f"extreme values (kurtosis {kurtosis:.0f})",
+        meaning=(
+            f"So the standard errors are themselves less sure: they rest on the variance of {worst}, which is known "
+            f"only to about {relative_error:.0%} at best."
+        ),
         advice=next_step(sentence, plot, in_logs),
     )

@@ -93,15 +93,22 @@ def check_exogeneity(model: Model, calls: Replication) -> Check:
             assumption=EXOGENEITY,
             status="problem",
             verdict="The sample was cut on the outcome, which biases the slopes.",
-            meaning="Near the bound, only rows with errors of one sign are left, so the errors go with the regressors.",
-            advice=next_step("Select on regressors only, or give the bound as lower or upper", remedies.truncation),
+            meaning=(
+                "Near the bound, rows are kept or lost according to their errors, so in this sample the errors are "
+                "related to the regressors."
+            ),
+            advice=next_step(
+                ("Choose rows by the regressors only, or correct for the cut by giving its bound as lower or upper"),
+                remedies.truncation,
+            ),
             gist="where= cuts on the outcome",
         )
     failures = (  # in the order of the remedies
-        "If the sample was cut on the outcome, slopes shrink",
-        "If a regressor is measured with error, its slope shrinks (see eiv)",
-        "If a regressor is set jointly with the outcome, its slope mixes both directions (see iv)",
-        "If an omitted variable moves with a regressor, that slope takes its credit",
+        "If rows were chosen by their outcome, the slopes are as a rule biased towards 0 (see truncated)",
+        "If a regressor is measured with error, its slope is as a rule biased towards 0 (see eiv)",
+        "If the outcome also affects a regressor, that slope mixes the two directions (see iv)",
+        "If an omitted variable affects the outcome and is correlated with a regressor, that slope includes some of "
+        "its effect",
     )
     return Check(
         name="exogeneity",
@@ -109,10 +116,14 @@ def check_exogeneity(model: Model, calls: Replication) -> Check:
         assumption=EXOGENEITY,
         status="untested",
         verdict="Cannot be tested.",
-        evidence="A fit makes its residuals unrelated to the regressors or instruments, whatever is true of the "
-        "errors.",
-        meaning="Without it, the coefficients describe association only. Only knowing how the data arose can support "
-        "it.",
+        evidence=(
+            "Any fit makes its residuals uncorrelated with the regressors or instruments, whether or not the errors "
+            "are. So the residuals cannot show it."
+        ),
+        meaning=(
+            "If the errors are related to the regressors, the coefficients show association and not cause. Judge "
+            "that from what you know of how the data arose."
+        ),
         advice="\n".join(map(next_step, failures, remedies)),
         gist="the data cannot show it",
     )
@@ -126,7 +137,7 @@ def _check_wu_hausman(instruments: Instruments) -> Check:
         title="Wu–Hausman",
         assumption=EXOGENEITY,
         status="fine",
-        verdict="OLS and 2SLS do not clearly differ.",
+        verdict="The estimates with instruments (2SLS) and without (OLS) do not clearly differ.",
         evidence=f"{f_evidence(test)}.",
         meaning="That does not show OLS to be unbiased.",
     )
@@ -134,8 +145,8 @@ def _check_wu_hausman(instruments: Instruments) -> Check:
         check = replace(
             check,
             status="minor",
-            verdict="OLS and 2SLS differ by more than chance.",
-            meaning="If the instruments are valid, OLS is biased here.",
+            verdict="The estimates with instruments (2SLS) and without (OLS) differ by more than chance.",
+            meaning="If the instruments are valid, OLS is biased here, so keep them.",
         )
     return with_test(check, test)
 
@@ -151,7 +162,7 @@ def _check_first_stage(instruments: Instruments, calls: Replication) -> Check:
         assumption=INSTRUMENTS,
         status="fine",
         verdict=f"The instruments are not weak by the usual rule for {quoted(name)}.",
-        evidence=f"{f_evidence(test)}. The rule asks for {WEAK}.",
+        evidence=f"{f_evidence(test)}. The rule asks for an F of at least {WEAK}.",
         size=test.statistic,
         gist=f"not weak (F = {test.statistic:.3g})",
     )
@@ -159,10 +170,15 @@ def _check_first_stage(instruments: Instruments, calls: Replication) -> Check:
     if not test.statistic < WEAK:
         return check
     if calls.model.reduced_form:
-        meaning = "2SLS leans towards OLS, but its interval allows for that."
+        meaning = (
+            "They predict it so poorly that the estimate is biased towards that of OLS. The interval allows for that."
+        )
         advice = next_step("Find stronger instruments")
     else:
-        meaning = "2SLS leans towards OLS, and its intervals may not cover."
+        meaning = (
+            "They predict it so poorly that the estimate is biased towards that of OLS, and its intervals may miss "
+            "the true value more often than they claim."
+        )
         advice = next_step("Use the default interval, or find stronger instruments", calls.fit(vcov=None, method=None))
     return replace(
         check,
@@ -195,8 +211,8 @@ def _check_overidentification(instruments: Instruments) -> Check:
     return replace(
         check,
         status="problem",
-        verdict="The instruments disagree.",
-        meaning="One is invalid, or they pick out different slopes.",
+        verdict="The instruments disagree: they point to different slopes.",
+        meaning="Either one of them is related to the errors, or the slope differs among the rows that each one moves.",
         advice="Fit with each instrument alone, and compare.",
         gist="they disagree",
     )

@@ -15,7 +15,7 @@ from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.ranges import number_columns
 
 # Outliers matter if they move an estimate by this many standard errors, or make up this share of the residual variance.
-# A robust error grows with a row's pull, so under one the two say the same: a quarter of the variance is theirs.
+# A robust standard error grows with a row's pull, so there both say that a quarter of the variance is theirs.
 MOVE = 0.5
 SHARE = 0.25
 # Any other row gets a note, and then needs action, if it moves a slope by more than so many standard errors.
@@ -68,7 +68,10 @@ def _call_without(exam: Examination, rows: list[Candidate]) -> str | None:
 
 
 def _advice_on_rows(exam: Examination, rows: list[Candidate]) -> str:
-    return next_step("Check for a mistake. If there is none, report the fit both ways", _call_without(exam, rows))
+    return next_step(
+        "Check the data for a mistake. If there is none, report the fit both with and without such rows",
+        _call_without(exam, rows),
+    )
 
 
 def _judge_pulling_row(exam: Examination, check: Check, row: Candidate) -> Check:
@@ -88,10 +91,11 @@ def _judge_pulling_row(exam: Examination, check: Check, row: Candidate) -> Check
     amount = f"{row.pull:.3g}" if np.isfinite(row.pull) else "countless"
     name = _locate(exam, [row])
     is_far = outlier_p_value(estimates, row.studentised / np.sqrt(row.sampling_weight)) < SIGNIFICANT
+    how_far = ", which lies far from the fit to the other rows" if is_far else ""
     return replace(
         check,
         status="minor",
-        verdict=f"Much rests on {name}, which lies far from the others' fit." if is_far else f"Much rests on {name}.",
+        verdict=f"An estimate depends heavily on {name}{how_far}.",
         evidence=f"{check.evidence} With a leverage of {row.leverage:.2g}, {name} moves "
         f"{quoted(estimates.terms[term])} by {amount} {kind} standard errors.",
         gist="much rests on one row",
@@ -117,17 +121,27 @@ def _judge_outliers(exam: Examination, check: Check, outliers: Outliers) -> Chec
     gap = f"{outliers.gap:,.0f}" if outliers.gap < _COUNTLESS else "countless"
     check = replace(
         check,
-        evidence=f"{check.evidence} {they('lie')} {gap} times as far from the others' fit as "
-        f"any of them, with {outliers.share:.0%} of the residual variance.",
+        evidence=(
+            f"{check.evidence} {they('lie')} {gap} times as far from the fit to the other rows as any of those does, "
+            f"with {outliers.share:.0%} of the residual variance."
+        ),
         gist="a row stands apart" if is_one else f"{len(rows)} rows stand apart",
         meaning=_sentence_without(exam, rows, term),
         advice=_advice_on_rows(exam, rows),
         needs_action=True,
     )
     if moves[term] > MOVE:
-        return replace(check, status="problem", verdict=f"{they('pull')} the fit far.")
+        return replace(
+            check, status="problem", verdict=(f"{they('pull')} the fit far from where the other rows would put it.")
+        )
     if outliers.share > SHARE:
-        return replace(check, status="problem", verdict=f"{they('swell')} the residual variance.")
+        return replace(
+            check,
+            status="problem",
+            verdict=(
+                f"{they('swell')} the residual variance, so the fit looks less precise than the other rows would make it."
+            ),
+        )
     verdict = f"{they('stand')} apart from the rest, with little effect on the fit."
     return replace(check, status="minor", verdict=verdict)
 
@@ -151,9 +165,12 @@ def _judge_leverage_one(exam: Examination, check: Check) -> Check | None:
     variance = exam.model.vcov.variance
     is_understated = variance.robust and not variance.small_sample and (exam.std_errors[resting] > 0).any()
     terms = listed(quoted(estimates.terms[term]) for term in resting)
-    advice = "Get more rows like it, or merge or drop the term."
+    advice = "Get more rows like it, or drop the term, or merge a rare category with another."
     if estimates.design.formula.study:
-        advice = "That is so for any cohort of one unit. Check its rows, and compare the fit without it."
+        advice = (
+            "That is so whenever only one unit is first treated in a period. Check its rows, and compare the fit "
+            "without it."
+        )
     return replace(
         check,
         status="problem" if is_understated or len(resting) == len(slopes) else "minor",
@@ -170,11 +187,13 @@ def _check_if_fine(exam: Examination, judged: str) -> Check:
     influence = exam.influence
     estimates = exam.estimates
     distance = max((row.cooks_distance for row in influence.rows if row.leverage < 1), default=np.nan)
-    evidence = f"The largest Cook's distance is {distance:.3g}"
+    evidence = f"The largest Cook's distance (a row's pull on the fit) is {distance:.3g}"
     if np.isnan(distance):
         evidence = "Cook's distance is not defined for a row of leverage 1."
     elif influence.largest_studentised:
-        evidence += f", and the largest studentised residual {influence.largest_studentised:.3g}."
+        evidence += (
+            f", and the largest studentised residual (in standard deviations) is {influence.largest_studentised:.3g}."
+        )
     else:
         evidence += "."
     if len(slopes_of_interest(estimates)) < estimates.k - estimates.design.formula.intercept:

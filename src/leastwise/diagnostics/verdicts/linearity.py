@@ -70,7 +70,9 @@ def _call_with_squares(exam: Examination, bent_column: int | None) -> str | None
 def _advice_on_curve(exam: Examination, bent_column: int | None) -> str:
     with_squares = _call_with_squares(exam, bent_column)
     in_logs = exam.call_in_logs()
-    sentence = "Try powers, logs or interactions" if in_logs else "Try powers or interactions"
+    sentence = "Try adding squares or interactions"
+    if in_logs:
+        sentence += ", or taking logs"
     if not with_squares and not in_logs:
         sentence += ", after a look at the residuals"
     return next_step(sentence, with_squares, in_logs, exam.call_to_plot("residuals"))
@@ -84,13 +86,15 @@ def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence],
         return replace(
             check,
             status="problem",
-            verdict="The mean is curved, and the model misses it.",
+            verdict="The relation is curved, and the model misses that.",
             gist="the model misses a curve",
-            meaning="Each slope is an average over the range, and predictions are too high in places and too low in "
-            "others.",
+            meaning=(
+                "So each slope is only an average of steeper and flatter parts, and predictions are too high in some "
+                "places and too low in others."
+            ),
             advice=_advice_on_curve(exam, bent_column),
         )
-    look = next_step("Look for yourself", exam.call_to_plot("residuals"))
+    look = next_step("Plot the residuals, and look for a curve in them", exam.call_to_plot("residuals"))
     if mattering:
         clearest = min(mattering, key=lambda curve: curve.p_value)
         return replace(
@@ -98,6 +102,7 @@ def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence],
             status="minor",
             verdict=f"There may be {clearest.description} ({p_text(clearest.p_value)}).",
             gist=f"there may be {clearest.description}",
+            meaning="If so, predictions are too high in some places and too low in others.",
             advice=look,
             needs_action=True,
         )
@@ -107,13 +112,13 @@ def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence],
             status="minor",
             verdict="A curve can be detected, but it is slight.",
             gist="a curve, but a slight one",
-            meaning="The line is a close summary.",
+            meaning="The model is still a close summary of the data.",
         )
     if check.p_value < SIGNIFICANT:
         return replace(
             check,
             status="minor",
-            verdict="RESET finds a curve, but a test that is more robust to far rows does not confirm it.",
+            verdict="The RESET test finds a curve, but a test that is less swayed by extreme rows does not confirm it.",
             gist="a curve is not confirmed",
             advice=look,
         )
@@ -136,23 +141,26 @@ def check_linearity(exam: Examination) -> Check:
     bend = sharpest_bend(exam.residuals, list(exam.moments.regressors), exam.default_vcov) if test.df_num else None
     has_clear_bend = bend is not None and bend.p_value < CLEAR
     if np.isnan(test.p_value) and not has_clear_bend:
-        reason = reasons_for_no_test(test) if test.df_num else "The fitted values are too few to bend."
+        reason = (
+            reasons_for_no_test(test) if test.df_num else ("There are too few distinct fitted values to show a curve.")
+        )
         return untestable("reset", reason)
 
-    evidence = f"A curve in the fit would explain {reset.share:.1%} of the residual variance."
+    evidence = f"Adding a curve would explain {reset.share:.1%} of the residual variance."
     if not np.isnan(test.p_value):
         evidence = f"{f_evidence(test)}. {evidence}"
     p_value = test.p_value
     if p_value < SIGNIFICANT:
         p_value = reset_test(exam.residuals, exam.default_vcov, is_damped=True).test.p_value
         if not np.isnan(p_value):
-            evidence += f" A test that is more robust to far rows has {p_text(p_value)}."
+            evidence += f" A test that is less swayed by extreme rows has {p_text(p_value)}."
     curves = [_CurveEvidence(p_value, reset.share, _CLEAR_FOR_CUBES, "a curve")]
 
     bent_column = None
     if bend and bend.p_value < SIGNIFICANT:
         bent_column = bend.column
-        along = "the fit" if bent_column is None else quoted(exam.estimates.design.regressors[bent_column].name)
+        regressors = exam.estimates.design.regressors
+        along = "the fitted values" if bent_column is None else quoted(regressors[bent_column].name)
         evidence += f" A bend at the mean of {along} would explain {bend.share:.1%} ({p_text(bend.p_value)})."
         curves.append(_CurveEvidence(bend.p_value, bend.share, CLEAR, f"a bend along {along}"))
 

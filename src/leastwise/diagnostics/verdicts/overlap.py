@@ -33,7 +33,8 @@ def check_overlap(exam: Examination) -> Check:
     worst = max(factors, key=factors.__getitem__)
     largest = factors[worst]
     evidence = (
-        f"The largest factor is {largest:.3g}, for {quoted(worst)}. The condition number is {condition_number:.3g}."
+        f"The largest factor is {largest:.3g}, for {quoted(worst)}: overlap with the other regressors multiplies the "
+        f"classical variance of its coefficient by that. The condition number is {condition_number:.3g}."
     )
     check = new_check("variance_inflation", "fine", "Each regressor has variation of its own.", evidence)
     check = replace(check, statistic=largest, size=largest, gist="each has some of its own")
@@ -43,11 +44,16 @@ def check_overlap(exam: Examination) -> Check:
         return replace(
             check,
             status="minor",
-            verdict=f"Little variation of its own in {listed(map(quoted, inflated))}.",
-            gist="overlap; the errors allow for it",
-            meaning="Their separate coefficients are less precise for it, as their standard errors show. That biases "
-            "nothing.",
-            advice=next_step("Test them together", _call_to_test(exam, inflated)),
+            verdict=f"The other regressors nearly determine {listed(map(quoted, inflated))} (multicollinearity).",
+            gist="overlap costs some precision",
+            meaning=(
+                "That biases nothing. It makes the separate coefficients less precise, as their standard errors "
+                "already show."
+            ),
+            advice=next_step(
+                "Test them together, since they may matter jointly even if none does alone",
+                _call_to_test(exam, inflated),
+            ),
         )
     if exam.estimates.aliased:
         return replace(
@@ -55,9 +61,9 @@ def check_overlap(exam: Examination) -> Check:
             status="minor",
             verdict=f"Dropped for having no variation of its own: {listed(map(quoted, exam.estimates.aliased))}.",
             gist="a collinear term was dropped",
-            meaning="What a dropped term overlaps with stands for it too.",
+            meaning="A dropped term can be computed exactly from the others, whose coefficients now include its part.",
         )
     if largest > HIGH_INFLATION:
-        meaning = "Terms that are made of the same variable overlap by construction, which is harmless."
+        meaning = "Terms that are made of the same variable, as x and x^2 are, are bound to overlap. That is harmless."
         return replace(check, meaning=meaning)
     return check

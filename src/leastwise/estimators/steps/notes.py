@@ -21,11 +21,17 @@ def solution_notes(problem: Problem, solution: Solution) -> Iterator[Note]:
     if solution.sample.row_counts.dropped["where"]:
         yield from cut_notes(problem.design.formula, problem.selection.where)
     if not solution.ss_residual:
-        template = "The fit is perfect: every residual is 0, so the standard errors are 0 and there are no p-values."
+        template = (
+            "The fit is perfect: every residual is 0, so the standard errors are 0 and there are no p-values. Check "
+            "that the outcome is not computed from the regressors."
+        )
         yield note("perfect fit", template)
     equations = solution.effects.equations if solution.effects else None
     if equations and not equations.rank.is_exact:
-        template = "Some effects may be redundant, so the residual degrees of freedom are a lower bound."
+        template = (
+            "Some fixed effects may duplicate others, so the residual degrees of freedom are a lower bound. That can "
+            "only make the intervals wider than they need be."
+        )
         yield note("bounded rank", template)
 
 
@@ -48,13 +54,18 @@ def _collinearity_notes(design: Design, coefficients: Coefficients) -> Iterator[
     else:
         cause = "collinear with other terms"
     verb = "is" if len(aliased) == 1 else "are"
-    yield note("aliased", "{terms} " + f"{verb} {cause}, and dropped.", terms=listed(aliased))
+    template = (
+        f"{{terms}} {verb} {cause}, and dropped. Such a term can be computed exactly from the rest of the model, so "
+        "the data cannot give it a coefficient of its own."
+    )
+    yield note("aliased", template, terms=listed(aliased))
 
     if coefficients.undetermined.any():
         kept = compress(design.regressors, coefficients.kept)
         yield note(
             "undetermined",
-            "The terms overlap in part, so there is no estimate for {terms}: it would depend on which column went.",
+            "There is no estimate for {terms}: the terms overlap in part, so it would depend on which of them was "
+            "dropped. Take one of the overlapping terms out of the formula.",
             terms=listed(quoted(column.name) for column in compress(kept, coefficients.undetermined)),
         )
 
@@ -69,5 +80,8 @@ def lone_base_notes(problem: Problem) -> Iterator[Note]:
         if sizes[base] == 1 < sizes.max():
             commonest = levels[int(sizes.argmax())]
             better = f"C({variable.name}, ref={quoted(commonest)})"
-            template = "The base level {level} has one row, and each dummy is set against it. Try {better}."
+            template = (
+                "The base level {level} has only one row, and each dummy is a comparison with it. Choose a commoner "
+                "base, as in {better}."
+            )
             yield note("lone base", template, level=quoted(levels[base]), better=better)

@@ -130,13 +130,16 @@ def _notes(fitted: Estimation, clusters: Clusters, alike: list[int], noisier: li
     """Say which lone clusters borrow their variance, and which take its size from their own earlier periods."""
     if alike:
         template = (
-            "{cause}, as in a cohort of one. Its errors are taken to vary over time as those of the other clusters do."
+            "{cause}, as when only one unit is first treated in some period. Its own residuals cannot give a "
+            "standard error, so the standard errors assume that its errors vary over time as those of the other "
+            "clusters do."
         )
         yield note("pooled cohorts", template, cause=clusters.cause(fitted.sample, alike).capitalised)
     if noisier:
         template = (
-            "{cause}, as in a cohort of one, and before treatment it is plainly noisier than the other clusters. So "
-            "the size of its errors is taken from its own earlier periods."
+            "{cause}, as when only one unit is first treated in some period. Before treatment it is plainly noisier "
+            "than the other clusters, so the standard errors take the size of its errors from its own earlier "
+            "periods."
         )
         yield note("noisier cohorts", template, cause=clusters.cause(fitted.sample, noisier).capitalised)
 

@@ -72,7 +72,10 @@ def wild_test(
     if leans_on(robust.covariance.leverage_one, orthonormal).any():
         return _not_estimable(observed, robust.covariance.cause)
     if weights == "rademacher" and unit_count < _FEW_UNITS:
-        template = "With {units}, no p-value can be below {least:.3g}. Try Webb weights."
+        template = (
+            "With only {units}, the bootstrap has so few distinct samples that no p-value can be below {least:.3g}. "
+            "Try Webb weights, which give more."
+        )
         caution = note("few draws", template, units=counted(unit_count, "unit"), least=2 / 2**unit_count)
         observed = replace(observed, notes=(caution,))
 
@@ -168,7 +171,7 @@ def _with_p_value_and_interval(observed: Contrast, drawn: _DrawnT, level: float,
     high = observed.estimate - observed.std_error * _last_accepted(accepts, -_FIRST_STEP)
     notes = observed.notes
     if np.isinf([low, high]).any():
-        template = "The interval is unbounded: with so few units, the test accepts values however far away."
+        template = "The interval is unbounded: with so few rows or clusters, the test cannot rule out even huge values."
         notes = (*notes, note("unbounded", template))
     p_value = drawn.p_value(observed.statistic, alternative)
     return replace(observed, df=np.nan, p_value=p_value, conf_low=low, conf_high=high, notes=notes)

@@ -108,10 +108,16 @@ def _why_not_estimable(
         )
         if not is_estimable:
             needed = [term for term, used in zip(estimates.aliased, uses_dropped, strict=True) if used.any()]
-            template = "{test} is not estimable: it needs {terms}, dropped as collinear."
+            template = (
+                "{test} is not estimable: it needs {terms}, dropped as collinear with other terms. Ask only about "
+                "the terms that were kept."
+            )
             return note("needs aliased", template, test=quoted(name), terms=listed(map(quoted, needed)))
     if is_finite and coefficients.arbitrary(gradients).any():
-        template = "{test} is not estimable: terms overlap in part, and it depends on which column went."
+        template = (
+            "{test} is not estimable: terms overlap in part, so the answer would depend on which of them was "
+            "dropped. Take one of them out of the formula."
+        )
         return note("undetermined test", template, test=quoted(name))
     return None
 

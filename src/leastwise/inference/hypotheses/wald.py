@@ -68,6 +68,9 @@ def weak_iv_robust_test(model: Model, restrictions: Restrictions, result: T) -> 
     assert model.instruments
     if all(test.statistic >= WEAK for test in model.instruments.first_stage.values()):
         return result
-    template = "{test} is by Wald's method, which needs stronger instruments."
+    template = (
+        "{test} is by Wald's method, which needs stronger instruments than these. Do not rely on its p-value or "
+        "interval."
+    )
     caution = note("wald under weakness", template, test=quoted(result.name))
     return replace(result, notes=(*result.notes, caution))

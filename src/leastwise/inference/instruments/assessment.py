@@ -68,27 +68,36 @@ def assess_instruments(
         classical = assess_instruments(estimates, stages, Vcov(CLASSICAL), level)
         notes.append(_classical_note(classical.first_stage))
     if robust_set == () and not is_weak_iv_robust:
-        template = "The Anderson–Rubin set is empty: at no value do the instruments agree with one another."
+        template = (
+            "The Anderson–Rubin set is empty: at no value of the coefficient do the instruments agree with one "
+            "another. One may be invalid, so fit with each alone, and compare."
+        )
         notes.append(note("empty set", template))
     return Instruments(first_stages, wu_hausman, overidentification, robust_set, tuple(notes))
 
 
 def _weakness_note(terms: list[str], is_weak_iv_robust: bool, has_set: bool) -> Note:
     """Return the note on weak instruments, which says what can still be relied on."""
-    template = f"The instruments are weak for {{terms}} (first-stage F below {WEAK}), so 2SLS leans towards OLS"
+    template = (
+        f"The instruments are weak for {{terms}} (first-stage F below {WEAK}), so the estimate is biased towards that "
+        "of OLS"
+    )
     if is_weak_iv_robust:
         template += ". The interval and the p-value allow for that, and the standard error does not."
     else:
-        template += " and its intervals may not cover."
+        template += ", and its intervals may miss the true value more often than they claim."
         if has_set:
-            template += " Rely on the Anderson–Rubin set."
+            template += " Rely on the Anderson–Rubin set, which holds even with weak instruments."
     return note("weak instruments", template, terms=listed(map(quoted, terms)))
 
 
 def _classical_note(first_stages: Mapping[str, JointTest]) -> Note:
     """Return the note that gives the classical first stages, where the robust ones are not estimable."""
     statistics = listed(f"{test.statistic:.3g} for {quoted(name)}" for name, test in first_stages.items())
-    template = f"The classical first-stage F is {{found}}. Below {WEAK}, the instruments are weak."
+    template = (
+        f"The robust first-stage F cannot be computed here. The classical first-stage F is {{found}}. Below {WEAK}, "
+        "the instruments are weak."
+    )
     return note("classical first stage", template, found=statistics)
 
 

@@ -20,7 +20,13 @@ from leastwise.model.model import Model
 from leastwise.model.results import Contrast
 from leastwise.notes import Note, note
 
-NO_ERRORS = note("no errors", "There are no standard errors, as absorbing does not find the effects' variance.")
+NO_ERRORS = note(
+    "no errors",
+    (
+        "There are no standard errors, since those of absorbed effects are not computed. To get them, write the effects "
+        "as dummies, as in y ~ x + C(g)."
+    ),
+)
 
 
 def contrasts_of(

@@ -29,7 +29,11 @@ def expand_stored_products(model: Model, *named: object) -> Model:
     design = _rewrite_design(model.estimates.design, products)
     estimates = replace(model.estimates, design=design)
     readings = listed(_reading(name, products, design) for name in products)
-    explanation = note("stored products", "Took {products}, as the data have it.", products=readings)
+    explanation = note(
+        "stored products",
+        ("Took {products}, since that holds in every row. So these columns move together here."),
+        products=readings,
+    )
     live = model.live.on(model.live.sample, estimates) if model.live else None
     return replace(model, estimates=estimates, live=live, stored_products={}, readings=(explanation,))
 

@@ -183,7 +183,10 @@ class InputColumns:
             is_dated = is_date(first.shown[name])
             low_text, high_text = (exact_date_text(end) if is_dated else f"{end:.6g}" for end in (low, high))
             roughly = "" if self.model.live else "which lies within "  # A saved range is rounded outward.
-            template = "Extrapolating beyond the range of {name}, " + roughly + "{low} to {high}."
+            template = (
+                f"Extrapolating beyond the range of {{name}}, {roughly}{{low}} to {{high}}. "
+                "The data cannot show whether the model holds there."
+            )
             yield note("outside", template, name=quoted(name), low=low_text, high=high_text)
 
 

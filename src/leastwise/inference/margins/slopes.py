@@ -63,7 +63,7 @@ def slopes(model: Model, of: Sequence[str], by: Sequence[str], at: object, level
         rows.append(Margin(slope.term, group, setting.shown, shown))
     without_slope = [quoted(name) for name in names if name in absorbed]
     if without_slope:
-        template = "No slope for {terms}: the absorbed effects move with it too."
+        template = "No slope for {terms}: the absorbed effects change with it too, so it cannot change alone."
         notes.append(note("no margin", template, terms=listed(without_slope)))
     return gather_margins("slopes", formula.outcome.name, columns, settings, groups, rows, notes)
 

@@ -144,13 +144,22 @@ class Prediction:
         weight = " or no weight" if selection.weights else ""
         lag = " or lag" if "lag" in selection.causes.values() else ""
         uses_variance = self.options.interval == "prediction" and not self.options.two_values(self.model)
-        instead = " The prediction interval uses the classical one." if uses_variance else ""
+        instead = " The prediction interval uses the classical standard error instead." if uses_variance else ""
         templates = {
             "missing": "No prediction for {rows} with a missing input" + f"{lag}{weight}.",
-            "outside": "Extrapolating in {rows}, beyond the range of {ranges}.",
-            "aliased": "No prediction for {rows} where the collinear terms part ways.",
+            "outside": (
+                "Extrapolating in {rows}, beyond the range of {ranges}. The data cannot show whether the model holds "
+                "there."
+            ),
+            "aliased": (
+                "No prediction for {rows} where terms that were collinear in the sample are no longer so: that needs "
+                "the coefficient of a dropped term."
+            ),
             "unseen": "No prediction for {rows} with a level of an absorbed effect that the fit did not have.",
-            "apart": "No prediction for {rows} across connected sets, or where collinear terms part ways.",
+            "apart": (
+                "No prediction for {rows} with levels of the absorbed effects that nothing in the sample links, or "
+                "where terms that were collinear are no longer so."
+            ),
             "blind": "No standard error for {rows}, because {cause}." + instead,
         }
         ranges = listed(self._caveats.exceeded_ranges)
@@ -168,9 +177,15 @@ class Prediction:
         if self.options.interval and self.model.instruments:
             kinds = {remark.kind for remark in self.model.summary.notes}
             if kinds & {"weak instruments", "confidence set"}:
-                yield "The intervals are Wald's, and may be far too short: see the fit's notes on its instruments."
+                yield (
+                    "These intervals need strong instruments, and may be far too short: see the fit's notes on its "
+                    "instruments."
+                )
         if self.options.back_transform == "smearing" and (estimates.sampling.weights or estimates.skedastic):
-            yield "Smearing takes one factor for all rows. Only back_transform='normal' follows their weights."
+            yield (
+                "Smearing corrects every row by the same factor, though the weights say that their variances differ. "
+                "To allow for that, use back_transform='normal'."
+            )
 
 
 def predict(

@@ -65,7 +65,10 @@ class BlockPredictor:
         effects, is_unseen, is_apart = self.model.effects.added(self.effect_lookups, block)
         fit = np.where(is_unseen | is_apart, np.nan, slopes_part + effects)
         self.caveats.row_counts.update(unseen=int(is_unseen.sum()), apart=int(is_apart.sum()))
-        template = "There are no standard errors, as absorbing does not find the variance of the effects."
+        template = (
+            "There are no standard errors, since those of absorbed effects are not computed. To get them, write the "
+            "effects as dummies, as in y ~ x + C(g)."
+        )
         self.caveats.notes[note("no errors", template)] = None
         factor, _ = self._log_factor(block, fit)
         return PredictedColumns(fit + factor, std_error=np.full(len(fit), np.nan))

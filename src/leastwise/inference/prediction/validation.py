@@ -44,7 +44,8 @@ def leave_one_out(model: Model) -> PredictionError:
         notes.append(note("lone rows", template, rows=counted(left_out, "row")))
     if model.vcov.cluster or model.vcov.variance.serial:
         template = (
-            "A row's neighbours stay in the fit, so the error for a new cluster or period is likely to be larger."
+            "Each row is predicted with the rest of its cluster, or its neighbours in time, still in the fit. So "
+            "predictions for a new cluster or period are likely to miss by more."
         )
         notes.append(note("dependent rows", template))
     in_sample = float(np.sqrt(model.estimates.ss_residual / total_weight))

@@ -56,18 +56,20 @@ def few_clusters_notes(
     if shown is not None and few.size > 1:
         fields["others"] = listed(quoted(estimates.terms[term]) for term in few if term != worst)
         template += f", and {{others}} on under {FEW_CLUSTERS}"
-    return [note("few clusters", f"{template}. {_few_clusters_advice(estimates, covariance)}", **fields)]
+    template += ". A standard error from so few clusters is itself uncertain. "
+    template += _few_clusters_advice(estimates, covariance)
+    return [note("few clusters", template, **fields)]
 
 
 def _few_clusters_advice(estimates: Estimates, covariance: Covariance) -> str:
     """Return the sentence that says what few clusters do to this variance, and what to use instead."""
     if covariance.answers is not None or covariance.floors:
-        return f"{covariance.name[0].upper()}{covariance.name[1:]} allows for that, at the price of wide intervals."
+        return f"The {covariance.name} intervals are made wider to allow for that."
     if len(covariance.clusters) > 1:  # To cluster one way would ignore the dependence along the other.
-        return "Intervals may be too short; prefer the default, two-way CR3."
+        return "The intervals may be too short, so use vcov='CR3', which allows for that."
     if estimates.least_squares:
-        return "Intervals may be too short; prefer one-way CR2, or the wild bootstrap."
-    return "Intervals may be too short; prefer one-way CR2."
+        return "The intervals may be too short, so use vcov='CR2', which allows for that, or the wild bootstrap."
+    return "The intervals may be too short, so use vcov='CR2', which allows for that."
 
 
 def _few_periods_notes(estimates: Estimates, covariance: Covariance, effective: Floats) -> list[Note]:
@@ -77,8 +79,8 @@ def _few_periods_notes(estimates: Estimates, covariance: Covariance, effective: 
     if not few.size:
         return []
     template = (
-        "Few periods bear on {terms}, so DK's errors there are probably too small. If the units are independent, "
-        "cluster by unit."
+        "Few periods bear on {terms}, so the Driscoll–Kraay (DK) standard errors there are probably too small. If "
+        "the units are independent of each other, cluster by unit instead."
     )
     terms = listed(quoted(estimates.terms[term]) for term in few)
     return [note("few periods for a term", template, terms=terms)]
@@ -86,17 +88,23 @@ def _few_periods_notes(estimates: Estimates, covariance: Covariance, effective: 
 
 def _no_errors_note(estimates: Estimates, vcov: Vcov) -> Note:
     """Return the advice for a fit in which no term has a standard error."""
-    template = "For standard errors, merge or drop the terms that rest on one {unit}"
+    template = "To get standard errors, drop the terms that rest on one {unit}, or merge rare categories"
     if vcov.cluster:
         unit = "cluster"
-        template += ". Smaller clusters would ignore the dependence within these, and can give errors far too small."
+        template += (
+            ". Do not just choose smaller clusters: they ignore the dependence within these, and can give standard "
+            "errors that are far too small."
+        )
         formula = estimates.design.formula
         if (estimates.sampling.panel or formula.absorbed) and not formula.study:
-            template += " If one unit of a panel is treated, event_study borrows the variance of the other units."
+            template += (
+                " If only one unit of a panel is treated, use event_study, which borrows the variance of the other "
+                "units."
+            )
     elif vcov.variance.serial:
         unit = "period"
         template += "."
     else:
         unit = "row"
-        template += ", or assume normal errors of equal variance with vcov='classical'."
+        template += ". Or use vcov='classical', which assumes normal errors of equal variance."
     return note("no errors", template, unit=unit)

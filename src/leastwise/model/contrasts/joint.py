@@ -82,7 +82,7 @@ def _with_note_if_partial(test: JointTest, restrictions: int) -> JointTest:
     """Return the test, with a first note if it covers fewer restrictions than the hypothesis has."""
     if test.df_num == restrictions:
         return test
-    template = "F tests only what is estimable: {tested} of its {all} restrictions."
+    template = "F tests only {tested} of its {all} restrictions, since the rest are not estimable."
     return replace(test, notes=(note("partial test", template, tested=test.df_num, all=restrictions), *test.notes))
 
 
@@ -93,17 +93,23 @@ def _shrunk_test(part: _Part, covariance: Covariance, shrinkage: Shrinkage) -> J
     calibrated = part.directions @ calibrating(covariance, part.directions).T
     variance = calibrated.T @ covariance.matrix @ calibrated
     if not (variance.trace() > CANCELLED * np.abs(covariance.matrix).max() and shrinkage.trace_df > 0):
-        template = "The test of {test} is not estimable: the residuals say nothing of its error."
+        template = "The test of {test} is not estimable: the residuals cannot show how precise these estimates are."
         reasons = (note("short of rank", template, test=name),) if covariance.matrix.any() else ()
         return JointTest(name, np.nan, q, np.nan, np.nan, covariance.name, SHRUNK, reasons)
 
     statistic, df = shrunk_f(part.values, variance, shrinkage)
     notes = []
     if shrinkage.largest_leverage > _HIGH_LEVERAGE:
-        template = "Part of the test of {test} rests on {groups} of high leverage, so it has little power there."
+        template = (
+            "Part of the test of {test} rests on {groups} of high leverage (with unusual values of the regressors), "
+            "so it can easily miss a real difference there."
+        )
         notes.append(note("test of high leverage", template, test=name, groups=_groups_of(covariance)))
     if shrinkage.is_approximate:
-        template = "The test of {test} has approximate degrees of freedom, as the exact ones would take too long."
+        template = (
+            "The test of {test} has approximate degrees of freedom, as the exact ones would take too long. So its "
+            "p-value is approximate too."
+        )
         notes.append(note("bounded test", template, test=name))
     return JointTest(name, statistic, q, df, f_tail(statistic, q, df), covariance.name, SHRUNK, tuple(notes))
 
@@ -131,6 +137,6 @@ def _hotelling_or_wald(
         notes.append(BORROWED_DF)
     test = f_test(name, covariance, directions, values, eta)
     if has_leverage_one and not np.isnan(test.statistic):
-        template = "The test of {test} rejects too readily, because {cause}."
+        template = "The test of {test} rejects too readily, because {cause}. Do not rely on a small p-value from it."
         notes.append(note("understated test", template, test=name, cause=covariance.cause))
     return replace(test, notes=(*test.notes, *notes))

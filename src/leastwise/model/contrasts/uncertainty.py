@@ -16,10 +16,15 @@ from leastwise.variance.directions import leans_on
 
 BORROWED_DF = note(
     "borrowed df",
-    "A saved model has no rows, so the degrees of freedom are the smallest among the coefficients involved.",
+    "A saved model has no rows, so the degrees of freedom are the smallest among the coefficients involved. For "
+    "exact intervals and p-values, fit the data again.",
 )
 _BOUNDED_DF = note(
-    "bounded df", "Some degrees of freedom are lower bounds, as the exact ones would take too long here."
+    "bounded df",
+    (
+        "Some degrees of freedom are lower bounds, as the exact ones would take too long here. That can only make "
+        "the intervals wider than they need be."
+    ),
 )
 
 
@@ -66,7 +71,8 @@ def uncertainty_of(
         leans_only_slightly = leans_on(covariance.leverage_one, directions) & ~errors.leverage_one
         if leans_only_slightly.any():
             template = (
-                "{cause}. Where that bears only slightly on an estimate, the pooled variance stands in for its own."
+                "{cause}. An estimate that depends only slightly on that part keeps its standard error, which "
+                "assumes that the errors there vary as much as the others do on average."
             )
             notes.append(note("pooled", template, cause=covariance.cause.capitalised))
     return Uncertainty(
@@ -122,14 +128,24 @@ def explain_uncertainty(
 
     is_missing = np.isnan(errors) & ~uncertainty.negative
     cause = covariance.cause.capitalised
-    template = "{cause}, so the residuals say nothing of the error in {terms}: no standard error."
+    template = "{cause}. The residuals cannot show how far off that part is, so there is no standard error for {terms}."
     explain("blind", is_missing & uncertainty.leverage_one, template, cause=cause)
-    template = "{cause}, so {vcov} understates the error in {terms}."
+    template = "{cause}, so {vcov} understates the standard error of {terms}. Do not rely on that interval or p-value."
     explain("understated", uncertainty.leverage_one & (errors > 0), template, cause=cause, vcov=covariance.name)
-    template = "The two-way variance of {terms} is negative: no standard error. Cluster one way."
+    template = (
+        "The two-way clustered variance of {terms} came out negative, so there is no standard error. Cluster by one "
+        "column only."
+    )
     explain("negative", uncertainty.negative, template)
-    template = "The variance of {terms} is too small beside the others to resolve: no standard error."
+    template = (
+        "The variance of {terms} is so small beside the others that it is lost in rounding, so there is no standard "
+        "error."
+    )
     explain("unresolved", is_missing & ~uncertainty.leverage_one, template)
     if estimates.sigma:  # A perfect fit has a note of its own.
-        explain("exact", errors == 0, "The residuals that bear on {terms} are all 0, so there is no p-value.")
+        explain(
+            "exact",
+            errors == 0,
+            ("The residuals that bear on {terms} are all 0, so the standard error is 0 and there is no p-value."),
+        )
     return notes

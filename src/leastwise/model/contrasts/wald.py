@@ -54,12 +54,15 @@ def f_test(
     if eta is not None:
         df = float(eta.df[0]) - q + 1
         if not df > _NO_DF:
-            reason = ": with {restrictions}, {vcov} has no degrees of freedom left."
+            reason = ": with {restrictions}, {vcov} has no degrees of freedom left. Test fewer at once."
             restrictions = counted(q, "restriction")
             return not_estimable(_why_not("no df", name, reason, restrictions=restrictions, vcov=covariance.name))
         statistic *= df / float(eta.df[0])
         if eta.bounded[0]:
-            template = "The test of {test} uses a lower bound on its degrees of freedom, so it is conservative."
+            template = (
+                "The test of {test} uses a lower bound on its degrees of freedom, so it is conservative: it rejects "
+                "less readily than it could."
+            )
             notes.append(note("bounded test", template, test=name))
     return JointTest(name, statistic, q, df, f_tail(statistic, q, df), covariance.name, method, tuple(notes))
 
@@ -77,9 +80,9 @@ def _note_on_rank(name: str, covariance: Covariance, variance: Floats, noise: fl
     else:
         eigenvalues = np.linalg.eigvalsh(variance)
         if eigenvalues[0] < -noise:
-            reason = ": the two-way variance is negative in one direction. Cluster one way."
+            reason = ": the two-way clustered variance came out negative for a part of it. Cluster by one column only."
             return _why_not("negative test", name, reason)
-        have = f"{restrictions}, and the variance has rank {np.count_nonzero(eigenvalues > noise)} there"
+        have = f"{restrictions}, and the residuals can test only {np.count_nonzero(eigenvalues > noise)} of them"
     if covariance.clusters:
         have += f" (with {counted(min(covariance.clusters), 'cluster')})"
-    return _why_not("short of rank", name, ": it has {have}.", have=have)
+    return _why_not("short of rank", name, ": it has {have}. Test fewer at once.", have=have)

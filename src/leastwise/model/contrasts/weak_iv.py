@@ -72,11 +72,20 @@ def _notes_on_set(name: str, pieces: Pieces | None, instruments: Instruments | N
             "so many instruments. Use fewer, or if they are strong, method='wald'."
         )
     elif not pieces:
-        template = "The confidence set for {term} is empty: at no value do the instruments agree with one another."
+        template = (
+            "The confidence set for {term} is empty: at no value do the instruments agree with one another. One may "
+            "be invalid, so fit with each alone, and compare."
+        )
     elif np.isinf(_outer_ends(pieces)).any():
-        template = "The confidence set for {term} is unbounded: the instruments {why} to rule out huge values."
+        template = (
+            "The confidence set for {term} is unbounded: the instruments {why} to rule out huge values. So the "
+            "estimate says little by itself."
+        )
     elif len(pieces) > 1:
-        template = "The confidence set for {term} is in pieces: the values between them are rejected."
+        template = (
+            "The confidence set for {term} is in pieces: the data reject the values between them. Report all the "
+            "pieces."
+        )
     else:
         return []
 

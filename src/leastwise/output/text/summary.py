@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from leastwise.design.dropped_rows import dropped_clause
 from leastwise.errors import counted
 from leastwise.model.results import Contrast, Summary
 from leastwise.output.captions import clusters_clause, fit_title, is_weighted
@@ -55,11 +56,7 @@ def _rows_fact(summary: Summary) -> str:
     if summary.freq_weights:
         fact += f", counting each {summary.freq_weights} times"
     if summary.dropped_rows:
-        causes = [
-            f"{count:,} by the condition {summary.where}" if cause == "where" else f"{count:,} {cause}"
-            for cause, count in summary.dropped_rows.items()
-        ]
-        fact += f", {sum(summary.dropped_rows.values()):,} dropped ({', '.join(causes)})"
+        fact += f", {dropped_clause(summary.dropped_rows, summary.where)}"
     return fact
 
 

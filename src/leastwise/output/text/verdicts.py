@@ -77,7 +77,7 @@ def _influence_grid(record: Checks) -> Grid:
         ]
         for row in rows
     ]
-    return Grid(["", "leverage", "t", "Cook", "moves most", "from", "to"], cells, "l...l..")
+    return Grid(["", "leverage", "t", "Cook", "moves most", "with it", "without"], cells, "l...l..")
 
 
 def _evidence_grids(record: Checks, checks: Sequence[Check]) -> Iterator[Grid]:
@@ -115,7 +115,7 @@ def _inflation_lines(record: Checks) -> Lines:
             entry += "*"
             footnotes = ["* Harmless: it comes from terms that are made of the same variable."]
         entries.append(entry)
-    return Lines([f"Variance inflation: {', '.join(entries)}", *footnotes])
+    return Lines([f"Variance inflation (1 is no overlap among regressors): {', '.join(entries)}", *footnotes])
 
 
 @view.register
@@ -135,7 +135,10 @@ def _checks_page(record: Checks) -> Page:
         parts.append(_section([gravest]).paragraph())
         if gravest.status == "problem":
             parts += section.grids
-    parts.append(Lines(['Every test and next step is in the report, in --json, and in check()["reset"].']))
+    closing = ['For every test in full, see the report, --json, or one such as check()["reset"].']
+    if any(section.status == "minor" for section in all_sections):
+        closing.insert(0, "A note needs no action unless it has a paragraph above.")
+    parts.append(Lines(closing))
     return Page(parts, record.notes)
 
 

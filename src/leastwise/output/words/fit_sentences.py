@@ -45,8 +45,8 @@ def introduction(meaning: Meaning) -> Iterator[str]:
         yield f"What was dropped as collinear ({listed(summary.aliased)}) is folded into the terms that it overlaps."
     if meaning.unit == "percent" and (slopes or summary.average):
         yield (
-            "The outcome is in logs, so differences are percentages, of geometric means. They are exact: the rule "
-            "of thumb that multiplies a coefficient by 100 is close only for small ones."
+            "The outcome is in logs, so differences are given as percentages (of geometric means). They are exact, "
+            "and so differ from 100 times the coefficient, a rule of thumb that is close only for small coefficients."
         )
     if meaning.unit == "points":
         yield "The outcome is 0 or 1, so its mean is a chance, and differences are in percentage points."

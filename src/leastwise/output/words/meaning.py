@@ -119,11 +119,12 @@ class _TermReader:
                 estimated.update(regressor.term.variables)
         others = [variable for variable in others if variable in estimated]  # A dropped one is not free to be 0.
         far = self.words.far_from_zero(others)
+        remark = f"That is outside the range of {far}, so it only sets the height of the fit, and describes no row."
         return TermReading(
             self._heading(column),
             row,
             conditions=[*conditions, *self._all_at_zero(others)],
-            remark=f"That is outside the range of {far}, so it only anchors the fit." if far else "",
+            remark=remark if far else "",
             is_fitted_value=True,
         )
 

@@ -73,8 +73,8 @@ def significance_sentence(row: Contrast) -> str:
     level = f"at the {significance_percent(row.level)} level ({p_clause(row.p_value)})"
     if row.p_value < 1 - row.level:
         has_both_signs = row.conf_set and row.conf_low < 0 < row.conf_high  # as a split set may, without 0
-        return f"It is statistically significant {level}{', but its sign is open' if has_both_signs else ''}."
-    return f"It is not statistically significant {level}: the sign is open, which is not to say that it is 0."
+        return f"It is statistically significant {level}{', but its sign is unsure' if has_both_signs else ''}."
+    return f"It is not statistically significant {level}: it could be of either sign. That does not show it to be 0."
 
 
 def weighted_word(summary: Summary) -> str:

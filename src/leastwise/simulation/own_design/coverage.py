@@ -76,7 +76,9 @@ def simulate_design(
 
     notes += _note_missing_intervals(counts.intervals, reps)
     if estimates.estimator.reweights:
-        notes.append("The estimated weights are held fixed, so the error in estimating them is not in these figures.")
+        notes.append(
+            "The estimated weights are held fixed, so these figures leave out the uncertainty in estimating them."
+        )
     return DesignSimulation(
         formula=" ".join(estimates.design.formula.text.split()),
         n=estimates.n,
@@ -205,7 +207,7 @@ class _CoverageCounter:
 def _note_missing_intervals(intervals: Integers, reps: int) -> Iterator[str]:
     """Yield a note on the terms that never had an interval, and one on those that lacked it in some samples."""
     if not intervals.all():
-        yield "Where there is no figure, the term leans on a row or cluster whose error residuals cannot see."
+        yield "Where there is no figure, the term rests on one row or cluster alone, and so has no standard error."
     lacking = np.where(intervals > 0, reps - intervals, 0)
     if lacking.any():
         most = counted(lacking.max(), "sample")

@@ -21,7 +21,8 @@ from leastwise.variance.leverage.satterthwaite import Satterthwaite
 
 _APPROXIMATE = note(
     "approximate leverage",
-    "Two effects have many levels, so leverages are approximate. That moves a standard error by under 0.5%.",
+    "Two fixed effects have many levels, so a step in the standard errors (the leverages) is approximate. That moves "
+    "a standard error by under 0.5%.",
 )
 
 # All but the first are the route over groups, and differ in where it gets each group's rows from.

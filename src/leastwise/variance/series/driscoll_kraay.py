@@ -83,8 +83,8 @@ def _driscoll_kraay(scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:
     notes = []
     if count < max(_FEW_PERIODS, 4 * lags):
         template = (
-            "DK rests on the number of periods, and with {periods} its intervals are probably too short. If the units "
-            "are independent, cluster by unit."
+            "Driscoll–Kraay (DK) standard errors need many periods, and with {periods} the intervals are probably "
+            "too short. If the units are independent of each other, cluster by unit instead."
         )
         notes.append(note("few periods", template, periods=count))
     covariance = Covariance(

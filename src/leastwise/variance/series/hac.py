@@ -74,12 +74,12 @@ def _notes_on_lags(meat: Floats, white_meat: Floats, contrasts: Floats, lags: in
     is_persistent = variances_of(meat, contrasts) > (1 + _PERSISTENT * lags) * variances_of(white_meat, contrasts)
     if lags and is_persistent.any():
         template = (
-            "The errors are still strongly correlated after {lags}, so the intervals are probably too short. "
-            "Use more lags, or model changes and not levels."
+            "The errors are still strongly correlated after {lags}, so the intervals are probably too short. Raise "
+            "lags=, or fit the changes between periods, with diff()."
         )
         notes.append(note("few lags", template, lags=counted(lags, "lag")))
     if 4 * lags > n:
-        template = "With lags for over a quarter of the rows, the standard errors are far too small. Use fewer."
+        template = "With lags for over a quarter of the rows, the standard errors are far too small. Lower lags=."
         notes.append(note("many lags", template))
     return notes
 

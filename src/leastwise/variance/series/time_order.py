@@ -220,7 +220,10 @@ def _notes_on_dropped_rows(sample: Sample) -> list[Note]:
     dropped = int(ends[-1] - ends[0]) + 1 - sample.row_counts.rows
     if not dropped:
         return []
-    template = "The variance takes the rows as consecutive, and skips the {rows}."
+    template = (
+        "The variance takes the rows as consecutive periods, and skips the {rows}. That matters little to the "
+        "standard errors if such gaps are few."
+    )
     return [note("skipped", template, rows=counted(dropped, "dropped row"))]
 
 
@@ -229,8 +232,8 @@ def _notes_on_gaps(sample: Sample, time: str, steps: _TimeSteps) -> list[Note]:
     if not _has_gaps(sample, time, steps):
         return []
     template = (
-        "{time} has gaps, where rows are absent or dropped. The variance takes the rows as consecutive, "
-        "and skips the time between them."
+        "{time} has gaps, where rows are absent or dropped. The variance takes the rows as consecutive periods, and "
+        "skips the time between them. That matters little to the standard errors if the gaps are few."
     )
     return [note("gaps", template, time=quoted(time))]
 

@@ -67,9 +67,9 @@ def _spelling_of_numbers(evidence: ColumnEvidence) -> str | None:
     is_declared_text = not evidence.origin.by_hand and pl.String in profile.dtypes
     if is_declared_text and roles <= {"either", "rest", "keys"}:
         if are_digits and _holds_codes(evidence):
-            evidence.remark("text_as_levels", "read the text in {column} as levels (I() makes numbers)")
+            evidence.remark("text_as_levels", "read the text in {column} as categories (for numbers, put it in I())")
             return None
-        evidence.remark("text_as_numbers", "read the text in {column} as numbers (C() makes levels)")
+        evidence.remark("text_as_numbers", "read the text in {column} as numbers (for categories, put it in C())")
     if evidence.origin.by_hand and are_digits and _DATE_NAME.search(profile.name):
         _remark_on_serial_dates(evidence)
     return _choose_mark(evidence, [spelling for spelling in tally.complete if spelling in MARKS])
@@ -154,7 +154,7 @@ def _spelling_of_periods(evidence: ColumnEvidence) -> str | None:
     if evidence.profile.tally.all_are(CellTrait.TWO_YEARS) and "numbers" not in roles:
         return None
     if "factors" not in roles and roles & {"either", "rest"}:
-        evidence.remark("periods", "read the periods in {column} as their first days (C() makes levels)")
+        evidence.remark("periods", "read the periods in {column} as their first days (for categories, put it in C())")
     return PERIODS
 
 
