@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 from typing import IO, NamedTuple, Unpack
 
@@ -106,7 +106,7 @@ def _write_beside_data(
     schema = prediction.table.schema
     request = Request(keys=(*schema.rounding, *schema.labels), every_row=True, verbatim=True)
     verbatim = open_table(source.data, request, reading_of(source.options))
-    frames = _beside(verbatim, frames)
+    frames = _beside(verbatim, frames, prediction.input_name)
     if not isinstance(output, str):
         _write_text(frames, output, ",")
         return
@@ -119,15 +119,16 @@ def _write_beside_data(
                 _write_text(frames, file, text_separator(ending))
 
 
-def _beside(table: Table, predictions: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _beside(
+    table: Table, predictions: Iterable[pl.DataFrame], input_name: Callable[[str], str]
+) -> Iterator[pl.DataFrame]:
     """Yield each run of predictions to the right of the same rows of the table."""
     frames = table.frames()
     waiting = next(frames)
     for run in predictions:
         while waiting.height < run.height:
             waiting = pl.concat([waiting, next(frames)], how="vertical_relaxed")
-        clashes = {name: f"{name}_data" for name in run.columns if name in waiting.columns}
-        yield waiting.head(run.height).rename(clashes).hstack(run)
+        yield waiting.head(run.height).rename(input_name).hstack(run)
         waiting = waiting.slice(run.height)
 
 

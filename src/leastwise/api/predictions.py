@@ -12,13 +12,14 @@ from leastwise.api.inputs import VerbInput
 from leastwise.api.live_model import Frame, verified_for_prediction
 from leastwise.arrays import Floats
 from leastwise.execution.threads import serial_blas
+from leastwise.formula.tree import spell
 from leastwise.inference.prediction.options import PredictionOptions
 from leastwise.inference.prediction.predict import Prediction, predict
 from leastwise.model.display import Printable, Result
 from leastwise.model.model import Model
 from leastwise.model.results import plain
 from leastwise.options import reading_of
-from leastwise.output.numbers import number
+from leastwise.output.numbers import MISSING, number, percent
 from leastwise.output.page import Grid, Lines, Page
 from leastwise.sources.table import NO_ROWS
 
@@ -33,14 +34,17 @@ class Predictions(Result):
     Attributes
     ----------
     table
-        What `Fit.predict` returns: a row for each new row, in the library that those came in.
+        What `Fit.predict` returns: each new row's inputs and then its results, in the library that the rows came in.
     notes
         Sentences on extrapolation, on the rows that have no prediction, and the like.
     """
 
     table: Frame
     notes: tuple[str, ...]
-    _columns: Mapping[str, Floats] = field(kw_only=True)  # the table's numbers, whatever its library
+    _title: str = field(kw_only=True)
+    # The table's two parts, whatever its library.
+    _inputs: Mapping[str, Any] = field(kw_only=True)
+    _columns: Mapping[str, Floats] = field(kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as the command prints it under --json.
@@ -59,14 +63,37 @@ class Predictions(Result):
     def _page(self) -> Printable:
         """Return the first rows, with a count of them all if there are more."""
         count = len(self._columns["fit"])
-        rows = [
-            [str(row + 1), *(number(column[row]) for column in self._columns.values())]
-            for row in range(min(count, _MOST_ROWS_SHOWN))
-        ]
-        grid = Grid(["row", *self._columns], rows, "l" + "." * len(self._columns))
-        if count <= _MOST_ROWS_SHOWN:
-            return Page([grid], self.notes)
-        return Page([grid, Lines([f"These are the first {_MOST_ROWS_SHOWN} of {count:,} rows."])], self.notes)
+        shown = min(count, _MOST_ROWS_SHOWN)
+        columns = [[str(row + 1) for row in range(shown)]]
+        columns += [list(map(_input_text, values[:shown])) for values in self._inputs.values()]
+        columns += [list(map(number, values[:shown])) for values in self._columns.values()]
+        align = "l" + "r" * len(self._inputs) + "." * len(self._columns)
+        grid = Grid(["row", *self._inputs, *self._columns], list(zip(*columns, strict=True)), align)
+        parts: list[Grid | Lines] = [Lines([self._title]), grid]
+        if shown < count:
+            parts.append(Lines([f"These are the first {shown} of {count:,} rows."]))
+        return Page(parts, self.notes)
+
+
+def _input_text(value: object) -> str:
+    """Return a cell of the new rows as it is printed."""
+    if isinstance(value, float | np.floating):
+        return MISSING if np.isnan(value) else f"{value:.7g}"
+    return MISSING if value is None else str(value).removesuffix(" 00:00:00")
+
+
+def _title(prediction: Prediction) -> str:
+    """Return the line that says what is predicted, on which scale, and what any interval is for."""
+    options = prediction.options
+    outcome = prediction.model.estimates.design.formula.outcome
+    title = f"Predictions of {outcome.name}"
+    if options.back_transform:
+        centre = "median" if options.back_transform == "median" else "mean"
+        title = f"Predictions of the {centre} of {spell(outcome.node.operands[0])}, from {outcome.name}"
+    if not options.interval:
+        return title
+    target = "a new row" if options.interval == "prediction" else "the fit"
+    return f"{title}, with {percent(options.level)} intervals for {target}"
 
 
 def start_prediction(
@@ -92,5 +119,6 @@ def collect_predictions(prediction: Prediction) -> Predictions:
     with serial_blas():
         positions, pieces = zip(empty_piece, *prediction, strict=True)
     columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in prediction.keys}
-    table = prediction.table.export(columns, np.concatenate(positions))
-    return Predictions(table, tuple(prediction.notes), _columns=columns)
+    inputs = {prediction.input_name(name): values for name, values in prediction.table.whole_columns().items()}
+    table = prediction.table.export(inputs | columns, np.concatenate(positions))
+    return Predictions(table, tuple(prediction.notes), _title=_title(prediction), _inputs=inputs, _columns=columns)

@@ -21,6 +21,7 @@ from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.estimators.solver.solution import Solution
 from leastwise.notes import Note
 from leastwise.options import Options
+from leastwise.sources.table import CodebookEntry
 from leastwise.variance.registry import SMALL_SAMPLE, Defaults
 from leastwise.variance.scores import Scores
 
@@ -136,6 +137,7 @@ class Estimates:
     mean_outcome: float = np.nan  # with the user's weights
     log_likelihood: float = np.nan
     descriptions: Mapping[str, str] = field(default_factory=dict)  # the file's labels for the columns that were used
+    codebook: Mapping[str, CodebookEntry] = field(default_factory=dict)  # for those that are of a bundled data set
 
     @property
     def terms(self) -> list[str]:

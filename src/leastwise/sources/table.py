@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -76,6 +76,14 @@ class Schema:
     zones: Mapping[str, str] = field(default_factory=dict)  # the time zones of those that have one
 
 
+class CodebookEntry(NamedTuple):
+    """What a codebook says of a column of numbers: its meaning, and the unit of a difference in it."""
+
+    meaning: str
+    unit: str  # as it follows "one"
+    units: str  # as it follows any other number
+
+
 class Table(ABC):
     """The requested columns of one data set, which can be passed over any number of times."""
 
@@ -85,6 +93,7 @@ class Table(ABC):
     by_hand = False  # whether it is a text file or a sheet, whose cells have no declared type
     borrowed: bool = False  # whether the owner can still change the values under us
     descriptions: Mapping[str, str] = {}  # the variable labels of a Stata, SPSS or SAS file
+    codebook: Mapping[str, CodebookEntry] = {}  # for the columns that are those of a bundled data set
     value_labels: Mapping[str, Mapping[float, str]] = {}  # what such a file calls the values of each column
     ordered: frozenset[str] = frozenset()  # the categorical columns whose order is declared to mean less and more
     periods: Mapping[str, str] = {}  # for numbers that count Stata's periods since 1960, the unit: h, q, m or w
@@ -124,6 +133,10 @@ class Table(ABC):
     def _place(self, row: int) -> str:
         """Return the user's name for the row at this position in the data, totals included."""
         return f"row {row}"
+
+    def whole_columns(self) -> dict[str, Any]:
+        """Return all the rows of each column in its own type, as a Polars Series or a NumPy array."""
+        return pl.concat(self.frames(), how="vertical_relaxed").to_dict()
 
     def export(self, frame: Result, rows: Integers | None = None) -> Any:
         """Return a result in the library that the data came in. `rows` are the positions that its rows stand for."""

@@ -195,9 +195,11 @@ class FitAnswers(FitTables):
         threads: int | None = None,
         **options: Unpack[ReadOptions],
     ) -> Frame:
-        """Return a table with fit and std_error for each new row, and for an interval low and high.
+        """Return a table of each new row's inputs, then its fit and std_error, and for an interval low and high.
 
-        Its notes are `LeastwiseNote` warnings. `predictions` gives them as data.
+        The inputs are the columns that the model reads. One that has the name of a result gets the ending "_data".
+        The notes, such as that the predictions are in logs, are `LeastwiseNote` warnings. `predictions` gives them
+        as data.
 
         Parameters
         ----------
@@ -247,7 +249,7 @@ class FitAnswers(FitTables):
         --------
         >>> far = fit.predictions({"str": [99]})
         >>> far.table.columns, far.notes[0][:22]
-        (['fit', 'std_error'], 'Extrapolating in 1 row')
+        (['str', 'fit', 'std_error'], 'Extrapolating in 1 row')
         """
         prediction = start_prediction(
             self.model,

@@ -252,9 +252,11 @@ class Fit(FitAnswers, Result):
     def explain(self) -> Explanation:
         """Return what the estimates mean, in words.
 
+        It uses the variable labels of a file that was fitted by its path, and the units of a bundled data set.
+
         Examples
         --------
-        >>> "goes with testscr lower by 2.28" in fit.explain()
+        >>> "testscr lower by 2.28 points" in fit.explain()
         True
         """
         from leastwise.output.words.explanation import explain

@@ -29,6 +29,7 @@ class Subset(Table):
         self.size = len(rows)
         self.schema = whole.schema
         self.descriptions = whole.descriptions
+        self.codebook = whole.codebook
         self.ordered = whole.ordered
         self.periods = whole.periods
         self.value_labels = whole.value_labels

@@ -77,8 +77,8 @@ def _caveats(model: Model, has_problems: bool) -> list[str]:
         return []
     return [
         (
-            "The checks find nothing that harms this fit. They cannot test exogeneity: that the errors are unrelated to "
-            "the regressors."
+            "The checks find nothing that harms this fit. They cannot test whether the errors are unrelated to the "
+            "regressors (exogeneity)."
         )
     ]
 

@@ -135,13 +135,8 @@ def _judge_outliers(exam: Examination, check: Check, outliers: Outliers) -> Chec
             check, status="problem", verdict=(f"{they('pull')} the fit far from where the other rows would put it.")
         )
     if outliers.share > SHARE:
-        return replace(
-            check,
-            status="problem",
-            verdict=(
-                f"{they('swell')} the residual variance, so the fit looks less precise than the other rows would make it."
-            ),
-        )
+        verdict = f"{they('swell')} the residual variance, so the fit looks less precise than it otherwise would."
+        return replace(check, status="problem", verdict=verdict)
     verdict = f"{they('stand')} apart from the rest, with little effect on the fit."
     return replace(check, status="minor", verdict=verdict)
 

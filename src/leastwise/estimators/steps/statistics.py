@@ -50,6 +50,7 @@ def least_squares_estimates(
         lone_bases=tuple(lone_base_notes(problem)),
         mean_outcome=float(within.means[-1]) if within else mean_outcome(problem, solution),
         descriptions=problem.sample.table.descriptions,
+        codebook=problem.sample.table.codebook,
     )
 
 

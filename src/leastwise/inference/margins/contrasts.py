@@ -23,8 +23,8 @@ from leastwise.notes import Note, note
 NO_ERRORS = note(
     "no errors",
     (
-        "There are no standard errors, since those of absorbed effects are not computed. To get them, write the effects "
-        "as dummies, as in y ~ x + C(g)."
+        "There are no standard errors, since those of the absorbed effects are not computed. To get them, write the "
+        "effects as dummies, as in y ~ x + C(g)."
     ),
 )
 

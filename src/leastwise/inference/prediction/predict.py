@@ -18,7 +18,7 @@ from leastwise.design.expressions.evaluate import Evaluator
 from leastwise.design.inputs import Derivation, bands_of, compared_of, distinct, numbers_of, open_inputs, shifts_of
 from leastwise.design.sample import block_rows
 from leastwise.design.selection import RowCounts, Selection, undefined
-from leastwise.errors import LeastwiseError, counted, listed
+from leastwise.errors import LeastwiseError, counted, listed, quoted
 from leastwise.execution import executor_for
 from leastwise.execution.reduction import Span
 from leastwise.execution.threads import ordered_map
@@ -27,6 +27,7 @@ from leastwise.inference.prediction.columns import PredictedColumns, RowResults
 from leastwise.inference.prediction.options import PredictionOptions
 from leastwise.inference.prediction.predictor import BlockPredictor, PredictionCaveats
 from leastwise.model.model import Model
+from leastwise.model.predictive import logarithm_of
 from leastwise.notes import note
 from leastwise.sources import Reading
 from leastwise.sources.frames.memory import MemoryTable
@@ -133,6 +134,10 @@ class Prediction:
         row_counts.blame(undefined(outcome.name), ~np.isfinite(values), rows)
         return values
 
+    def input_name(self, column: str) -> str:
+        """Return the name under which a column of the data stands beside the results, which keep theirs."""
+        return f"{column}_data" if column in self.keys else column
+
     @property
     def notes(self) -> list[str]:
         """The notes on the table, on the rows that were predicted, and on the method."""
@@ -172,6 +177,15 @@ class Prediction:
     def _notes_on_method(self) -> Iterator[str]:
         """Yield the cautions that hold whatever the new rows are."""
         estimates = self.model.estimates
+        is_in_logs = logarithm_of(estimates.design) and not self.options.back_transform
+        if is_in_logs and estimates.link.is_identity and not self.errors_only:
+            yield note(
+                "in logs",
+                "These predictions are in logs: they are of {outcome}. For the mean in the original units, give "
+                "back_transform={method}.",
+                outcome=estimates.design.formula.outcome.name,
+                method=quoted("smearing" if estimates.estimator.shows_errors else "normal"),
+            )
         if estimates.estimator.caveats.predictions:
             yield estimates.estimator.caveats.predictions
         if self.options.interval and self.model.instruments:

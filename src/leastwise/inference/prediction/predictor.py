@@ -66,8 +66,8 @@ class BlockPredictor:
         fit = np.where(is_unseen | is_apart, np.nan, slopes_part + effects)
         self.caveats.row_counts.update(unseen=int(is_unseen.sum()), apart=int(is_apart.sum()))
         template = (
-            "There are no standard errors, since those of absorbed effects are not computed. To get them, write the "
-            "effects as dummies, as in y ~ x + C(g)."
+            "There are no standard errors, since those of the absorbed effects are not computed. To get them, write "
+            "the effects as dummies, as in y ~ x + C(g)."
         )
         self.caveats.notes[note("no errors", template)] = None
         factor, _ = self._log_factor(block, fit)

@@ -45,6 +45,7 @@ from leastwise.model.saved.schema import (
     to_schema,
 )
 from leastwise.options import SAMPLING, given
+from leastwise.sources.table import CodebookEntry
 from leastwise.variance.covariance import AskedDegrees, Covariance, Vcov
 from leastwise.variance.degrees import DegreesOfFreedom
 from leastwise.variance.registry import VARIANCES
@@ -121,6 +122,7 @@ def _estimates(saved: SavedModel) -> Estimates:
     fields = asdict(numbers)
     fields["absorbed"] = Absorbed(*numbers.absorbed) if numbers.absorbed else None
     fields["groups"] = tuple(Group(*group) for group in numbers.groups)
+    fields["codebook"] = {name: CodebookEntry(*entry) for name, entry in numbers.codebook.items()}
     estimator = ESTIMATORS[saved.estimator]
     estimates = Estimates(
         estimator=estimator,

@@ -107,6 +107,7 @@ class SavedEstimates(Struct):
     mean_outcome: float = math.nan
     log_likelihood: float = math.nan
     descriptions: dict[str, str] = field(default_factory=dict)
+    codebook: dict[str, tuple[str, str, str]] = field(default_factory=dict)  # each a `CodebookEntry`
 
 
 class SavedDegrees(NamedTuple):

@@ -1,7 +1,6 @@
 """What the bundled data sets hold."""
 
 import textwrap
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import overload
@@ -10,7 +9,7 @@ from leastwise.errors import choice
 from leastwise.model.results import Record
 from leastwise.output.page import Grid, Lines, Page, view
 from leastwise.output.spacing import WIDTH
-from leastwise.sources.examples import FOLDER, example
+from leastwise.sources.examples import codebook_facts, example
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,10 +51,11 @@ def codebook(name: str | None = None) -> Codebook | Codebooks:
     >>> lw.codebook().examples["caschool"].n
     420
     """
-    facts = tomllib.loads((FOLDER / "codebooks.toml").read_text("utf-8"))
+    facts = codebook_facts()
 
     def book(key: str) -> Codebook:
-        return Codebook(name=key, n=example(key).height, **facts[key])
+        entry = facts[key]
+        return Codebook(key, entry["title"], example(key).height, entry["row"], dict(entry["columns"]), entry["source"])
 
     if name is None:
         return Codebooks({key: book(key) for key in facts})

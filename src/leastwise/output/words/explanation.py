@@ -13,6 +13,8 @@ from leastwise.output.words.meaning import meaning
 from leastwise.output.words.records import Meaning
 from leastwise.output.words.term_sentences import term_sentences
 
+_VARIABLES = "The variables"  # the heading of the one paragraph that is a list
+
 
 class Paragraph(NamedTuple):
     """One paragraph of an explanation. The introduction has no heading."""
@@ -28,6 +30,7 @@ def _paragraph(heading: str, sentences: Iterable[str]) -> Paragraph:
 def paragraphs(meaning: Meaning) -> list[Paragraph]:
     """Return the paragraphs that have something to say."""
     parts = [_paragraph("", fit_sentences.introduction(meaning))]
+    parts.append(Paragraph(_VARIABLES, "\n".join(fit_sentences.variables(meaning))))
     if meaning.average:
         parts.append(_paragraph("Before treatment", event_sentences.before_treatment(meaning)))
         parts.append(_paragraph("After treatment", event_sentences.after_treatment(meaning)))
@@ -36,7 +39,7 @@ def paragraphs(meaning: Meaning) -> list[Paragraph]:
     if meaning.has_more_terms:
         parts.append(Paragraph("Other terms", "The summary has more, which are read in the same way."))
     parts += [
-        _paragraph("How close the fit is", fit_sentences.closeness(meaning.summary)),
+        _paragraph("How close the fit is", fit_sentences.closeness(meaning)),
         _paragraph("How sure it is", fit_sentences.certainty(meaning.summary)),
         _paragraph("What it does not show", fit_sentences.limits(meaning.summary)),
     ]
@@ -52,7 +55,7 @@ class Explanation(Result, str):
     --------
     >>> import leastwise as lw
     >>> words = lw.ols("testscr ~ str", lw.example("caschool")).explain()
-    >>> "One unit more of str goes with testscr lower by 2.28" in words
+    >>> "One student per teacher more of str goes with testscr lower by 2.28 points" in " ".join(words.split())
     True
     """
 
@@ -75,12 +78,19 @@ class Explanation(Result, str):
         return {"paragraphs": words, "notes": plain(self.notes)}
 
 
+def _as_lines(paragraph: Paragraph) -> Lines:
+    """Return a paragraph as it is laid out, where each variable starts a line."""
+    if paragraph.heading == _VARIABLES:
+        return Lines(paragraph.text.split("\n"), paragraph.heading)
+    return Lines([paragraph.text], paragraph.heading, hang="")
+
+
 def explain(model: Model) -> Explanation:
     """Return what the estimates mean, in words."""
     model_meaning = meaning(model)
     parts = paragraphs(model_meaning)
     title = Lines([fit_title(model_meaning.summary)])
-    body = [Lines([part.text], part.heading, hang="") for part in parts]
+    body = [_as_lines(part) for part in parts]
     page = Page([title, *body], model_meaning.notes)
 
     explanation = Explanation(page.text())

@@ -52,6 +52,12 @@ def introduction(meaning: Meaning) -> Iterator[str]:
         yield "The outcome is 0 or 1, so its mean is a chance, and differences are in percentage points."
 
 
+def variables(meaning: Meaning) -> Iterator[str]:
+    """Yield what each column means, where a variable label or a codebook says."""
+    for column, text in meaning.vocabulary.meanings.items():
+        yield f"{column}: {text}" if text.endswith((".", "?", "!")) else f"{column}: {text}."
+
+
 def _share_in_words(r_squared: float) -> str:
     """Return R² as a percentage, which reads as all or none only if it is."""
     places = 1 if 0.001 < r_squared < 0.999 else 4
@@ -63,8 +69,9 @@ def _share_in_words(r_squared: float) -> str:
     return share
 
 
-def closeness(summary: Summary) -> Iterator[str]:
+def closeness(meaning: Meaning) -> Iterator[str]:
     """Yield what R² and the errors' standard deviation say."""
+    summary = meaning.summary
     weighted = weighted_word(summary)
     if not summary.sigma:
         yield "The fit is perfect: every residual is 0. Check that the outcome is not made from the regressors."
@@ -80,7 +87,8 @@ def closeness(summary: Summary) -> Iterator[str]:
             yield f"Of what the effects leave, the regressors account for {100 * summary.r_squared_within:.3g}%."
         yield "A low share does not make a coefficient wrong, nor a high one right."
     if has_sigma(summary) and not weighted:
-        yield f"The errors in {summary.outcome} have a standard deviation of about {number(summary.sigma, 3)}."
+        sigma = meaning.vocabulary.amount(number(summary.sigma, 3), summary.outcome)
+        yield f"The errors in {summary.outcome} have a standard deviation of about {sigma}."
 
 
 def _what_variance_allows(summary: Summary) -> str:

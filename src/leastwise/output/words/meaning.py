@@ -43,6 +43,7 @@ class _TermReader:
         self.rows = model.summary.coefficients
         self.terms = [term for term in self.design.formula.terms if term.role != "instrument"]
         self.words = VariableWords(model)
+        self.vocabulary = self.words.vocabulary
         self.notes: list[str] = []  # that come up while reading
         # The natural logarithm of the base, if the outcome is a logarithm, and else 0.
         self.log_base = LOGARITHMS.get(logarithm_of(self.design) or "", 0.0)
@@ -148,7 +149,8 @@ class _TermReader:
         function = function_of(node)
         if function in LOGARITHMS:
             one_percent = np.log(1.01) / LOGARITHMS[function]
-            statement = Statement(f"1% more of {argument_text(node)}", self.difference(row, one_percent))
+            name = self.vocabulary.name(argument_text(node))
+            statement = Statement(f"1% more of {name}", self.difference(row, one_percent))
             is_elasticity = self.log_base and "log1p" not in (function, logarithm_of(self.design))
             elasticity = row.estimate * self.log_base / LOGARITHMS[function] if is_elasticity else None
             return replace(reading, comparisons=[statement], elasticity=elasticity)
@@ -158,7 +160,8 @@ class _TermReader:
         else:
             name = written_text(variable.value)
         amount, step = ("one standard deviation", 1.0) if function == "scale" else self.words.step(variable, name)
-        return replace(reading, comparisons=[Statement(f"{amount} more of {name}", self.difference(row, step))])
+        statement = Statement(f"{amount} more of {self.vocabulary.name(name)}", self.difference(row, step))
+        return replace(reading, comparisons=[statement])
 
     def _read_curve(self, name: str, variables: Sequence[Variable]) -> TermReading:
         """Read the terms that are made of the column `name`. They move together, so across thirds of its range."""
@@ -195,8 +198,8 @@ class _TermReader:
         if groups:
             step = f"where {groups.chosen} than where {groups.base}"
         else:
-            unit = "day" if second.column in self.words.dates else "unit"
-            step = f"for each {unit} more of {second.name}"
+            unit = "day" if second.column in self.words.dates else self.vocabulary.unit(second.name)
+            step = f"for each {unit} more of {self.vocabulary.name(second.name)}"
         row = self.rows[column.name]
         return TermReading(self._heading(column), row, [Statement(step, row, term=name)], conditions)
 
@@ -324,6 +327,7 @@ def meaning(model: Model) -> Meaning:
         summary=summary,
         outcome=argument_text(outcome.node) if reader.log_base else written_text(outcome),
         unit=reader.unit,
+        vocabulary=reader.vocabulary,
         readings=readings[:_MOST_READINGS],
         has_more_terms=len(readings) > _MOST_READINGS,
         notes=[*summary.notes, *model.readings, *reader.notes],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from leastwise.model.results import Contrast, JointTest, Summary
+from leastwise.output.words.vocabulary import Vocabulary
 
 # How a difference in the outcome is told: as it is, as a percentage for a logarithm, or in points for a 0/1 outcome.
 Unit = Literal["level", "percent", "points"]
@@ -49,6 +50,7 @@ class Meaning:
     summary: Summary
     outcome: str  # inside the logarithm, if there is one
     unit: Unit
+    vocabulary: Vocabulary
     readings: Sequence[TermReading]
     has_more_terms: bool  # than are worth a paragraph each
     notes: Sequence[str]

@@ -12,7 +12,6 @@ from leastwise.output.numbers import number, p_clause, percent, significance_per
 from leastwise.output.sets import in_words, irregularity, pieces_of
 from leastwise.output.words.records import Meaning, Statement, TermReading
 
-_UNIT_SUFFIXES = {"level": "", "percent": "%", "points": " percentage points"}
 _SMALL = 0.05  # standard deviations of the outcome
 
 
@@ -50,11 +49,14 @@ def _interval_phrase(row: Contrast, suffix: str = "") -> str:
 
 def _change_phrase(meaning: Meaning, change: float) -> str:
     """Return such as "wage higher by 5.2%"."""
+    outcome = meaning.vocabulary.name(meaning.outcome)
     if not change:
-        return f"no difference in {meaning.outcome}"
-    subject = f"a chance of {meaning.outcome}" if meaning.unit == "points" else meaning.outcome
-    amount = number(abs(change), 3) + _UNIT_SUFFIXES[meaning.unit]
-    return f"{subject} {_direction(change)} by {amount}"
+        return f"no difference in {outcome}"
+    figure = number(abs(change), 3)
+    if meaning.unit == "points":
+        return f"a chance of {meaning.outcome} {_direction(change)} by {figure} percentage points"
+    amount = f"{figure}%" if meaning.unit == "percent" else meaning.vocabulary.amount(figure, meaning.outcome)
+    return f"{outcome} {_direction(change)} by {amount}"
 
 
 def difference_phrase(meaning: Meaning, row: Contrast) -> str:
@@ -95,7 +97,8 @@ def _size_sentence(meaning: Meaning, reading: TermReading) -> str:
     if math.isnan(size.regressor_sd):
         text = f"For size: the gap is {yardstick}."
     else:
-        step = f"one {weighted}standard deviation ({number(size.regressor_sd, 3)}) more of {row.name}"
+        deviation = meaning.vocabulary.amount(number(size.regressor_sd, 3), row.name)
+        step = f"one {weighted}standard deviation ({deviation}) more of {meaning.vocabulary.name(row.name)}"
         text = f"For size: {step} goes with {_change_phrase(meaning, size.change)}, which is {yardstick}."
     if row.p_value < 1 - row.level and abs(size.in_sds) < _SMALL:
         return f"{text} So it is detectable, but small beside the spread of the outcome."

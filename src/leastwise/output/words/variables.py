@@ -15,6 +15,7 @@ from leastwise.inference.margins.moments import moments_of, standard_deviation
 from leastwise.inference.margins.regressors import inputs_of, regressor_variables
 from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS
+from leastwise.output.words.vocabulary import Vocabulary
 
 _DAYS = {"day": 1.0, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86_400}  # in each unit of time
 _NEAR_ZERO = 0.01  # A variable that comes within this share of its span of 0 is taken to reach it.
@@ -88,6 +89,7 @@ class VariableWords:
         self.variables = regressor_variables(self._design)
         self.ranges = model.ranges  # the least and the greatest value of each column of the data
         self.dates = model.live.sample.table.schema.dates if model.live else frozenset()
+        self.vocabulary = Vocabulary(model.estimates)
         self.moments = moments_of(model)
         self._free_differences = _free_differences(self.variables)
 
@@ -145,8 +147,9 @@ class VariableWords:
             unit = next((unit for unit, days in _DAYS.items() if days <= span), "second")
             return f"one {unit}", _DAYS[unit]
         size = float(10 ** np.floor(np.log10(span))) if 0 < span < 1 else 1.0
-        words = "one unit" if size == 1 else f"{size:g} units"
-        return words, size
+        if size == 1:
+            return f"one {self.vocabulary.unit(name)}", size
+        return f"{size:g} {self.vocabulary.units(name) or 'units'}", size
 
     def move_together(self, variable: Variable, other: Variable) -> bool:
         """Return whether the columns that two variables share keep one from moving while the other stays."""

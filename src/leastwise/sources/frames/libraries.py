@@ -49,7 +49,8 @@ class PandasLibrary(Library):
 
     def export(self, frame: Result, rows: Integers | None) -> Any:
         """Return a result as a pandas frame, with the labels of the rows that it stands for."""
-        columns = frame if isinstance(frame, Mapping) else {series.name: _for_pandas(series) for series in frame}
+        given = frame if isinstance(frame, Mapping) else frame.to_dict()
+        columns = {name: _for_pandas(cells) if isinstance(cells, pl.Series) else cells for name, cells in given.items()}
         if rows is None:
             index = None
         elif len(rows) == len(self.index):

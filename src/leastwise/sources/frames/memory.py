@@ -15,6 +15,7 @@ from leastwise.sources.cells.columns import Column, build_schema, slice_reader
 from leastwise.sources.cells.decisions import Origin, decide
 from leastwise.sources.cells.levels import RUN, decoded, dictionary_encode, is_declared
 from leastwise.sources.cells.profile import Profile
+from leastwise.sources.examples import codebook_entries
 from leastwise.sources.forking import require_polars
 from leastwise.sources.frames.adapters import FrameAdapter
 from leastwise.sources.frames.columns import MemoryColumn, from_dictionary, from_polars
@@ -46,6 +47,7 @@ class MemoryTable(Table):
         rest = [name for name in positions if "rest" in roles[name]]
         self.schema = build_schema(self._columns, rest, "the data", remarks)
         self._partition = self._build_partition()
+        self.codebook = codebook_entries(self._partition)
 
     def _skip_totals(self, frame: FrameAdapter, request: Request | None, reading: Reading) -> list[Note]:
         """Take out any rows of totals, and return the notes that tell of them."""
@@ -131,6 +133,15 @@ class MemoryTable(Table):
             stop = min(start + RUN, self.size)
             values = {name: self._typed_values(name, start, stop) for name in self._columns}
             yield pl.DataFrame(values) if values else pl.DataFrame(height=stop - start)
+
+    def whole_columns(self) -> dict[str, Any]:
+        """Return all the rows of each column. Plain numbers stay in NumPy, which works in a forked process too."""
+        columns = {}
+        for name, column in self._columns.items():
+            array = self._cells[name].array
+            is_plain = array is not None and not column.missing
+            columns[name] = array.copy() if is_plain else self._typed_values(name, 0, self.size)
+        return columns
 
     def _typed_values(self, name: str, start: int, stop: int) -> pl.Series:
         """Return some rows of a column in its own type. Encoded levels are looked up by their codes."""
