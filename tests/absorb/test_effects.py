@@ -52,7 +52,7 @@ def test_unseen_levels_and_other_sets_are_missing_with_a_note():
         found = fit.predict({"x": [0.0] * 3, "a": [0, 99, 1], "b": [0, 0, 0]})["fit"].to_numpy()
     assert np.isnan(found).tolist() == [False, True, True]
     assert {"unseen", "connected"} <= {
-        "unseen" if "did not have" in str(n.message) else "connected" if "connected" in str(n.message) else ""
+        "unseen" if "did not have" in str(n.message) else "connected" if "links" in str(n.message) else ""
         for n in notes
     }
     with pytest.raises(lw.LeastwiseError, match="variance of the effects"):

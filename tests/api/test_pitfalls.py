@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from naive import close
+from naive import close, predicted
 from typer.testing import CliRunner
 
 import leastwise as lw
@@ -103,7 +103,7 @@ def test_the_dot_says_what_an_option_took_from_it():
     ids=["HAC", "truncated", "eiv"],
 )
 def test_a_dummy_for_one_row_is_noted_under_every_robust_variance(fit):
-    assert any("has leverage 1" in note for note in fit("wage ~ education + I(experience == 55)").notes)
+    assert any("(leverage 1)" in note for note in fit("wage ~ education + I(experience == 55)").notes)
 
 
 @pytest.mark.parametrize("method", ["normal", "smearing"])
@@ -121,7 +121,7 @@ def test_an_interval_for_a_mean_in_levels_covers(method):
 def test_a_prediction_from_a_noisy_regressor_covers():
     true, noise, u = normal(3, 3, 20_000)
     data = {"x": true + 0.7 * noise, "y": 2 * true + 0.5 * u}
-    band = lw.eiv("y ~ x", data, reliability={"x": 1 / 1.49}).predict(data, "prediction").to_numpy()
+    band = predicted(lw.eiv("y ~ x", data, reliability={"x": 1 / 1.49}).predict(data, "prediction")).to_numpy()
     assert np.mean((band[:, 2] < data["y"]) & (data["y"] < band[:, 3])) == pytest.approx(0.95, abs=0.01)
 
 
@@ -176,7 +176,7 @@ def test_codes_that_were_made_text_are_levels_and_measurements_are_numbers():
     data = WAGES.with_columns(pl.col("education", "wage").cast(pl.String))
     fit = lw.ols("age ~ education + wage", data)
     assert list(fit.coef) == list(lw.ols("age ~ C(education) + wage", WAGES).coef)
-    assert "'education' as levels" in fit.notes[0]
+    assert "'education' as categories" in fit.notes[0]
     assert "'wage' as numbers" in fit.notes[0]
     close(fit.predict(WAGES)["fit"], fit.fitted)
 

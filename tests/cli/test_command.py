@@ -6,7 +6,7 @@ import sys
 
 import polars as pl
 import pytest
-from naive import REFERENCES, close
+from naive import REFERENCES, close, predicted
 from typer.testing import CliRunner
 
 import leastwise as lw
@@ -83,7 +83,7 @@ def test_predict_writes_a_file(ending, model, any_blocks):
     path = model.with_name(f"out.{ending}")
     assert not run("predict", model, GRID, "--interval", "prediction", "--back-transform", "normal", "-o", path)
     found = pl.read_parquet(path) if ending == "parquet" else pl.read_csv(path, separator=",\t"[ending == "tsv"])
-    expected = lw.load(model).predict(GRID, "prediction", back_transform="normal")
+    expected = predicted(lw.load(model).predict(GRID, "prediction", back_transform="normal"))
     close(found[expected.columns].to_numpy(), expected.to_numpy())
     assert sorted(file.name for file in path.parent.iterdir()) == ["m.json", path.name]
 
@@ -91,7 +91,7 @@ def test_predict_writes_a_file(ending, model, any_blocks):
 def test_predict_as_json(model):
     (new := model.with_name("new.csv")).write_text("x,g\n1,a\n,b\n")
     first, second = json.loads(run("predict", model, new, "--interval", "confidence", "--json"))["predictions"]
-    close(first, lw.load(model).predict({"x": [1], "g": ["a"]}, "confidence").row(0))
+    close(first, predicted(lw.load(model).predict({"x": [1], "g": ["a"]}, "confidence")).row(0))
     assert second == dict.fromkeys(["fit", "std_error", "low", "high"])
 
 

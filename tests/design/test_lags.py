@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from naive import predicted
 
 import leastwise as lw
 from leastwise.design import sample
@@ -124,7 +125,7 @@ def test_dates_step_by_their_calendar_and_a_saved_model_remembers_it(calendar, t
     fit.save(tmp_path / "model.json")
     sparse = data.filter(pl.col("year") % 3 == 0)  # On their own, these would follow another calendar.
     assert lw.load(tmp_path / "model.json").predict(sparse)["fit"].is_nan().all()
-    assert lw.load(tmp_path / "model.json").predict(data).equals(counted.predict(data))
+    assert predicted(lw.load(tmp_path / "model.json").predict(data)).equals(predicted(counted.predict(data)))
 
 
 @pytest.mark.parametrize("start", [19901, 199001, 199095])
@@ -180,7 +181,7 @@ def test_driscoll_kraay_from_its_definition():
         fit.covariance, bread @ sums.T @ kernel @ sums @ bread * 12 / 11 * (fit.n - 1) / (fit.n - 2)
     )
     assert fit.df["z"] == 11
-    assert any("number of periods" in note for note in fit.notes)
+    assert any("need many periods" in note for note in fit.notes)
 
 
 def autoregression(seed, rho, units=400, years=6):

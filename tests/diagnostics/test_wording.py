@@ -152,11 +152,11 @@ def test_clusters_allow_for_correlation_within_units_only_if_they_hold_the_units
     unit, time = np.divmod(np.arange(800), 20)
     data = {"x": x, "y": y, "unit": unit, "t": time, "state": unit // 2, "cell": unit // 2 * 20 + time}
     with_columns, cutting = (lw.ols("y ~ x", data, panel="unit", time="t", cluster=name) for name in ("state", "cell"))
-    assert "allows for" in with_columns.check()["breusch_godfrey"].verdict
+    assert "errors allow for" in with_columns.check()["breusch_godfrey"].verdict
     check = cutting.check()["breusch_godfrey"]
     assert "too small" in check.verdict
     advised = eval(check.advice.splitlines()[1].strip(), {"lw": lw, "data": data})
-    assert "allows for" in advised.check()["breusch_godfrey"].verdict
+    assert "errors allow for" in advised.check()["breusch_godfrey"].verdict
 
 
 def test_no_variance_is_said_to_mend_correlated_errors_beside_a_lagged_outcome():

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from naive import REFERENCES, array, close
+from naive import REFERENCES, array, close, predicted
 
 import leastwise as lw
 
@@ -122,7 +122,9 @@ def test_a_cubic_in_years_predicts_and_tests_like_the_centred_one():
     year = np.arange(1990.0, 2021)
     data = {"x": year, "t": year - 2005, "y": np.sin(year)}
     raw, centred = lw.ols(polynomial(3), data), lw.ols("y ~ t + t^2 + t^3", data)
-    close(raw.predict(data, "prediction").to_numpy(), centred.predict(data, "prediction").to_numpy())
+    close(
+        predicted(raw.predict(data, "prediction")).to_numpy(), predicted(centred.predict(data, "prediction")).to_numpy()
+    )
     close(raw.test("x = 0, x^2 = 0, x^3 = 0").statistic, centred.f_test.statistic)
     close(raw.estimate("x + 4010 * x^2 + 12060075 * x^3").std_error, array(centred.se)[1])
 

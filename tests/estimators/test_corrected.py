@@ -4,7 +4,7 @@ import calibrated as dense
 import numpy as np
 import pytest
 from calibrated import agree, expanded, scaled
-from naive import close, regression
+from naive import close, predicted, regression
 
 import leastwise as lw
 
@@ -31,7 +31,7 @@ def test_coefficients_contrasts_and_the_mean(name, cluster, counts, any_blocks):
     agree(fit.summary().coefficients["x0"], expected(0, 1, 0), rtol)
     agree(fit.test("x0 = 2 * x1"), expected(0, 1, -2), rtol)
     with pytest.warns(lw.LeastwiseNote, match="Extrapolating"):
-        band = fit.predict({"x0": [1.0], "x1": [99.0]}, "confidence")
+        band = predicted(fit.predict({"x0": [1.0], "x1": [99.0]}, "confidence"))
     close(band.row(0), [expected(1, 1, 99)[key] for key in ("estimate", "std_error", "conf_low", "conf_high")], rtol)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from naive import Dense, array, close, f_numbers, reference, with_constant
+from naive import Dense, array, close, f_numbers, predicted, reference, with_constant
 
 import leastwise as lw
 
@@ -99,7 +99,7 @@ def test_one_instrument_gives_a_ratio_of_covariances():
     fit = lw.iv("y ~ [x ~ z1]", data)
     close(fit.coef["x"], np.cov(data["z1"], data["y"])[0, 1] / np.cov(data["z1"], data["x"])[0, 1])
     close(fit.residuals, data["y"] - with_constant(data["x"]) @ array(fit.coef))
-    close(fit.predict({"x": [0.0]}).row(0), [fit.coef["Intercept"], fit.se["Intercept"]])
+    close(predicted(fit.predict({"x": [0.0]})).row(0), [fit.coef["Intercept"], fit.se["Intercept"]])
     assert fit.instruments.overidentification.df == 0
 
 

@@ -181,7 +181,7 @@ def test_a_band_says_when_it_needs_stronger_instruments():
     for strength in (0.0, 2.0):
         with pytest.warns(lw.LeastwiseNote) as caught:
             lw.iv("y ~ w + [x ~ z0]", draw(strength)).predict(new, "confidence")
-        notes.append(any("Wald's" in str(one.message) for one in caught))
+        notes.append(any("need strong instruments" in str(one.message) for one in caught))
     assert notes == [True, False]
 
 

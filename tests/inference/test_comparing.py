@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from naive import predicted
 from scipy import stats
 from statsmodels.stats.stattools import durbin_watson
 
@@ -106,8 +107,10 @@ def test_weights_as_an_expression(data, any_blocks, option, tmp_path):
     stored = lw.ols("y ~ a", data.assign(v=data.w**-2), **{option: "v"})
     assert fit.covariance == approx(stored.covariance)
     fit.save(tmp_path / "m.json")
-    expected = stored.predict(data.assign(v=data.w**-2), "prediction")
-    pd.testing.assert_frame_equal(lw.load(tmp_path / "m.json").predict(data, "prediction"), expected, rtol=0.05)
+    expected = predicted(stored.predict(data.assign(v=data.w**-2), "prediction"))
+    pd.testing.assert_frame_equal(
+        predicted(lw.load(tmp_path / "m.json").predict(data, "prediction")), expected, rtol=0.05
+    )
     with pytest.raises(lw.LeastwiseError, match="log"):
         lw.ols("y ~ a", data, **{option: "1 / ln(w)"})
     with pytest.raises(lw.LeastwiseError, match="sqrt"):

@@ -3,9 +3,11 @@
 import calibrated
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
-from naive import Dense, array, close, regression, with_constant
+from naive import Dense, array, close, predicted, regression, with_constant
 from scipy import stats
 
 import leastwise as lw
@@ -24,7 +26,7 @@ def test_classical_bands_against_statsmodels(weights, any_blocks):
     w = DATA.get(weights, np.ones(60))
     expected = sm.WLS(DATA["y"], X, w).fit().get_prediction(X, weights=w)
     fit = lw.ols(FORMULA, DATA, vcov="classical", weights=weights)
-    close(fit.predict(DATA).to_numpy().T, [expected.predicted_mean, expected.se_mean])
+    close(predicted(fit.predict(DATA)).to_numpy().T, [expected.predicted_mean, expected.se_mean])
     close(ends(fit.predict(DATA, "confidence", level=0.8)), expected.conf_int(alpha=0.2))
     close(ends(fit.predict(DATA, "prediction")), expected.conf_int(obs=True))
 
@@ -88,7 +90,42 @@ def test_one_row_out_for_each_row_in(in_blocks):
     b = array(fit.coef)
     close(found["fit"], [b[:2].sum(), np.nan, np.nan, np.nan, b[:3].sum()])
     assert list(found.index) == list("vwxyz")
-    assert fit.predict(new[:0]).shape == (0, 2)
+    assert predicted(fit.predict(new[:0])).shape == (0, 2)
+
+
+@pytest.mark.parametrize("kind", ["dict", "pandas", "arrow", "lazy", "file"])
+def test_the_inputs_stand_before_the_results(kind, tmp_path):
+    new = {"unused": [1, 2, 3], "x0": [1, 2, 3], "g": ["b", None, "a"]}
+    pl.DataFrame(new).write_csv(tmp_path / "new.csv")
+    sources = {"dict": dict, "pandas": pd.DataFrame, "arrow": pa.table, "lazy": pl.LazyFrame}
+    source = sources[kind](new) if kind in sources else tmp_path / "new.csv"
+    found = pl.DataFrame(lw.ols("y ~ log(x0) + g", DATA).predict(source, "confidence"))
+    assert found.columns == ["x0", "g", "fit", "std_error", "low", "high"]
+    assert found.select("x0", "g").rows() == [(1, "b"), (2, None), (3, "a")]
+
+
+def test_an_input_gives_way_to_a_result_of_its_name_and_is_not_shared_with_the_data():
+    fit = lw.ols("y ~ fit", {"y": DATA["y"], "fit": DATA["x0"]})
+    new = pd.DataFrame({"fit": [2.0]})
+    found = fit.predict(new)
+    assert list(found) == ["fit_data", "fit", "std_error"]
+    close(found["fit"], [fit.coef["Intercept"] + 2 * fit.coef["fit"]])
+    found.loc[0, "fit_data"] = 9.0
+    assert new["fit"][0] == 2
+
+
+def test_predictions_say_when_they_are_in_logs():
+    fit = lw.ols("log(level) ~ x0", DATA)
+    with pytest.warns(lw.LeastwiseNote, match=r"in logs: they are of log\(level\).*back_transform='smearing'"):
+        fit.predict(NEW)
+    assert (
+        fit.predictions(NEW, "prediction").text().startswith("Predictions of log(level), with 95% intervals for a new")
+    )
+    in_levels = fit.predictions(NEW, back_transform="smearing")
+    assert in_levels.text().startswith("Predictions of the mean of level")
+    assert not in_levels.notes
+    assert not fit.prediction_error(NEW).notes
+    assert not lw.ols("level ~ log(x0)", DATA).predictions(NEW).notes
 
 
 def test_extrapolation_gets_a_note():

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from naive import REFERENCES, close, reference
+from naive import REFERENCES, close, predicted, reference
 
 import leastwise as lw
 
@@ -53,4 +53,4 @@ def test_it_tests_and_predicts_the_same(name, opened):
     for hypothesis, saved in ANSWERS[name]["tests"].items():
         assert_holds(fit.test(hypothesis).to_dict(), saved)
     for options, rows in ANSWERS[name]["predictions"]:
-        close(fit.predict(NEW_ROWS, **options).to_numpy(), np.array(rows, dtype=float), 1e-11)
+        close(predicted(fit.predict(NEW_ROWS, **options)).to_numpy(), np.array(rows, dtype=float), 1e-11)

@@ -52,7 +52,7 @@ def test_a_fit_with_no_standard_errors_names_a_way_back_that_works():
     lone = lw.ols("y4 ~ x4", "example:anscombe")
     assert "vcov='classical'" in notes(lone, "no errors")[0]
     assert not notes(lone.with_vcov("classical"), "no errors")
-    assert "merge or drop" in notes(lw.ols("y ~ C(year)", DATA, cluster="year"), "no errors")[0]
+    assert "drop the terms" in notes(lw.ols("y ~ C(year)", DATA, cluster="year"), "no errors")[0]
     assert not notes(lw.ols("y ~ I(year < 4)", DATA, cluster="year"), "no errors")
     assert not notes(lw.ols("y ~ C(year)", DATA, cluster="firm"), "no errors")
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from naive import REFERENCES, array, close, reference
+from naive import REFERENCES, array, close, predicted, reference
 
 import leastwise as lw
 from leastwise.model.saved import storage
@@ -52,10 +52,10 @@ def test_round_trip(name, path):
     assert loaded.summary().to_dict() == fit.summary().to_dict() | {"notes": [note.public for note in fit.notes]}
     assert str(loaded).split("Note:")[0] == str(fit).split("Note:")[0]
     close(loaded.covariance, fit.covariance, 1e-14)
-    close(loaded.predict(DATA).to_numpy(), fit.predict(DATA).to_numpy(), 1e-14)
+    close(predicted(loaded.predict(DATA)).to_numpy(), predicted(fit.predict(DATA)).to_numpy(), 1e-14)
     how = {"noise": "constant" if estimator in (lw.truncated, lw.eiv) else "modelled"}
     how |= {"back_transform": "smearing"} if formula.startswith("log") else {}
-    before, after = (model.predict(DATA, "prediction", **how).to_numpy() for model in (fit, loaded))
+    before, after = (predicted(model.predict(DATA, "prediction", **how)).to_numpy() for model in (fit, loaded))
     close(after, before, 0.2 if fit.summary().df_varies else 1e-13)  # A saved model borrows its degrees of freedom.
     loaded.save(path)
     assert json.loads(path.read_text()) == json.loads(text)
@@ -101,7 +101,7 @@ def test_format_version_1_still_opens():
     for term, row in saved["summary"]["coefficients"].items():
         close(loaded.summary().to_dict()["coefficients"][term], row, 1e-11)
     fresh = lw.ols(loaded.formula, DATA, cluster="firm", weights="w")
-    close(*(m.predict(DATA, back_transform="smearing").to_numpy() for m in (loaded, fresh)))
+    close(*(predicted(m.predict(DATA, back_transform="smearing")).to_numpy() for m in (loaded, fresh)))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import leastwise as lw
 from leastwise.output.words.meaning import meaning
+from leastwise.sources import open_table
+from leastwise.sources.examples import codebook_facts
+from leastwise.sources.table import Request
 
 
 def words(fit):
@@ -17,11 +21,42 @@ def reading(fit, start):
 
 def test_a_slope_in_its_units_with_its_significance_and_size(schools):
     text = words(schools)
-    assert "One unit more of str goes with testscr lower by 2.28 (95% interval: 1.26 to 3.30 lower)" in text
+    assert "One student per teacher more of str goes with testscr lower by 2.28 points (95% interval: 1.26 to" in text
     assert "statistically significant at the 5% level" in text
-    assert "(1.89) more of str goes with testscr lower by 4.31, which is 0.23 standard deviations" in text
+    assert (
+        "(1.89 students per teacher) more of str goes with testscr lower by 4.31 points, which is 0.23 standard" in text
+    )
     assert "outside the range of str" in text
     assert "5.1% of the variation" in text
+
+
+def test_units_hold_for_the_bundled_values_only_and_are_saved(tmp_path):
+    workers = lw.example("cps1985")
+    fit = lw.ols("wage ~ education", workers.to_pandas())
+    assert "One year more of education goes with wage higher by 0.750 dollars an hour" in words(fit)
+    assert "wage: Pay, in dollars an hour. education: Schooling, in years." in words(fit)
+    fit.save(tmp_path / "model.json")
+    assert lw.load(tmp_path / "model.json").explain() == fit.explain()
+    in_cents = words(lw.ols("wage ~ education", workers.with_columns(wage=workers["wage"] * 100)))
+    assert "One year more of education goes with wage higher by 75.0 (95%" in in_cents
+    assert "dollars" not in in_cents
+    assert "One unit more of education / 4" in words(lw.ols("wage ~ I(education / 4)", workers))
+
+
+@pytest.mark.parametrize("name", [name for name, facts in codebook_facts().items() if "units" in facts])
+def test_every_unit_of_a_codebook_is_found(name):
+    columns = codebook_facts()[name]["units"]
+    assert open_table(lw.example(name), Request(numbers=tuple(columns))).codebook.keys() == columns.keys()
+
+
+def test_variable_labels_are_listed_and_plain_ones_stand_in_sentences(tmp_path):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 5)), columns=["y", "a", "b", "c", "d"])
+    labels = {"y": "hourly earnings", "a": "years of schooling", "b": "=a^2 if known", "c": "score", "d": "score"}
+    data.to_stata(tmp_path / "data.dta", variable_labels=labels, write_index=False)
+    text = words(lw.ols("y ~ a + b + c + d", tmp_path / "data.dta"))
+    assert "y: hourly earnings. a: years of schooling. b: =a^2 if known. c: score. d: score." in text
+    for name in ("years of schooling", "b", "c", "d"):
+        assert f"One unit more of {name} goes with hourly earnings" in text
 
 
 def test_a_dummy_is_a_difference_in_means():
@@ -82,7 +117,7 @@ def test_a_dummy_outcome_is_in_percentage_points(data):
 def test_significant_is_not_called_large_nor_insignificant_zero(data):
     x, noise = np.random.default_rng(1).normal(size=(2, 100_000))
     assert "detectable, but small" in words(lw.ols("y ~ x", {"x": x, "y": 0.02 * x + noise}))
-    assert "not to say that it is 0" in words(lw.ols("v ~ w", data))
+    assert "does not show it to be 0" in words(lw.ols("v ~ w", data))
 
 
 def test_no_estimator_claims_a_cause(each_estimator, tmp_path):

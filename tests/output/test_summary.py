@@ -84,3 +84,10 @@ def test_tables_come_back_in_the_library_that_came_in(library):
     assert [(type(table), len(table)) for table in tables] == [(type(data), rows) for rows in (2, 1, 50, 50, 12)]
     close(np.array(tables[0]["conf_low"]), array(fit.conf_int(90))[:, 0])
     close(np.array(tables[1]["r_squared"]), [fit.r_squared])
+
+
+def test_dropped_rows_are_said_to_fail_the_condition():
+    data = {"y": [1, 3, 2, 5, None, 4, 7], "x": [1, 2, 3, 4, 5, 6, 7]}
+    assert "Rows: 6 used, 1 dropped for a missing value of y" in str(lw.ols("y ~ x", data))
+    text = " ".join(str(lw.ols("y ~ x", data, where="x > 2")).split())
+    assert "3 dropped: 2 for not meeting the condition x > 2; 1 for a missing value of y" in text

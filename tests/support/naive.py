@@ -22,6 +22,12 @@ def close(found, expected, rtol=1e-9, atol=0.0):
     np.testing.assert_allclose(array(found), array(expected), rtol=rtol, atol=atol)
 
 
+def predicted(table):
+    """The results in a table of predictions, without the inputs that stand before them."""
+    columns = list(table.columns)
+    return table[columns[columns.index("fit") :]]
+
+
 def f_numbers(test):
     return [test.statistic, test.df_den, test.p_value]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from calibrated import agree, expanded, scaled
 from har_definition import cosines
-from naive import close, regression, with_constant
+from naive import close, predicted, regression, with_constant
 from scipy import stats
 from scipy.signal import lfilter
 from shrunk import shrunk_series_test
@@ -66,7 +66,7 @@ def test_coefficients_tests_and_predictions(name, weights, any_blocks):
     for hypothesis, contrasts in HYPOTHESES.items():
         agree(fit.test(hypothesis), test(np.array(contrasts).T))
     close(np.sqrt(fit.covariance.diagonal()), fit.se)
-    bands = fit.predict(DATA, "confidence", level=0.8)[::9]
+    bands = predicted(fit.predict(DATA, "confidence", level=0.8))[::9]
     expected = [test(row[:, None], 0.8) for row in X[::9]]
     close(bands.rows(), [[row[key] for key in ("estimate", "std_error", "conf_low", "conf_high")] for row in expected])
 
@@ -101,7 +101,7 @@ def test_what_rests_on_one_row_or_cluster_has_no_error(name, lone, any_blocks):
     agree(fit.test("x0 = x1 = 0"), test(np.eye(5)[:, 1:3]))
     agree(fit.f_test, test(np.eye(5)[:, 1:4]))
     assert np.isnan([fit.se["d"], fit.test("x0 = d = 0", method="hotelling").p_value]).all()
-    assert any("'d': no standard error" in note for note in fit.notes)
+    assert any("no standard error for 'd'" in note for note in fit.notes)
 
 
 def test_two_way_with_dummies_for_one_way_and_with_sparse_cells(monkeypatch):
@@ -207,7 +207,7 @@ def test_a_row_of_leverage_one_that_barely_matters_takes_the_pooled_variance(wei
     agree(fit.test("Intercept + 0.01 * d"), dense.hc2_pooled(plain, np.array([[1], [0.01]])))
     assert np.isfinite(fit.se["Intercept"])
     assert np.isnan(fit.se["d"])
-    assert any("pooled" in note for note in fit.notes)
+    assert any(note.kind == "pooled" for note in fit.notes)
 
 
 @pytest.mark.parametrize(

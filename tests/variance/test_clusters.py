@@ -158,7 +158,7 @@ def test_more_restrictions_than_clusters_are_not_estimable():
     formula, data, _ = regression(10, 60, 4, [20] * 3)
     fit = lw.ols(formula, data, cluster="c", vcov="CR1")
     assert np.isnan(fit.f_test.statistic)
-    assert "rank 2" in fit.f_test.notes[0]
+    assert "can test only 2" in fit.f_test.notes[0]
     assert any("Few effective clusters" in note for note in fit.notes)
 
 
