@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import leastwise as lw
 from leastwise.absorb import sorting
 from leastwise.cli import app
-from leastwise.inference import call_text as replication
+from leastwise.inference import call_spelling, call_text
 from leastwise.options.parsing import split_cells
 from leastwise.sources import store
 
@@ -63,11 +63,11 @@ def test_what_does_not_suit_cmd_is_caught(line):
 
 @pytest.mark.parametrize("platform", ["linux", "win32"])
 def test_a_printed_call_suits_every_shell(platform, monkeypatch):
-    monkeypatch.setattr(replication, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(call_spelling, "sys", SimpleNamespace(platform=platform))
     fit = lw.ols(
         'wage ~ age^2 + C(gender, ref="male") | sector', "example:cps1985", where='region != "south" & age > 20'
     )
-    call = replication.Replication(fit.model, shell=True).fit()
+    call = call_text.Replication(fit.model, shell=True).fit()
     assert PORTABLE.fullmatch(call), call
     again = json.loads(run(*shlex.split(call)[1:], "--json"))["coefficients"]
     close([row["estimate"] for row in again.values()], fit.coef)
@@ -84,7 +84,7 @@ def test_a_printed_call_suits_every_shell(platform, monkeypatch):
 )
 def test_other_words_are_quoted_for_the_system(word, for_cmd, monkeypatch):
     assert subprocess.check_output(["sh", "-c", f"printf %s {replication._word(word)}"], text=True) == word
-    monkeypatch.setattr(replication, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(call_spelling, "sys", SimpleNamespace(platform="win32"))
     assert replication._word(word) == for_cmd
 
 

@@ -4,6 +4,7 @@
 - `fit` and `many_fits` are the fitted models as users hold them, and `predictions` is a prediction with its notes.
 - `inputs` says what the verbs take as data, and keeps a file open across fits.
 - `files` writes models, reports and tables of rows, and `prediction_files` writes predictions beside their data.
+- `calls` writes the Python call and the shell command that give a result again.
 - `front_end` has the rest of what a front end needs: results apart from their notes, and checks before long work.
 - `live_model` decides when a model's rows must be proved unchanged.
 
@@ -13,9 +14,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from leastwise.api.calls import Calls, codebook_calls, data_calls, fit_calls, table_calls
 from leastwise.api.comparing import compare, omitted, plot_coefficients, table
 from leastwise.api.data import correlations, describe, descriptives, histogram, line_plot, read, scatter
-from leastwise.api.files import save, table_ending, write_report, write_table
+from leastwise.api.files import csv_bytes, report_bytes, save, table_ending, write_report, write_table
 from leastwise.api.fit.fit import Fit
 from leastwise.api.fitting import (
     ESTIMATOR_OPTIONS,
@@ -33,12 +35,14 @@ from leastwise.api.fitting import (
 from leastwise.api.front_end import (
     check_report_name,
     compare_variances,
+    data_ending,
     format_notes,
     kernel_in_use,
     picture_format,
     plot_kind,
     printout,
     scenarios,
+    style_sheet,
 )
 from leastwise.api.inputs import OpenData, open_data
 from leastwise.api.many_fits import Many
@@ -47,6 +51,7 @@ from leastwise.api.predictions import Predictions
 from leastwise.api.preferences import defaults
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.execution.progress import reporting_progress
+from leastwise.formula.editing import FormulaDraft
 from leastwise.model.results import Contrast, JointTest, Record
 from leastwise.output.markup import Latex
 from leastwise.sources import example
@@ -54,8 +59,10 @@ from leastwise.sources import example
 __all__ = [
     "ESTIMATORS",
     "ESTIMATOR_OPTIONS",
+    "Calls",
     "Contrast",
     "Fit",
+    "FormulaDraft",
     "JointTest",
     "Latex",
     "Many",
@@ -64,9 +71,13 @@ __all__ = [
     "Record",
     "check_report_name",
     "codebook",
+    "codebook_calls",
     "compare",
     "compare_variances",
     "correlations",
+    "csv_bytes",
+    "data_calls",
+    "data_ending",
     "defaults",
     "describe",
     "descriptives",
@@ -75,6 +86,7 @@ __all__ = [
     "example",
     "fgls",
     "fit_by_formula",
+    "fit_calls",
     "fit_with",
     "format_notes",
     "histogram",
@@ -91,12 +103,15 @@ __all__ = [
     "plot_kind",
     "printout",
     "read",
+    "report_bytes",
     "reporting_progress",
     "save",
     "scatter",
     "scenarios",
     "simulate",
+    "style_sheet",
     "table",
+    "table_calls",
     "table_ending",
     "truncated",
     "write_predictions",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,6 +56,35 @@ def write_report(
     from leastwise.output.report.document import write_report
 
     return write_report(fit.model.verified(), path, title, x, row_names, shell=shell)
+
+
+def report_bytes(fit: Fit, file_name: str = "report.html") -> bytes:
+    """Return the contents of the file that `Fit.report` would write under this name.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.report_bytes(fit)[:15]
+    b'<!DOCTYPE html>'
+    """
+    from leastwise.output.report.document import make_report
+
+    report = make_report(fit.model.verified(), file_name, title=None, x=None, row_names=False, shell=False)
+    return report.html.encode()
+
+
+def csv_bytes(frame: pl.DataFrame) -> bytes:
+    """Return the contents of the .csv file that `write_table` would write.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.csv_bytes(fit.tidy())[:13]
+    b'term,estimate'
+    """
+    buffer = io.BytesIO()
+    inert_frame(frame.fill_nan(None)).write_csv(buffer)
+    return buffer.getvalue()
 
 
 def table_ending(path: PathLike) -> str:

@@ -68,7 +68,7 @@ def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
     sampling = Sampling(**given(options, SAMPLING), offset=offset)
     level = given(options, LEVEL).get("level") or user_defaults().level or LEVEL["level"].default
     vcov = choose(sampling, ESTIMATORS[estimator].variances, **given(options, VARIANCE))
-    origin = DataOrigin(source.path, given(options, {**READING, **THREADS}))
+    origin = DataOrigin(source.path, given(options, {**READING, **THREADS}), source.name)
     return FitSettings(sampling, vcov, level, origin)
 
 

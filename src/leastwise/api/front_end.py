@@ -9,7 +9,7 @@ from leastwise import kernels
 from leastwise.api.fit.fit import Fit
 from leastwise.inference.change_variance import compare
 from leastwise.model.results import Record
-from leastwise.output.page import note_lines
+from leastwise.output.page import STYLE, note_lines
 from leastwise.output.text.pages import page_of
 from leastwise.writing import PathLike
 
@@ -87,6 +87,34 @@ def check_report_name(path: PathLike) -> None:
     from leastwise.output.report.document import refuse_bad_name
 
     refuse_bad_name(path)
+
+
+def style_sheet() -> str:
+    """Return the rules of CSS for the classes in any result's `html()`.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.style_sheet().startswith(".leastwise")
+    True
+    """
+    from leastwise.output.tables.formats import web
+
+    return f"{STYLE}\n{web.STYLE}"
+
+
+def data_ending(file_name: str) -> str:
+    """Return the known ending that tells how to read a file of this name, or "" if only its contents can tell.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.data_ending("Wages.CSV.gz"), api.data_ending("wages.2024")
+    ('.csv', '')
+    """
+    from leastwise.sources.files.formats import known_ending
+
+    return known_ending(file_name)
 
 
 def kernel_in_use() -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, Unpack
 import polars as pl
 
 from leastwise import sources
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.progress import progress
 from leastwise.options import READING, ReadOptions, checked_with, given, reading_of
 from leastwise.writing import PathLike
@@ -27,7 +27,9 @@ class OpenData:
     Attributes
     ----------
     path, options
-        The file and the options that it was read with. The call that reproduces a fit names both.
+        The file and the options that it was read with.
+    name
+        What the call that reproduces a fit gives for the data.
     table
         Every row and column, as `leastwise.read` gives them.
     notes
@@ -38,18 +40,24 @@ class OpenData:
     """
 
     path: str
+    name: str
     options: Mapping[str, Any]
     table: pl.DataFrame
     notes: tuple[str, ...]
     is_read_again: bool
 
     def __repr__(self) -> str:
-        return f"<OpenData {self.path!r}: {self.table.height:,} × {self.table.width:,}>"
+        return f"<OpenData {self.name!r}: {self.table.height:,} × {self.table.width:,}>"
 
 
 @checked_with(ReadOptions)
-def open_data(path: PathLike, **options: Unpack[ReadOptions]) -> OpenData:
+def open_data(path: PathLike, *, name: str | None = None, **options: Unpack[ReadOptions]) -> OpenData:
     """Read a file into memory, so that many fits need not parse it again. The options are those of `leastwise.read`.
+
+    Parameters
+    ----------
+    name
+        What to call the file in messages and in reproduced calls, where `path` is only that of a copy.
 
     Examples
     --------
@@ -61,15 +69,26 @@ def open_data(path: PathLike, **options: Unpack[ReadOptions]) -> OpenData:
     """
     if not isinstance(path, str | os.PathLike):
         raise LeastwiseError("open_data takes a path. A table in memory can be given to each fit as it is.")
-    with progress("Reading") as report:
-        opened = sources.open_table(path, None, replace(reading_of(options), progress=report))
+    path = os.fspath(path)
+
+    def renamed(message: str) -> str:
+        return message.replace(quoted(os.path.basename(path)), quoted(name)) if name else message
+
+    try:
+        with progress("Reading") as report:
+            opened = sources.open_table(path, None, replace(reading_of(options), progress=report))
+            rows = pl.concat(opened.frames())
+    except LeastwiseError as error:
+        error.args = (renamed(str(error)),)
+        raise
     kept_options = given(options, READING)
     declares_more = bool(opened.descriptions or opened.periods or any(opened.value_labels.values()))
     if not declares_more:
         kept_options.pop("scheduler", None)  # Its workers have done the reading.
     # Reading the rows once more, now from memory, makes dates of the columns that have no times of day.
-    table = sources.read(pl.concat(opened.frames()), totals="keep", level_case=options.get("level_case"))
-    return OpenData(os.fspath(path), kept_options, table, opened.schema.notes, is_read_again=declares_more)
+    table = sources.read(rows, totals="keep", level_case=options.get("level_case"))
+    notes = tuple(map(renamed, opened.schema.notes))
+    return OpenData(path, name or path, kept_options, table, notes, is_read_again=declares_more)
 
 
 class VerbInput(NamedTuple):
@@ -78,18 +97,19 @@ class VerbInput(NamedTuple):
     data: Data  # never an `OpenData`
     path: str | None  # of the file that the data come from, if any
     options: Mapping[str, Any]
+    name: str | None  # what that file goes by in a reproduced call
 
 
 def resolve_input(data: Data, options: Mapping[str, Any]) -> VerbInput:
     """Return a call's input, with an open file's table and options of reading in place of the open file."""
     if not isinstance(data, OpenData):
         path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-        return VerbInput(data, path, options)
+        return VerbInput(data, path, options, path)
     for name, value in given(options, READING).items():
         if value != data.options.get(name):
             raise LeastwiseError(f"The data have been read already. Give {name} to open_data.", option=name)
     rows = data.path if data.is_read_again else data.table
-    return VerbInput(rows, data.path, {**options, **data.options})
+    return VerbInput(rows, data.path, {**options, **data.options}, data.name)
 
 
 def without_open_file(data: Data) -> Data:

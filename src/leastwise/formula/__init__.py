@@ -13,5 +13,6 @@ instrument z. A term is a product of variables, here log(w) and g, and firm is a
     terms         the records of a parsed formula: `Variable`, `Term` and `Formula`
     variables     the variables that one node of a tree stands for
     expansion     text to a `Formula`, by R's rules for +, -, : and *
+    editing       an unfinished formula, and the edits that a click makes to it
     restrictions  hypotheses and functions of coefficients, whose names are the printed terms
 """

@@ -76,6 +76,19 @@ def with_single_equals(text: str, find_name: NameFinder) -> str:
     return text
 
 
+def split_at_symbol(text: str, symbol: str) -> tuple[str, str]:
+    """Return the text before and after the first such symbol outside brackets. With none, all of it comes before."""
+    depth = 0
+    for token in _tokenize(text, None):
+        if token.is_symbol("(") or token.is_symbol("["):
+            depth += 1
+        elif token.is_symbol(")") or token.is_symbol("]"):
+            depth -= 1
+        elif token.is_symbol(symbol) and depth == 0:
+            return text[: token.at], text[token.at :].lstrip(symbol)
+    return text, ""
+
+
 def _tokenize(text: str, find_name: NameFinder | None) -> Iterator[Token]:
     """Yield the tokens of the text, and then one that marks its end."""
     end = 0

@@ -1,18 +1,15 @@
 """The call that makes a fit, or a variation on it, in Python or for the shell."""
 
-import json
 import os
-import re
-import shlex
-import sys
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from leastwise.design.inputs import Sampling
+from leastwise.estimators.ols import OLS
 from leastwise.estimators.registry import ESTIMATORS
+from leastwise.inference.call_spelling import Verbatim, python_call, shell_command, single_quoted
 from leastwise.model.model import Model
-from leastwise.options import FITTING, SAMPLING, flag, given, user_defaults
+from leastwise.options import FITTING, SAMPLING, given, user_defaults
 from leastwise.variance.registry import built_in_variance
 
 _DEFAULT_LEVEL = 0.95
@@ -61,14 +58,21 @@ class Replication:
             estimator = ESTIMATORS.get(verb, estimates.estimator)
             sampling = Sampling(**given(options, SAMPLING))
             options["vcov"] = built_in_variance(sampling, estimator.variances, options.get("lags")).name
-        write = _shell_command if self.shell else _python_call
-        return write(verb, formula, self._path(), options)
+        if self.shell:
+            return shell_command(verb, [single_quoted(formula), self._path() or "DATA"], options)
+        return python_call(f"lw.{verb}", [formula, self._path() or Verbatim("data")], options)
+
+    def command(self, verb: str, /, **options: Any) -> str:
+        """Return a command that fits the model and goes on to do more, as plot does. It needs `shell`."""
+        estimator = self.model.estimates.estimator
+        is_implied = estimator is OLS or estimator.instrumented or estimator.options.keys() & self.options()
+        return self.fit(verb, estimator=None if is_implied else estimator.name, **options)
 
     def method(self, name: str, option: str, value: str) -> str:
         """Return the call of a method of the fit, whose command takes the method's first argument as `option`."""
         if self.shell:
-            return self.fit(name, **{option: value})
-        return f"fit.{name}({_python_literal(value)})"
+            return self.command(name, **{option: value})
+        return python_call(f"fit.{name}", [value], {})
 
     def _vcov_option(self) -> str | None:
         """Return the variance's name, unless it would be chosen anyway."""
@@ -87,63 +91,7 @@ class Replication:
 
     def _path(self) -> str | None:
         """Return the path of the data, if they came from a file."""
-        path = self.model.origin.path if self.model.origin else None
+        path = self.model.origin.name if self.model.origin else None
         if path and self.portable:
             return os.path.basename(os.path.normpath(path))
         return path
-
-
-def _python_literal(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _python_call(verb: str, formula: str, path: str | None, options: Mapping[str, Any]) -> str:
-    """Return the call as it is written in Python."""
-    data = _python_literal(path) if path else "data"
-    keywords = [f"{name}={_python_literal(value)}" for name, value in options.items()]
-    arguments = ", ".join([_python_literal(formula), data, *keywords])
-    return f"lw.{verb}({arguments})"
-
-
-def _shell_command(verb: str, formula: str, path: str | None, options: Mapping[str, Any]) -> str:
-    """Return the call as it is typed in a shell."""
-    words = ["leastwise", verb.replace("_", "-"), _single_quoted(formula), path or "DATA"]
-    for name, value in options.items():
-        words += _option_words(name, value)
-    return " ".join(map(_word, words))
-
-
-def _option_words(name: str, value: Any) -> list[Any]:
-    """Return an option as it is given to the command, where a list repeats the flag."""
-    if name == "where":
-        value = _single_quoted(value)
-    if isinstance(value, tuple):  # A pair of numbers, of which the first may look like a flag.
-        return [f"{flag(name)}={','.join(map(str, value))}"]
-    if isinstance(value, Mapping):
-        value = [f"{key}={item}" for key, item in value.items()]
-    items = value if isinstance(value, list) else [value]
-    return [word for item in items for word in (flag(name), item)]
-
-
-def _word(value: Any) -> str:
-    """Return a value as one word of a command.
-
-    Every shell reads double quotes alike. What they cannot hold everywhere is quoted for this system.
-    """
-    text = str(value)
-    if re.fullmatch(r"[\w@+=:,./-]+", text):
-        return text
-    if sys.platform == "win32":
-        # A doubled quote keeps cmd within quotes, and backslashes count only before a quote.
-        escaped = re.sub(r'(\\+)(?="|$)', r"\1\1", text)
-        return '"' + escaped.replace('"', '""') + '"'
-    if re.search(r'["$`\\]|!(?!=)', text):
-        return shlex.quote(text)
-    return f'"{text}"'
-
-
-def _single_quoted(expression: str) -> str:
-    """Return the same formula or condition, fit to stand within double quotes."""
-    if set(expression) & set("'`\\"):
-        return expression
-    return expression.replace('"', "'")

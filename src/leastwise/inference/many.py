@@ -67,7 +67,7 @@ def fit_all(
         if ungrouped:
             notes.append(_ungrouped_note(ungrouped, by))
     if same_sample and len(texts) > 1:  # No call on the whole data would give such a fit again.
-        origin = origin._replace(path=None)
+        origin = origin._replace(path=None, name=None)
     plans = [Plan.of(formula, opened, sampling, by) for formula in formulas]
 
     def fit_group(levels: Mapping[str, str], table: Table) -> Sequence[Model | str]:

@@ -10,9 +10,18 @@ from typing import Any, NamedTuple, Protocol
 class Printable(Protocol):
     """A result that has been laid out, and can be written as text or as HTML, with or without its notes."""
 
+    @property
+    def style(self) -> str:
+        """The rules of CSS for the classes in its HTML."""
+
     def text(self, notes: bool = True) -> str: ...
 
     def html(self, notes: bool = True) -> str: ...
+
+
+def styled(html: str, style: str) -> str:
+    """Return a fragment of HTML with its rules of CSS before it, so that it looks right in any page or notebook."""
+    return f"<style>\n{style}\n</style>\n{html}" if style else html
 
 
 class Presenter(NamedTuple):
@@ -83,6 +92,8 @@ class Result:
     def html(self, notes: bool = True) -> str:
         """Return the result as a fragment of HTML, in which all text from the data is escaped.
 
+        It has classes and no styles. `leastwise.api.style_sheet` gives the rules for them.
+
         Parameters
         ----------
         notes
@@ -99,4 +110,5 @@ class Result:
         return self.text()
 
     def _repr_html_(self) -> str:
-        return self.html()
+        page = self._page()
+        return styled(page.html(), page.style)

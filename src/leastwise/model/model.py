@@ -35,6 +35,7 @@ class DataOrigin(NamedTuple):
 
     path: str | None  # or example:NAME
     options: Mapping[str, Any]  # of reading, and threads
+    name: str | None = None  # what a call gives for the data: the path, or the name that the file goes by
     where: str | None = None  # that picks the rows, for one group's fit among many
 
 

@@ -16,6 +16,14 @@ from leastwise.output.spacing import WIDTH, align_left, align_right, width, wrap
 _ROOMY_NAMES = 12
 _CRAMPED_NAMES = 6
 
+# The rules for the classes in a page's HTML, which has no styles of its own, so that a strict site can show it.
+STYLE = """\
+.leastwise table .left { text-align: left; }
+.leastwise table .right { text-align: right; }
+.leastwise table th[scope=row] { font-weight: normal; }
+.leastwise .formulas { margin-left: 1.5em; }
+.leastwise .formulas math { margin: 0.3em 0; }"""
+
 
 def html_text(text: str) -> str:
     """Return text as HTML that shows it as it is."""
@@ -101,18 +109,22 @@ class Grid:
                 lines.append((align_left(name, room) + "".join(cells)).rstrip())
         return lines if any(self.header) else lines[1:]
 
-    def _html_row(self, cells: Sequence[str], tag: str) -> str:
-        """Return one row of the HTML table, whose cells have the tag th or td."""
+    def _html_row(self, cells: Sequence[str], is_header: bool) -> str:
+        """Return one row of the HTML table. Headings and the rows' names are header cells, unless they are blank."""
         parts = []
-        for cell, align in zip(cells, self.align, strict=True):
+        for index, (cell, align) in enumerate(zip(cells, self.align, strict=True)):
             side = "left" if align in "l(" else "right"
-            parts.append(f'<{tag} style="text-align:{side}">{html_text(cell)}</{tag}>')
+            if cell.strip() and (is_header or index == 0):
+                scope = "col" if is_header else "row"
+                parts.append(f'<th scope="{scope}" class="{side}">{html_text(cell)}</th>')
+            else:
+                parts.append(f'<td class="{side}">{html_text(cell)}</td>')
         return f"<tr>{''.join(parts)}</tr>"
 
     def html(self) -> str:
         """Return the grid as an HTML table."""
-        head = f"<thead>{self._html_row(self.header, 'th')}</thead>" if any(self.header) else ""
-        body = "".join(self._html_row(cells, "td") for cells in self.rows)
+        head = f"<thead>{self._html_row(self.header, is_header=True)}</thead>" if any(self.header) else ""
+        body = "".join(self._html_row(cells, is_header=False) for cells in self.rows)
         return f"<table>{head}<tbody>{body}</tbody></table>"
 
 
@@ -167,6 +179,7 @@ class Page:
 
     parts: Sequence[PagePart]
     notes: Sequence[str] = ()
+    style = STYLE
 
     def _shown_parts(self, with_notes: bool) -> Sequence[PagePart]:
         return [*self.parts, note_lines(self.notes)] if with_notes and self.notes else self.parts

@@ -27,6 +27,12 @@ class Chart:
     groups: Sequence[str] = ()  # the names of x = 0, 1, ..., where x counts groups
     dates: tuple[bool, bool] = (False, False)  # whether x, and whether y, counts days since 1970
 
+    @property
+    def description(self) -> str:
+        """What the picture shows, in words for those who cannot see it."""
+        axes = f"Across: {self.x_label or 'all rows'}. Up: {self.y_label or 'the terms'}."
+        return f"{self.title}. {axes} {self.note}".strip()
+
 
 class Curve(NamedTuple):
     """A line through the points (x, y), whose role decides its look. Over groups it is a mark for each."""

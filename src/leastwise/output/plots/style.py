@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 
-from leastwise.errors import LeastwiseError, printable, quoted
+from leastwise.errors import LeastwiseError, choice, printable, quoted
 from leastwise.writing import PathLike, replacing
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -100,6 +100,8 @@ class _TitledAxes(Axes):
 class Picture(Figure):
     """A figure that needs no closing unless it is handed to pyplot. A notebook shows it once."""
 
+    description = ""  # what it shows, in words for those who cannot see it
+
     def add_subplot(self, *place: Any, **options: Any) -> Any:
         """Add axes as Matplotlib does, of a kind that keeps its title clear of the small print."""
         if not options.keys() & {"axes_class", "polar", "projection"}:
@@ -115,6 +117,16 @@ class Picture(Figure):
         True
         """
         return rendered(self, "svg")
+
+    def to_bytes(self, format: str) -> bytes:
+        """Return the contents of the picture's file in the format "png", "svg" or "pdf".
+
+        Examples
+        --------
+        >>> fit.plot().to_bytes("pdf")[:4]
+        b'%PDF'
+        """
+        return rendered(self, choice("format", format, FORMATS))
 
     def _repr_png_(self) -> bytes:
         return rendered(self, "png", dpi=110)

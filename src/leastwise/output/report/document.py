@@ -8,13 +8,13 @@ from contextlib import suppress
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
 from leastwise.diagnostics import Checks, check
 from leastwise.errors import LeastwiseError, printable, quoted
-from leastwise.estimators.ols import OLS
 from leastwise.execution.threads import serial_blas
 from leastwise.inference.call_text import Replication
 from leastwise.model.model import Model
@@ -63,8 +63,7 @@ def _data_url(chart: Chart, size: tuple[float, float]) -> str:
 
 def _picture(chart: Chart) -> dict[str, str]:
     """Return a chart's narrow picture, and the words for those who cannot see it."""
-    words = f"{chart.title}. Across: {chart.x_label or 'all rows'}. Up: {chart.y_label}. {chart.note}"
-    return {"narrow": _data_url(chart, _NARROW), "words": words.strip()}
+    return {"narrow": _data_url(chart, _NARROW), "words": chart.description}
 
 
 def _diagnostic_pictures(model: Model) -> dict[str, dict[str, str]]:
@@ -100,7 +99,7 @@ def _padded_rows(grid: Grid) -> list[tuple[str, list[tuple[str, str]]]]:
 
 def _data_remark(model: Model) -> str:
     """Return what a reader must know to find the data, unless the calls name a file."""
-    path = model.origin.path if model.origin else None
+    path = model.origin.name if model.origin else None
     if not path:
         return "The data came from a table in memory: DATA stands for it saved as a file, and data for it."
     return "The data came from standard input." if path == "-" else ""
@@ -108,11 +107,7 @@ def _data_remark(model: Model) -> str:
 
 def _reproduction(model: Model, file_name: str, options: Mapping[str, str], row_names: bool) -> dict[str, str]:
     """Return the command and the Python calls that would make this report again."""
-    estimator = model.estimates.estimator
-    goes_without_saying = estimator is OLS or estimator.options or estimator.instrumented
-    command = Replication(model, shell=True, portable=True).fit(
-        "report", estimator=None if goes_without_saying else estimator.name, **options, output=file_name
-    )
+    command = Replication(model, shell=True, portable=True).command("report", **options, output=file_name)
     arguments = [json.dumps(file_name)]
     arguments += [f"{name}={json.dumps(text, ensure_ascii=False)}" for name, text in options.items()]
     if row_names:
@@ -178,19 +173,32 @@ def _report_html(
     )
 
 
-def write_report(
-    model: Model, path: PathLike, title: str | None, x: str | None, row_names: bool, shell: bool
-) -> Checks:
-    """Write one self-contained HTML file, and return its checks. `shell` writes their advice as commands."""
+class Report(NamedTuple):
+    """A report's self-contained HTML, and the checks that it holds."""
+
+    html: str
+    checks: Checks
+
+
+def make_report(model: Model, file_name: str, title: str | None, x: str | None, row_names: bool, shell: bool) -> Report:
+    """Return the report that is to be saved under `file_name`. `shell` writes the checks' advice as commands."""
     model.rows("a report")
     if not row_names:
         model = with_unnamed_rows(model)
-    refuse_bad_name(path)
     options = {name: str(value) for name, value in (("title", title), ("x", x)) if value is not None}
-    with replacing(path) as scratch, serial_blas():
+    with serial_blas():
         lead = _lead_chart(model, x)
         checks = check(Replication(model, shell, portable=True))
+        return Report(_report_html(model, lead, checks, file_name, options, row_names), checks)
+
+
+def write_report(
+    model: Model, path: PathLike, title: str | None, x: str | None, row_names: bool, shell: bool
+) -> Checks:
+    """Write one self-contained HTML file, and return its checks."""
+    refuse_bad_name(path)
+    with replacing(path) as scratch:
         # Only the file's name is shown, since the reader has no use for the author's folders.
-        html = _report_html(model, lead, checks, Path(path).name, options, row_names)
-        scratch.write_text(html, encoding="utf-8")
-    return checks
+        report = make_report(model, Path(path).name, title, x, row_names, shell)
+        scratch.write_text(report.html, encoding="utf-8")
+    return report.checks

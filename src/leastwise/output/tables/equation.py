@@ -124,6 +124,7 @@ class _Preformatted(NamedTuple):
     """Text whose spacing matters, and which has no notes."""
 
     lines: str
+    style: str = ""
 
     def text(self, notes: bool = True) -> str:
         return self.lines

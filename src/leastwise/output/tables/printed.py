@@ -40,6 +40,7 @@ class _TablePage:
 
     layout: TableLayout
     author_notes: Sequence[str]
+    style = web.STYLE
 
     def text(self, notes: bool = True) -> str:
         """Return the table as plain text. `notes` adds those that are meant for its author."""
@@ -50,7 +51,7 @@ class _TablePage:
 
     def html(self, notes: bool = True) -> str:
         """Return the table as a fragment of HTML. `notes` adds those that are meant for its author."""
-        html = web.fragment(self.layout)
+        html = web.unstyled(self.layout)
         if notes and self.author_notes:
             html += note_lines(self.author_notes).html()
         return html
@@ -115,10 +116,21 @@ class PrintedTable(Result, ABC):
         """
         name = format_of(format, path)
         with replacing(path) as scratch:
-            if name == "word":
-                from leastwise.output.tables.formats import word
+            scratch.write_bytes(self.to_bytes(name))
 
-                word.write(self._layout, scratch)
-            else:
-                text = web.document(self._layout) if name == "html" else self.render(name)
-                scratch.write_text(text + "\n", encoding="utf-8")
+    def to_bytes(self, format: str = "text") -> bytes:
+        """Return the contents of the file that `save` would write in this format.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> lw.table(lw.ols("testscr ~ str", lw.example("caschool"))).to_bytes("word")[:2]
+        b'PK'
+        """
+        name = format_of(format)
+        if name == "word":
+            from leastwise.output.tables.formats import word
+
+            return word.document_bytes(self._layout)
+        text = web.document(self._layout) if name == "html" else self.render(name)
+        return f"{text}\n".encode()

@@ -161,8 +161,8 @@ class Calculations:
         paragraphs = []
         for left, *others in self._chains:
             sides = [left.mathml, *(f'<mo form="infix">=</mo>{side.mathml}' for side in others)]
-            elements = "".join(f'<math displaystyle="true" style="margin:0.3em 0">{side}</math>' for side in sides)
-            paragraphs.append(f'<p style="margin-left:1.5em">{elements}</p>')
+            elements = "".join(f'<math displaystyle="true">{side}</math>' for side in sides)
+            paragraphs.append(f'<p class="formulas">{elements}</p>')
         return "".join(paragraphs)
 
     def latex(self) -> str:

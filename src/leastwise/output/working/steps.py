@@ -9,7 +9,7 @@ from leastwise.errors import LeastwiseError, choice, listed, quoted
 from leastwise.inference.working.records import Working
 from leastwise.model.display import Result
 from leastwise.output.markup import escaped
-from leastwise.output.page import Grid, Lines, Page, html_document, html_text
+from leastwise.output.page import STYLE, Grid, Lines, Page, html_document, html_text
 from leastwise.output.spacing import wrap
 from leastwise.output.working.estimation import estimation_steps, introduction
 from leastwise.output.working.notation import Calculations
@@ -21,7 +21,7 @@ _ENDINGS = {".txt": "text", ".html": "html", ".tex": "latex"}
 _STYLE = (
     "body{font:1.05rem/1.5 system-ui,sans-serif;max-width:48rem;margin:1rem auto;padding:0 1rem}"
     "table{display:block;overflow-x:auto;border-collapse:collapse;font-variant-numeric:tabular-nums}"
-    "th,td{padding:0.1em 0.7em;white-space:nowrap}th{border-bottom:1px solid}h4{margin:1.8em 0 0.5em}"
+    "th,td{padding:0.1em 0.7em;white-space:nowrap}thead{border-bottom:1px solid}h4{margin:1.8em 0 0.5em}"
 )
 
 
@@ -111,7 +111,7 @@ class Steps(Result):
         name = steps_format(format)
         if name == "latex":
             return "\n\n".join(map(_latex, self._parts()))
-        return self.html(notes=False) if name == "html" else self.text(notes=False)
+        return styled(self.html(notes=False), STYLE) if name == "html" else self.text(notes=False)
 
     def latex(self) -> str:
         """Return the working as a fragment of LaTeX."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from leastwise.errors import LeastwiseError
@@ -12,7 +13,7 @@ from leastwise.sources.files.datafile import DataFile, EmptyFile
 from leastwise.sources.files.packages.gretl import GretlFile
 from leastwise.sources.files.packages.r_objects import RFile
 from leastwise.sources.files.packages.statistical import StatisticalFile
-from leastwise.sources.files.paths import Source
+from leastwise.sources.files.paths import Source, suffix
 from leastwise.sources.files.sheets.workbooks import Workbook
 from leastwise.sources.files.text.delimited import TextFile
 from leastwise.sources.reading import Reading
@@ -53,6 +54,12 @@ _REFUSED = {
 }
 _ZIP_SIGNATURE = rb"PK(\x03\x04|\x05\x06)"
 _START_BYTES = 256  # enough for any signature
+
+
+def known_ending(file_name: str) -> str:
+    """Return the ending that a file's name has in our own tables, less any for compression, or "" if it has none."""
+    ending = suffix(Path(file_name))
+    return next((known for known in (*FAMILIES, *_REFUSED) if known == ending), "")
 
 
 def open_file(source: Source, names: Sequence[str], reading: Reading) -> DataFile:

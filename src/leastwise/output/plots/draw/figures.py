@@ -66,6 +66,11 @@ def picture(
     """Draw a chart, or a list of panels, under the user's captions. Save the figure to any path, and return it."""
     if isinstance(chart, list):
         figure = draw_panels(chart, captions.get("title"))
+        description = " ".join(panel.description for panel in chart)
     else:
-        figure = draw(replace(chart, **captions), ax)
+        captioned = replace(chart, **captions)
+        figure = draw(captioned, ax)
+        description = captioned.description
+    if isinstance(figure, style.Picture):
+        figure.description = description
     return style.handed_over(figure, path)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
+from leastwise.model.display import styled
 from leastwise.output.page import html_document, html_text
 from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, Row, TableLayout
 
@@ -53,10 +54,10 @@ def _body_lines(rows: Sequence[Row], aligners: Sequence[PointAligner]) -> list[s
     return ["<tbody>", *lines, "</tbody>"]
 
 
-def fragment(layout: TableLayout) -> str:
-    """Return the table with its style sheet, to be set in a page or a notebook."""
+def unstyled(layout: TableLayout) -> str:
+    """Return the table alone, for a page that has the rules of `STYLE`."""
     aligners = layout.aligners()
-    lines = [f'<div class="leastwise-table tex2jax_ignore mathjax_ignore">\n<style>\n{STYLE}\n</style>\n<table>']
+    lines = ['<div class="leastwise-table tex2jax_ignore mathjax_ignore">\n<table>']
     if layout.title:
         lines.append(f"<caption>{html_text(layout.title)}</caption>")
     lines.append(_head(layout))
@@ -66,6 +67,11 @@ def fragment(layout: TableLayout) -> str:
     notes = "".join(f'<tr><td colspan="{len(aligners) + 1}">{html_text(note)}</td></tr>' for note in layout.notes)
     lines.append(f"<tfoot>{notes}</tfoot>\n</table>\n</div>")
     return "\n".join(lines)
+
+
+def fragment(layout: TableLayout) -> str:
+    """Return the table with its style sheet, to be set in any page."""
+    return styled(unstyled(layout), STYLE)
 
 
 def document(layout: TableLayout) -> str:

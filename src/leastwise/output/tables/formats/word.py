@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import docx
@@ -140,8 +139,8 @@ def _finish_rows(table: Any, layout: TableLayout) -> None:
         row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
 
 
-def write(layout: TableLayout, path: Path) -> None:
-    """Write a document that holds the table alone."""
+def document_bytes(layout: TableLayout) -> bytes:
+    """Return a document that holds the table alone."""
     letters = _letters_by_column(layout)
     ems = [count * _DIGIT_WIDTH + _CELL_MARGINS for count in letters]
     document = docx.Document()
@@ -171,7 +170,6 @@ def write(layout: TableLayout, path: Path) -> None:
         _add_full_row(table, note).size = Pt(size - _NOTES_SMALLER_BY)
     document.add_paragraph()
 
-    # If python-docx fails to write a file, it leaves its archive open, and that prints a traceback later.
     archive = io.BytesIO()
     document.save(archive)
-    path.write_bytes(archive.getvalue())
+    return archive.getvalue()

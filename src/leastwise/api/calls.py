@@ -1,0 +1,119 @@
+"""The Python call and the shell command that give a result again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from leastwise.api.fit.fit import Fit
+from leastwise.api.inputs import OpenData
+from leastwise.inference.call_spelling import Verbatim, python_call, python_literal, shell_command
+from leastwise.inference.call_text import Replication
+from leastwise.options import PLOT, SIMULATION
+
+_IMPORT = "import leastwise as lw"
+# The command takes the values of these options with commas between them, where other lists repeat their flag.
+_COMMA_SEPARATED = {name for name, option in {**PLOT, **SIMULATION}.items() if option.kind is str}
+
+
+class Calls(NamedTuple):
+    """Two ways to get one result. Each is whole, and may have several lines."""
+
+    python: str
+    shell: str
+
+
+def _program(*lines: str) -> str:
+    return "\n".join([_IMPORT, *lines])
+
+
+def _shown(call: str, options: Mapping[str, Any]) -> str:
+    """Return a line that prints a call's result, unless the call writes it to a file."""
+    return call if "path" in options else f"print({call})"
+
+
+def _as_flags(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return Python's options under the names, and in the shapes, that the command has for them."""
+    flags = {}
+    for name, value in options.items():
+        is_comma_separated = name in _COMMA_SEPARATED and isinstance(value, list)
+        flags["output" if name == "path" else name] = tuple(value) if is_comma_separated else value
+    return flags
+
+
+def fit_calls(fit: Fit, method: str = "summary", **options: Any) -> Calls:
+    """Return the calls that make a fit again, and then ask it for one result.
+
+    Parameters
+    ----------
+    method
+        The name of a method of `Fit`, such as "summary", "check", "plot", "test" or "predictions".
+    options
+        The method's arguments, all by name.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> from leastwise import api
+    >>> api.fit_calls(lw.ols("testscr ~ str", "example:caschool"), "plot", kind="qq", path="qq.png").shell
+    'leastwise plot "testscr ~ str" example:caschool --kind qq --output qq.png'
+    """
+    result = "fit" if method == "summary" and not options else python_call(f"fit.{method}", [], options)
+    python = _program(f"fit = {Replication(fit.model).fit()}", _shown(result, options))
+
+    commands = Replication(fit.model, shell=True)
+    flags = _as_flags(options)
+    if method == "summary":
+        return Calls(python, commands.fit(**flags))
+    if method == "test":
+        return Calls(python, commands.fit(test=flags.pop("hypothesis"), **flags))
+    if method == "predictions":
+        return Calls(python, commands.command("predict", at=flags.pop("data"), **flags))
+    return Calls(python, commands.command(method, **flags))
+
+
+def data_calls(data: OpenData, verb: str, *columns: str, **options: Any) -> Calls:
+    """Return the calls of a verb that takes the data alone, such as "describe", and then any columns.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.data_calls(api.open_data("example:caschool"), "describe", by="county").shell
+    'leastwise describe example:caschool --by county'
+    """
+    options = {**options, **data.options}
+    arguments = [data.name, *columns]
+    python = _shown(python_call(f"lw.{verb}", arguments, options), options)
+    return Calls(_program(python), shell_command(verb, arguments, _as_flags(options)))
+
+
+def table_calls(fits: Sequence[Fit], **options: Any) -> Calls:
+    """Return the calls that make the fits again, and set them side by side with the options of `leastwise.table`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> from leastwise import api
+    >>> print(api.table_calls([lw.ols("testscr ~ str", "example:caschool")], stars=True).shell)
+    leastwise ols "testscr ~ str" example:caschool --save model1.json
+    leastwise table model1.json --stars
+    """
+    assignments = []
+    commands = []
+    names = [f"model{number}" for number in range(1, len(fits) + 1)]
+    for name, fit in zip(names, fits, strict=True):
+        assignments.append(f"{name} = {Replication(fit.model).fit()}")
+        commands.append(Replication(fit.model, shell=True).fit(save=f"{name}.json"))
+    table = python_call("lw.table", [[Verbatim(name) for name in names]], options)
+    commands.append(shell_command("table", [f"{name}.json" for name in names], options))
+    return Calls(_program(*assignments, f"print({table})"), "\n".join(commands))
+
+
+def codebook_calls(name: str) -> Calls:
+    """Return the calls that print a bundled data set's codebook.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.codebook_calls("caschool").shell
+    'leastwise examples caschool'
+    """
+    return Calls(_program(f"print(lw.codebook({python_literal(name)}))"), shell_command("examples", [name], {}))
