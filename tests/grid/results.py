@@ -90,7 +90,7 @@ def call_every_member(result, folder, seen):
         assert result._repr_html_()
     if hasattr(result, "to_dict"):
         json.dumps(result.to_dict(), allow_nan=False)
-    if not (hasattr(result, "to_dict") or hasattr(result, "render")):
+    if isinstance(result, lw.Fit) or not (hasattr(result, "to_dict") or hasattr(result, "render")):
         return  # A fit's members are among the verbs, and the rest is not public.
     for name in dir(result):
         if name.startswith("_"):

@@ -19,7 +19,7 @@ THRESHOLDS = {
     "inference.many._WORTH_SHARING": 0,
     "kernels.sparse._MOST_FILL": 0,
     "sources.cells.levels.RUN": 64,
-    "sources.cells.levels._DENSE": 2,
+    "sources.cells.levels.TABLE_SPAN": 2,
     "sources.files.file_table._LARGE_BYTES": 0,
     "sources.files.text.records.BLOCK_BYTES": 4096,
     "sources.files.packages.stata_records._BYTES": 8192,

@@ -83,9 +83,9 @@ def test_a_printed_call_suits_every_shell(platform, monkeypatch):
     ],
 )
 def test_other_words_are_quoted_for_the_system(word, for_cmd, monkeypatch):
-    assert subprocess.check_output(["sh", "-c", f"printf %s {replication._word(word)}"], text=True) == word
+    assert subprocess.check_output(["sh", "-c", f"printf %s {call_spelling.shell_word(word)}"], text=True) == word
     monkeypatch.setattr(call_spelling, "sys", SimpleNamespace(platform="win32"))
-    assert replication._word(word) == for_cmd
+    assert call_spelling.shell_word(word) == for_cmd
 
 
 def test_a_value_with_a_comma_takes_either_quotes():

@@ -130,7 +130,7 @@ class Many(Result, Mapping[str, Fit]):
             from leastwise.output.tables.regression_table import table
 
             side_by_side = table({heading: fit.model for heading, fit in self.items()})
-            return replace(side_by_side, notes=[*self.notes, *side_by_side.notes])
+            return replace(side_by_side, notes=[*self.notes, *side_by_side.notes])._page()
         first_fits = islice(self.items(), _MOST_LISTED)
         rows = [[heading, f"{fit.n:,}", f"{fit.r_squared:.3f}"] for heading, fit in first_fits]
         advice = Lines([f"{counted(len(self), 'fit')} in all. For their estimates, ask for tidy(), a table or JSON."])

@@ -7,7 +7,7 @@ from typing import Any
 
 from leastwise.errors import LeastwiseError, choice, listed, quoted
 from leastwise.inference.working.records import Working
-from leastwise.model.display import Result
+from leastwise.model.display import Result, styled
 from leastwise.output.markup import escaped
 from leastwise.output.page import STYLE, Grid, Lines, Page, html_document, html_text
 from leastwise.output.spacing import wrap
@@ -77,20 +77,20 @@ def steps_format(format: str | None, path: PathLike | None = None) -> str:
 class Steps(Result):
     """The arithmetic behind one coefficient. Each step has a formula, that with the numbers put in, and its result."""
 
-    working: Working  # the numbers
+    _working: Working  # the numbers
     digits: int | None
 
     @property
     def notes(self) -> Sequence[str]:
         """The fit's notes."""
-        return self.working.notes
+        return self._working.notes
 
     @property
     def _title(self) -> str:
-        return f"The working for {self.working.term} in {' '.join(self.working.formula.split())}"
+        return f"The working for {self._working.term} in {' '.join(self._working.formula.split())}"
 
     def _parts(self) -> Iterator[_Part]:
-        notation = Notation(self.working, self.digits)
+        notation = Notation(self._working, self.digits)
         yield _Heading(self._title)
         yield Lines(list(introduction(notation)), hang="")
         steps = [*estimation_steps(notation), *uncertainty_steps(notation)]
@@ -104,7 +104,7 @@ class Steps(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Return every number of the working, such as "sum_xx", "sum_xy", "estimate" and "std_error"."""
-        return self.working.to_dict()
+        return self._working.to_dict()
 
     def render(self, format: str = "text") -> str:
         """Return the working as "text", as a fragment of "html", or as a fragment of "latex" that needs no package."""
