@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from leastwise import __version__, api
+from leastwise.cli.slips import leftover_message, slip_in
 from leastwise.cli.verbs import VERBS, Verb, VerbArgument
 from leastwise.errors import LeastwiseError
 from leastwise.options import (
@@ -42,8 +43,20 @@ _HELP_SECTIONS = {
 }
 
 
-class _SectionedCommand(TyperCommand):
-    """A command whose help has its own options first, and then those that it shares, under headings."""
+class _Command(TyperCommand):
+    """A command whose help has its options under headings, and which gives the way out of common slips."""
+
+    allow_extra_args = True  # so that `parse_args` can refuse them in its own words
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Read the words of the command line into the context, or refuse them."""
+        flags = [spelling for parameter in self.get_params(ctx) for spelling in parameter.opts]
+        if slip := slip_in(args, flags):
+            raise LeastwiseError(slip)
+        leftovers = super().parse_args(ctx, args)
+        if leftovers:
+            raise LeastwiseError(leftover_message(leftovers))
+        return leftovers
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         """Write the arguments and the options, each in its section."""
@@ -129,7 +142,7 @@ def _register(verb: Verb) -> None:
         parameters.append(Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context))
         add = app.command(verb.name, context_settings={"ignore_unknown_options": True}, add_help_option=False)
     else:
-        add = app.command(verb.name, cls=_SectionedCommand, short_help=purpose.partition("\n")[0])
+        add = app.command(verb.name, cls=_Command, short_help=purpose.partition("\n")[0])
 
     def command(**values: Any) -> None:
         with _defaults_of_environment():

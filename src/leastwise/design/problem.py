@@ -33,6 +33,7 @@ from leastwise.design.inputs import (
     request_for,
     shifts_of,
 )
+from leastwise.design.regressor_advice import refuse_names_as_regressor, regressor_notes
 from leastwise.design.sample import Sample
 from leastwise.design.selection import Exclusion, Selection
 from leastwise.design.time.events import Events, learn_events
@@ -44,8 +45,6 @@ from leastwise.formula.terms import Formula, Study
 from leastwise.notes import Note, note
 from leastwise.sources import Reading
 from leastwise.sources.table import DOUBLE_ROUNDING, Schema, Table
-
-_MANY_LEVELS = 300  # past which a factor gets the advice to absorb it
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +164,8 @@ class Plan:
             design, level_sizes = learn_design(formula, table, selection, self.scales, executor)
         if self.calendar:
             design = replace(design, calendar=self.calendar)
-        notes += _many_levels_notes(design)
+        refuse_names_as_regressor(level_sizes)
+        notes += regressor_notes(design, level_sizes)
 
         columns = (*design.columns, outcome_column(formula.outcome))
         builder = Builder(design, columns, selection, table.schema)
@@ -243,21 +243,6 @@ def _dot_notes(formula: Formula, left_out: Sequence[str]) -> list[Note]:
         "The dot in the formula leaves out {columns}, which an option uses. To make it a regressor, add it by name."
     )
     return [note("dot", template, columns=listed(columns))]
-
-
-def _many_levels_notes(design: Design) -> list[Note]:
-    """Return a note on each factor that has so many dummies that it would be better absorbed."""
-    template = (
-        "{name} has {levels:,} levels, and so a great many dummies. If you do not need their coefficients, it is "
-        "much faster to absorb them as fixed effects: write y ~ x | {column}."
-    )
-    notes = []
-    for term in design.formula.terms:
-        name = term.name
-        levels = len(design.levels.get(name, ()))
-        if levels > _MANY_LEVELS:
-            notes.append(note("many levels", template, name=quoted(name), levels=levels, column=name))
-    return notes
 
 
 def _with_sampling_weights(sample: Sample) -> Sample:

@@ -50,8 +50,13 @@ def parse(text: str, what: str, find_name: NameFinder | None = None) -> Node:
     first, *others = parse_list(text, what, find_name)
     if others:
         comma = text.rfind(",", 0, others[0].at)
-        raise error_at(text, comma, f"A comma cannot stand here in a {what}.")
+        raise error_at(text, comma, f"A comma cannot stand here in a {what}.{_advice_on_joining(what)}")
     return first
+
+
+def _advice_on_joining(what: str) -> str:
+    """Return a sentence, with a space before it, on what to write in place of a comma."""
+    return {"formula": " Join the regressors with +.", "condition": " Join conditions with &."}.get(what, "")
 
 
 def parse_list(text: object, what: str, find_name: NameFinder | None = None) -> list[Node]:
@@ -109,7 +114,8 @@ def _read_token(text: str, at: int, find_name: NameFinder | None) -> tuple[Token
     if not match or not match.lastgroup:
         if text[at] in "`'\"":
             raise error_at(text, at, f"This {text[at]} is never closed.")
-        raise error_at(text, at, f"{quoted(text[at])} has no meaning here. Put an unusual name in `backticks`.")
+        advice = "For a product, write *." if text[at] in "×·" else "Put an unusual name in `backticks`."
+        raise error_at(text, at, f"{quoted(text[at])} has no meaning here. {advice}")
     kind = match.lastgroup
     word = match[kind]
     if kind == "text":
@@ -277,7 +283,7 @@ class _ExpressionParser:
         if token.kind == "symbol":
             message = f"{quoted(token.word)} cannot stand here. Put an unusual name in `backticks`."
         else:
-            message = "An operator is missing here. Put a name that has spaces in `backticks`."
+            message = "An operator, such as +, is missing here. Put a name that has spaces in `backticks`."
         return error_at(self._text, token.at, message)
 
 

@@ -6,6 +6,7 @@ An `Option` has a type, a line of help, its choices and its default. A name in c
 - `fitting`, `questions` and `presentation` hold the groups: of a fit, of what is asked of it, and of plots and tables.
 - `checks` brings a Python value to its usual form, and `parsing` makes such a value of a flag's text.
 - `keywords` gives the shared options their types and their place in signatures.
+- `other_names` has the advice for users who type what Stata, R or statsmodels call a thing.
 - `user_defaults` holds the variance, level and digits that a user has set for every call.
 
 An estimator declares its own options beside its code.
@@ -15,6 +16,7 @@ from leastwise.options.checks import column_name, column_names, confidence_level
 from leastwise.options.fitting import FITTING, LEVEL, READING, SAMPLING, THREADS, VARIANCE, WHERE, reading_of
 from leastwise.options.keywords import FitOptions, FitOptionsButPanel, ReadOptions, checked, checked_with
 from leastwise.options.option import Names, Option, Options, flag, given, refuse_unknown, switch
+from leastwise.options.other_names import advice_on_attribute, advice_on_option
 from leastwise.options.parsing import read_value
 from leastwise.options.presentation import (
     BALANCE,
@@ -93,6 +95,8 @@ __all__ = [
     "Option",
     "Options",
     "ReadOptions",
+    "advice_on_attribute",
+    "advice_on_option",
     "checked",
     "checked_with",
     "column_name",

@@ -9,6 +9,7 @@ from functools import wraps
 from inspect import Parameter, signature
 from typing import ParamSpec, TypedDict, TypeVar
 
+from leastwise.errors import LeastwiseError, listed
 from leastwise.options.fitting import FITTING
 from leastwise.options.option import refuse_unknown
 
@@ -86,12 +87,27 @@ def checked_with(shared: type, **defaults: object) -> Callable[[Callable[P, R]],
 
 
 def _refusing_others(function: Callable[P, R], parameter_names: Sequence[str]) -> Callable[P, R]:
-    """Return the function, wrapped so that it refuses any keyword but these."""
+    """Return the function, wrapped so that it refuses any keyword but these, and too many arguments without one."""
     known = [name for name in parameter_names if name != "self"]
+    code = function.__code__
+    positional = code.co_varnames[: code.co_argcount]
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        if len(arguments) > len(positional):
+            raise _too_many_arguments(function.__name__, positional)
         refuse_unknown(keywords, known)
         return function(*arguments, **keywords)
 
     return call
+
+
+def _too_many_arguments(verb: str, positional: Sequence[str]) -> LeastwiseError:
+    """Return the refusal of a call with more arguments than the verb takes without their names."""
+    names = [name for name in positional if name != "self"]
+    if names == ["fits"]:
+        return LeastwiseError(f"{verb} takes its fits as one list. Put them in square brackets: {verb}([a, b]).")
+    if names == ["formula", "data"]:
+        usage = f"{verb}('y ~ x', data)"
+        return LeastwiseError(f"{verb} takes one formula and then the data, as in {usage}. Give each option by name.")
+    return LeastwiseError(f"{verb} takes {listed(names) or 'nothing'} by position. Give each other option by name.")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from leastwise.errors import LeastwiseError, quoted, suggestion
+from leastwise.options.other_names import advice_on_option
 
 
 class Option(NamedTuple):
@@ -58,4 +59,5 @@ def refuse_unknown(names: Iterable[str], known: Sequence[str]) -> None:
     """Refuse the first name that is not known, and offer the nearest that is."""
     for name in names:
         if name not in known:
-            raise LeastwiseError(f"There is no option {quoted(name)}. {suggestion(name, known)}", option=name)
+            advice = advice_on_option(name, known) or suggestion(name, known)
+            raise LeastwiseError(f"There is no option {quoted(name)}. {advice}", option=name)

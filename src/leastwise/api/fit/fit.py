@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from leastwise.api.fit.answers import FitAnswers, warn_of
 from leastwise.api.inputs import Data, passed_on, without_open_file
 from leastwise.api.live_model import Frame, verified_for_prediction, verified_for_saving
 from leastwise.arrays import Floats
+from leastwise.errors import quoted
 from leastwise.execution.threads import serial_blas
 from leastwise.inference.change_variance import compare, with_variance
 from leastwise.inference.working.anova import Anova, anova
 from leastwise.model.display import Printable, Result
-from leastwise.options import FITTING, Names, checked, given
+from leastwise.options import FITTING, Names, advice_on_attribute, checked, given
 from leastwise.output.text.pages import page_of
 from leastwise.writing import PathLike
 
@@ -57,6 +58,14 @@ class Fit(FitAnswers, Result):
 
     def _page(self) -> Printable:
         return page_of(self.model.summary)
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            """Refuse an unknown attribute, and say what it is called here."""
+            public = [known for known in dir(Fit) if not known.startswith("_")]
+            advice = "" if name.startswith("_") else f" {advice_on_attribute(name, public)}"
+            raise AttributeError(f"A fit has no attribute {quoted(name)}.{advice}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Return the saved form, which has no rows, for a fit to travel between processes in."""

@@ -1,5 +1,7 @@
 """Which columns some formulas ask of the data, and in which role."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 from leastwise.design.calendar.periods import Step
 from leastwise.design.inputs.derivation import Derivation, Opened, distinct, open_inputs
 from leastwise.design.inputs.sampling import Sampling, parse_condition
-from leastwise.errors import LeastwiseError, quoted
+from leastwise.errors import LeastwiseError, quoted, typed
 from leastwise.formula.curves import Bands
 from leastwise.formula.expressions import Expression
 from leastwise.formula.shifts import Shift
@@ -17,6 +19,7 @@ from leastwise.sources.names import MissingColumn
 from leastwise.sources.table import Request
 
 _STATA_FACTOR = "i."  # the prefix by which Stata asks for dummies
+_PRINTED_POWER = re.compile("(?P<base>.+?)(?P<exponent>[⁰¹²³⁴⁵⁶⁷⁸⁹]+)")
 
 
 def numbers_of(values: Iterable[Expression]) -> tuple[str, ...]:
@@ -129,7 +132,17 @@ def open_formulas(
     try:
         return open_inputs(data, request, reading, derivation, threads)
     except MissingColumn as error:
-        if not error.column.startswith(_STATA_FACTOR):
+        advice = _advice_on_spelling(error.column)
+        if not advice:
             raise
-        factor = error.column.removeprefix(_STATA_FACTOR)
-        raise LeastwiseError(f"There is no column {quoted(error.column)}. For dummies, write C({factor}).") from error
+        raise LeastwiseError(f"There is no column {quoted(error.column)}. {advice}") from error
+
+
+def _advice_on_spelling(name: str) -> str | None:
+    """Return how to write a term that was typed as in Stata or in print, and so was taken for a column's name."""
+    if name.startswith(_STATA_FACTOR):
+        return f"For dummies, write C({name.removeprefix(_STATA_FACTOR)})."
+    if power := _PRINTED_POWER.fullmatch(name):
+        exponent = unicodedata.normalize("NFKC", power["exponent"])  # which turns ² into 2
+        return f"For a power, write {typed(power['base'])}^{exponent}."
+    return None

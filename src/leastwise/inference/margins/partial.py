@@ -1,6 +1,6 @@
 """Partial residuals: the fit along one axis with the other inputs held still, and the rows around that line."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -135,7 +135,7 @@ def _with_limits(extent: Extent, axis: Axis, xlim: Sequence[object], is_dated: b
         advice = f"Choose one with x, such as {quoted(axis.inputs[0])}." if has_columns else "Leave it out."
         raise LeastwiseError(f"xlim applies where the axis is a column of numbers. {advice}")
     read = as_days if is_dated else as_number
-    limits = [read(axis.name, end) for end in xlim]
+    limits = [read(axis.name, end) for end in xlim] if isinstance(xlim, Iterable) else []
     if len(limits) != 2 or limits[0] >= limits[1]:
         raise LeastwiseError("xlim takes the axis's two ends, the lower one first.")
     low, high = (AxisEnd(limit, extent.low.inputs.updated(Inputs({axis.name: limit}, {}))) for limit in limits)

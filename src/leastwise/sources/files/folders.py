@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from leastwise.errors import LeastwiseError, listed, quoted, suggestion
+from leastwise.sources.examples import EXAMPLES
 from leastwise.sources.files.formats import FAMILIES
 from leastwise.sources.files.paths import suffix
 from leastwise.writing import PathLike
@@ -68,12 +69,16 @@ def _natural_order(path: Path) -> tuple[list[int | str], Path]:
 
 
 def _advice_on_missing(path: Path) -> str:
-    """Return a sentence that suggests a file of a like name, if the folder has one."""
+    """Return a sentence that suggests a file of a like name, if the folder has one, or else a bundled data set."""
     try:
         hint = suggestion(path.name, os.listdir(path.parent))
     except (OSError, ValueError):
         hint = ""
-    return f" {hint}" if hint.startswith("Did") else " Check the path."
+    if hint.startswith("Did"):
+        return f" {hint}"
+    if str(path) in EXAMPLES:
+        return f" For the bundled data set, write example:{path}."
+    return " Check the path."
 
 
 def folder_columns(path: Path, given: PathLike) -> dict[str, str | None]:
