@@ -16,7 +16,7 @@ def in_blocks():
     @contextmanager
     def cut(rows):
         with pytest.MonkeyPatch.context() as patch:
-            for name in ("FEWEST_ROWS", "MOST_ROWS", "PILOT_ROWS") if rows else ():
+            for name in ("FEWEST_ROWS", "MOST_ROWS", "FIRST_ROWS") if rows else ():
                 patch.setattr(sample, name, rows)
             yield
 

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from naive import predicted
 
 import leastwise as lw
 from leastwise.design import sample
@@ -67,7 +66,9 @@ def test_means_are_average_predictions(how):
         fit.means(at=one, back_transform=how).rows[0].contrast,
         fit.predict({k: [v] for k, v in one.items()}, "confidence", back_transform=how),
     )
-    assert (mean.estimate, mean.std_error, mean.conf_low, mean.conf_high) == pytest.approx(predicted(row).row(0))
+    assert (mean.estimate, mean.std_error, mean.conf_low, mean.conf_high) == pytest.approx(
+        row.select("fit", "std_error", "low", "high").row(0)
+    )
 
 
 def test_a_saved_model_answers_where_no_rows_are_needed(tmp_path):

@@ -25,6 +25,12 @@ REWORDED = {
     "is negative: no standard error. Cluster one way.": (
         "came out negative, so there is no standard error. Cluster by one column only."
     ),
+    "tests only what is estimable: 2 of its 3 restrictions.": (
+        "tests only 2 of its 3 restrictions, since the rest are not estimable."
+    ),
+    "two-way variance is negative in one direction. Cluster one way.": (
+        "two-way clustered variance came out negative for a part of it. Cluster by one column only."
+    ),
     "The two-way variance of": "The two-way clustered variance of",
 }
 # The note on few clusters is made anew too. Its first sentence, which has the numbers, reads as it did.

@@ -67,7 +67,7 @@ def test_one_treated_unit_is_sent_to_an_event_study_which_gives_an_error():
 
 def test_two_way_clusters_are_not_told_to_drop_a_way():
     (advice,) = notes(lw.ols("y ~ x", DATA, cluster=["firm", "year"], vcov="CR1"), "few clusters")
-    assert f"the default, two-way {lw.ols('y ~ x', DATA, cluster=['firm', 'year']).summary().vcov}." in advice
+    assert f"use vcov='{lw.ols('y ~ x', DATA, cluster=['firm', 'year']).vcov}'" in advice
 
 
 @pytest.mark.parametrize(

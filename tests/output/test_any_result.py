@@ -48,7 +48,8 @@ def test_a_result_has_json_text_html_and_notes(fit, data, kind):
     result = RESULTS[kind](fit, data)
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert result.text() == repr(result)
-    assert result.html() == result._repr_html_()
+    assert result._repr_html_().endswith(result.html())
+    assert "<style" not in result.html()
     assert all(isinstance(note, str) for note in result.notes)
     for write in (result.text, result.html):
         assert ("Note: " in write()) == bool(result.notes)

@@ -65,5 +65,5 @@ def test_the_commands(verb, name, words, tmp_path):
 
 def test_the_check_of_a_lone_cohort(study):
     found = study.check()["influence"]
-    assert "cohort of one" in found.advice
+    assert "only one unit is first treated" in found.advice
     assert "nan" not in found.evidence

@@ -60,7 +60,7 @@ def test_an_unpickled_simulation_keeps_its_numbers_and_says_that_it_has_no_sampl
 
 def test_a_table_holds_only_the_public_form_of_each_note(schools):
     private = note("leverage", "Look at {row}.", row=Private("row 'Zq'", "one row"))
-    on_test = note("blind test", "No F because of {row}.", row=Private("row 'Zq'", "one row"))
+    on_test = note("test of leverage one", "No F because of {row}.", row=Private("row 'Zq'", "one row"))
     model, summary = replace(schools.model), schools.summary()
     vars(model)["summary"] = replace(summary, notes=(private,), f_test=replace(summary.f_test, notes=(on_test,)))
     table = lw.table([lw.Fit(model), schools])

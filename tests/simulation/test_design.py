@@ -162,7 +162,7 @@ def test_threads_change_nothing_and_the_page_marks_the_fits_own_variance(data):
     one, three = (fit.simulate(reps=5000, seed=2, threads=threads) for threads in (1, 3))
     assert json.dumps(one.to_dict(), allow_nan=False) == json.dumps(three.to_dict())
     assert one.to_dict()["coverage"]["lone"]["CR2"]["equal"] is None
-    assert "cannot see" in one.notes[0]
+    assert "one row or cluster alone" in one.notes[0]
     assert "CR2 (yours)" in str(one)
     assert max(map(len, str(one).splitlines())) <= 80
 

@@ -17,7 +17,7 @@ import leastwise as lw
 from leastwise.errors import LeastwiseError
 from leastwise.sources import EXAMPLES, example, read
 from leastwise.sources.cells.coding import typed_levels
-from leastwise.sources.cells.columns import Column, partition
+from leastwise.sources.cells.columns import ColumnConversion, partition
 from leastwise.sources.table import DOUBLE_ROUNDING, SINGLE_ROUNDING
 
 PLAIN = {
@@ -233,7 +233,10 @@ assert table.export(next(table.frames()))["c"].tolist() == ["u", "v"]
 
 
 def test_decisions_can_be_sent_to_other_machines():
-    columns = {"x": Column(DOUBLE_ROUNDING, spelling=","), "g": Column(levels=typed_levels(pl.Series([5, 3]), (), {}))}
+    columns = {
+        "x": ColumnConversion(DOUBLE_ROUNDING, spelling=","),
+        "g": ColumnConversion(levels=typed_levels(pl.Series([5, 3]), (), {})),
+    }
     part = partition(pl.DataFrame({"x": ["1,5", "2"], "g": [5, 3]}), pickle.loads(pickle.dumps(columns)))
     assert (part.numbers["x"](0, 2).tolist(), part.codes["g"](0, 2).tolist()) == ([1.5, 2], [1, 0])
 

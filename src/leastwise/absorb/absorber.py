@@ -18,7 +18,7 @@ from leastwise.absorb.rank import LargeEffect
 from leastwise.absorb.structure import EffectStructure
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.block import Block
-from leastwise.design.fingerprint import DataFingerprint, Squares
+from leastwise.design.fingerprint import DataFingerprint, FirstCrossProducts
 from leastwise.design.groupings import Grouping
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError
@@ -78,9 +78,9 @@ class Within(NamedTuple):
         return self.pick(indices)._replace(sample=self.effects.less(sample, tables), tables=tables)
 
     @property
-    def squares(self) -> Squares | None:
+    def squares(self) -> FirstCrossProducts | None:
         """The cross-products that spare the solver its first pass, if they are known."""
-        return None if self.gram is None else Squares(np.zeros(len(self.gram)), self.gram, self.fingerprint)
+        return None if self.gram is None else FirstCrossProducts(np.zeros(len(self.gram)), self.gram, self.fingerprint)
 
     def floor(self, rounding: Floats | float) -> Floats:
         """Return how long each column may be if the effects span it, given the relative rounding of its inputs."""
@@ -299,7 +299,7 @@ class Absorber:
         Its last columns are outcomes, which never meet. `precise` asks for every digit of the effects themselves.
         `start` is the result for similar columns or weights, from whose effects an iteration then sets out.
         """
-        scales, whole_numbers = sample.pilot(first_scales)
+        scales, whole_numbers = sample.on_first_rows(first_scales)
         shift, units = scales
         sums = self._sums(sample, scales)
         width = len(shift)

@@ -11,7 +11,7 @@ from leastwise.absorb.arrangement import levels_and_values
 from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block, ones
 from leastwise.design.groupings import Grouping
-from leastwise.design.sample import PILOT_ROWS, Sample
+from leastwise.design.sample import FIRST_ROWS, Sample
 from leastwise.execution.reduction import Reduction
 from leastwise.execution.sums import GroupSums
 from leastwise.kernels.doubled import power_of_two
@@ -45,7 +45,7 @@ class LevelSums(NamedTuple):
 
 def first_scales(block: Block) -> tuple[ColumnScales, Flags]:
     """Return the scales that a block's first rows suggest, and which columns are whole numbers there."""
-    values = np.array([column[:PILOT_ROWS] for column in block.columns])
+    values = np.array([column[:FIRST_ROWS] for column in block.columns])
     some = values[:, :: 1 + 2 * (values.shape[1] // _FOR_A_MEDIAN)]
     middle = some.shape[1] // 2
     shift = np.partition(some, middle)[:, middle]

@@ -56,7 +56,7 @@ class EffectStructure:
 
         table = None
         # The first few rows mostly settle it.
-        for levels, values in chain([self.sample.pilot(read)], self.sample.each(read)):
+        for levels, values in chain([self.sample.on_first_rows(read)], self.sample.each(read)):
             if table is None:
                 table = np.full(grouping.count, -1, np.result_type(values, np.int64))
             before = table.take(levels)

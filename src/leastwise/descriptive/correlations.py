@@ -58,7 +58,7 @@ def correlations(data: Any, columns: Sequence[str], where: str | None, reading: 
     passes: Passes[Floats] = Passes(opened.table, opened.executor, read_block, _WIDTH_PER_COLUMN * len(names))
     with np.errstate(all="ignore"):
         # Sums are taken about a value of each column, so that a large mean does not swamp its spread.
-        origins = passes.pilot(_first_finite_values)
+        origins = passes.on_first_rows(_first_finite_values)
         rows, sums, squares, products = passes.total(partial(_pairwise_sums, origins))
         centred_squares = squares - sums**2 / rows
         centred_squares = np.where(centred_squares > _ROUNDING_SHARE * squares, centred_squares, np.nan)

@@ -95,7 +95,7 @@ class PlottedColumns:
 
     def statistics(self) -> ColumnStatistics:
         """Return the range, the mean and the covariances of each column."""
-        first_row = self.sample.pilot(lambda block: np.array([column[0] for column in block.columns]))
+        first_row = self.sample.on_first_rows(lambda block: np.array([column[0] for column in block.columns]))
         summary: _ColumnSums = self.sample.run(Reduction(partial(_ColumnSums.of, first_row), _ColumnSums.merge))
         centred_products = summary.products - np.outer(summary.sums, summary.sums) / self.rows
         return ColumnStatistics(

@@ -79,13 +79,13 @@ class DataFingerprint:
             raise LeastwiseError("The data has been changed in place since the fit. Fit it again.")
 
 
-class Squares(NamedTuple):
+class FirstCrossProducts(NamedTuple):
     """A first pass that has been made already: the cross-products of a sample's p columns less their shifts."""
 
     shift: Floats  # (p,)
     gram: Floats  # (p, p)
     fingerprint: DataFingerprint
 
-    def pick(self, indices: list[int]) -> "Squares":
+    def pick(self, indices: list[int]) -> "FirstCrossProducts":
         """Return the same for only these columns, in this order."""
-        return Squares(self.shift[indices], self.gram[np.ix_(indices, indices)], self.fingerprint)
+        return FirstCrossProducts(self.shift[indices], self.gram[np.ix_(indices, indices)], self.fingerprint)

@@ -25,7 +25,7 @@ from leastwise.sources.table import Table
 BLOCK_VALUES = 1 << 21
 FEWEST_ROWS = 1 << 10
 MOST_ROWS = 1 << 18
-PILOT_ROWS = 1 << 12  # that are read where any few rows will do
+FIRST_ROWS = 1 << 12  # that are read where any few rows will do
 KEPT_VALUES = 1 << 24  # up to which `Sample.kept` holds every block
 _COPIED_ROWS = 1 << 15  # up to which a sample's only block is a copy of our own
 _KEPT_WIDTH = 32  # so that most auxiliary regressions take blocks of the same length
@@ -33,7 +33,7 @@ _ROWS_NAMED = 5  # in a message
 
 # Until glibc has seen a large array freed, it hands back every temporary's pages and has them faulted in again, which
 # doubles the time of a pass. It takes no notice of one past 32 MB.
-np.empty(2 * BLOCK_VALUES - PILOT_ROWS)
+np.empty(2 * BLOCK_VALUES - FIRST_ROWS)
 
 # Some spans' row counts, and their block or its summary, which is None if there is no block.
 Counted = tuple[RowCounts, Any]
@@ -135,7 +135,7 @@ class Passes(Generic[B]):
         answers = self.executor.map(self.table, block_rows(self.width), self._on_span(task))
         return (answer for _, answer in answers if answer is not None)
 
-    def pilot(self, task: Callable[[B], R]) -> R:
+    def on_first_rows(self, task: Callable[[B], R]) -> R:
         """Return the task's answer on a few rows from the start, for work in which any rows will do."""
         whole = self._only_block()
         if whole is not None:
@@ -146,7 +146,7 @@ class Passes(Generic[B]):
             _, answer = on_span(span)
             return answer
 
-        rows = min(PILOT_ROWS, block_rows(self.width))
+        rows = min(FIRST_ROWS, block_rows(self.width))
         answer = self.executor.first(self.table, rows, answer_on)
         if answer is None:
             self._count_rows()  # No block is usable, and a whole pass says why.

@@ -18,7 +18,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.execution.progress import progress
 from leastwise.execution.reduction import R, Reduction, S, Span, first_answer, spans
 from leastwise.execution.threads import serial_blas
-from leastwise.sources.cells.columns import Column, partition
+from leastwise.sources.cells.columns import ColumnConversion, partition
 from leastwise.sources.dask.scheduler import Workers, delayed
 from leastwise.sources.table import Table
 
@@ -31,7 +31,7 @@ _SpanWorker = Callable[[Any, Iterator[Span]], Any]  # takes a job's work and the
 class _WorkerJob(NamedTuple):
     """What all the tasks of one pass share."""
 
-    columns: Mapping[str, Column]
+    columns: Mapping[str, ColumnConversion]
     span_rows: int
     work: Any  # a reduction, or a function of a span
 
@@ -41,7 +41,7 @@ class Distributed:
     """The `Executor` for rows that Dask's workers hold."""
 
     workers: Workers
-    columns: Mapping[str, Column]
+    columns: Mapping[str, ColumnConversion]
     threads = 1
     local = False
 

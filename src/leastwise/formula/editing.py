@@ -99,12 +99,17 @@ class FormulaDraft:
 
     def with_category(self, column: str) -> "FormulaDraft":
         """Return the draft with a dummy for each of the column's values. A column that is not in it yet is added."""
-        return self._wrapping(column, "C")
+        # Dummies cannot be squared, and need not be, since they follow any curve.
+        kept = tuple(summand for summand in self.regressors if not _does_arithmetic_on(summand.node, column))
+        return replace(self, regressors=kept)._wrapping(column, "C")
 
     def with_square(self, column: str) -> "FormulaDraft":
         """Return the draft with the column's square beside it. A column in logs gets the square of its log."""
         draft = self._including(column)
-        power = Node("chain", 0, "", (draft._variable(column), Node("number", 0, "2")), ("^",))
+        variable = draft._variable(column)
+        if variable.is_call(*FACTOR_CALLS):
+            return draft
+        power = Node("chain", 0, "", (variable, Node("number", 0, "2")), ("^",))
         return draft._adding(_call("I", power))
 
     def with_interaction(self, column: str, other: str) -> "FormulaDraft":
@@ -175,6 +180,15 @@ def _columns(node: Node) -> Iterator[str]:
     if node.operators != ("=",):
         for operand in node.operands:
             yield from _columns(operand)
+
+
+def _does_arithmetic_on(term: Node, column: str) -> bool:
+    """Say whether a term raises the column to a power, or hands it to a function other than log and C."""
+    for node in term.walk():
+        is_function = node.kind == "call" and not node.is_call("log", *FACTOR_CALLS)
+        if (is_function or node.precedence == POWER) and column in _columns(node):
+            return True
+    return False
 
 
 def _rewritten(node: Node, change: Callable[[Node], Node | None]) -> Node:

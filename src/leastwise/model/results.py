@@ -66,7 +66,7 @@ def captions(title: object, xlabel: object, ylabel: object) -> dict[str, str]:
     return {name: str(text) for name, text in words.items() if text is not None}
 
 
-class Test(Record):
+class Statistic(Record):
     """A result with a statistic that has a known distribution."""
 
     def plot(
@@ -88,7 +88,7 @@ class Test(Record):
 
 
 @dataclass(frozen=True, repr=False)
-class Contrast(Test):
+class Contrast(Statistic):
     """One coefficient, or one function of them, with its t test and its two-sided interval."""
 
     name: str
@@ -111,7 +111,7 @@ class Contrast(Test):
 
 
 @dataclass(frozen=True, repr=False)
-class JointTest(Test):
+class JointTest(Statistic):
     """A test of several restrictions at once. `method` says how its F statistic and `df_den` were found."""
 
     name: str

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from leastwise.arrays import Integers
-from leastwise.sources.cells.columns import Column, build_schema, partition, typed_frame
+from leastwise.sources.cells.columns import ColumnConversion, build_schema, partition, typed_frame
 from leastwise.sources.cells.decisions import Origin
 from leastwise.sources.cells.profile import Profile
 from leastwise.sources.store import Store, ahead
@@ -20,7 +20,7 @@ class StreamTable(Table):
 
     size: int
     store: Store
-    columns: dict[str, Column]
+    columns: dict[str, ColumnConversion]
     _profiles: dict[str, Profile]  # emptied once the schema is fixed
     _kept: list[Partition] | None = None  # the converted runs, if the store is in memory
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.absorb.absorber import Within
 from leastwise.arrays import Flags, Floats
-from leastwise.design.fingerprint import DataFingerprint, Squares
+from leastwise.design.fingerprint import DataFingerprint, FirstCrossProducts
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.solver.basis import Basis, Coefficients
@@ -57,7 +57,7 @@ class Orthogonalisation:
         rounding: Floats | None,
         computed: Flags | None,
         within: Within | None,
-        first_pass: Squares | None,
+        first_pass: FirstCrossProducts | None,
         each_digit: bool,
     ) -> None:
         self._sample = sample
@@ -67,7 +67,7 @@ class Orthogonalisation:
         if self._known_pass:
             self._start = StartingValues(self._known_pass.shift, np.ones(len(self._known_pass.shift)))
         else:
-            self._start = sample.pilot(partial(starting_values, intercept))
+            self._start = sample.on_first_rows(partial(starting_values, intercept))
         width = len(self._start.shift)
         self._precision = ColumnPrecision.of(sample, width, rounding, computed, within)
         self._kept = np.ones(width, dtype=bool)  # It covers the outcome too, which is never dropped.
@@ -181,7 +181,7 @@ class Orthogonalisation:
         if allowed is _STRICT:
             return bool(largest_loss > allowed.in_basis * 10 * smallest * np.sqrt(self._sample.row_counts.n))
         # It averages out over rows that differ, and not over repeats of one.
-        return bool(loss_in_q > 10 * allowed.in_basis * smallest * np.sqrt(self._sample.pilot(distinct_rows)))
+        return bool(loss_in_q > 10 * allowed.in_basis * smallest * np.sqrt(self._sample.on_first_rows(distinct_rows)))
 
     def _drop(self, column: int, dependence: Dependence) -> None:
         self._kept[column] = False

@@ -7,7 +7,7 @@ import numpy as np
 from leastwise import kernels
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
-from leastwise.design.fingerprint import DataFingerprint, Squares
+from leastwise.design.fingerprint import DataFingerprint, FirstCrossProducts
 from leastwise.design.sample import Sample
 from leastwise.estimators.solver.basis import Basis
 from leastwise.estimators.solver.starting_values import starting_values
@@ -75,13 +75,13 @@ def largest_values(shift: Floats, sample: Sample) -> Floats:
     return sample.run(Reduction(partial(_block_largest, shift), np.maximum))
 
 
-def shared_first_pass(sample: Sample, intercept: bool) -> Squares | None:
+def shared_first_pass(sample: Sample, intercept: bool) -> FirstCrossProducts | None:
     """Return a first pass that any choice among the columns can start from, or None if some column is extreme."""
-    start = sample.pilot(partial(starting_values, intercept))
+    start = sample.on_first_rows(partial(starting_values, intercept))
     if start.is_rescaled:
         return None
     basis = Basis(start.shift, Double.of(np.eye(len(start.shift))), precise=False)
     gram = gram_in(basis, sample)
     if not np.isfinite(gram).all():
         return None
-    return Squares(start.shift, gram, DataFingerprint.of(sample, squaring(basis), gram))
+    return FirstCrossProducts(start.shift, gram, DataFingerprint.of(sample, squaring(basis), gram))

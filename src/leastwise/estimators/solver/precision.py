@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.absorb.absorber import Within
 from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
-from leastwise.design.sample import PILOT_ROWS, Sample
+from leastwise.design.sample import FIRST_ROWS, Sample
 from leastwise.estimators.solver.basis import Basis
 from leastwise.estimators.solver.digits import last_place
 from leastwise.estimators.solver.starting_values import whole_numbers
@@ -93,7 +93,7 @@ class ColumnPrecision:
         """The computed columns, less the products of whole numbers, such as the square of a year, which are exact."""
         if not self.computed.any():
             return self.computed
-        return self.computed & ~self.sample.pilot(whole_numbers)
+        return self.computed & ~self.sample.on_first_rows(whole_numbers)
 
     def regressor_sizes(self) -> Floats:
         """Return a positive length for each regressor, against which what is left of it can be judged."""
@@ -118,7 +118,7 @@ class ColumnPrecision:
             q = basis.unweighted(block)[:-1]
             return block.total_weights_or_ones.sum(), [np.abs(q).max(axis=1)]
 
-        last_places = sample.pilot(_last_places)
+        last_places = sample.on_first_rows(_last_places)
         total_weight, largest_by_block = sample.total(summarise)
         # Rounding to a unit u leaves an error of variance u² / 12.
         errors = np.sqrt([total_weight * np.mean(units**2) / 12 for units in last_places])
@@ -136,4 +136,4 @@ class ColumnPrecision:
 
 
 def _last_places(block: Block) -> list[Floats]:
-    return [last_place(column[:PILOT_ROWS]) for column in block.columns]
+    return [last_place(column[:FIRST_ROWS]) for column in block.columns]

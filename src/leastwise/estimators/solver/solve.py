@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from leastwise.absorb.absorber import Within
 from leastwise.arrays import Flags, Floats
-from leastwise.design.fingerprint import Squares
+from leastwise.design.fingerprint import FirstCrossProducts
 from leastwise.design.sample import Sample
 from leastwise.estimators.solver.basis import Coefficients
 from leastwise.estimators.solver.orthogonalisation import Orthogonalisation
@@ -19,7 +19,7 @@ def solve(
     computed: Flags | None = None,
     choose: Callable[[Coefficients], tuple[Flags, Floats]] | None = None,
     within: Within | None = None,
-    first_pass: Squares | None = None,
+    first_pass: FirstCrossProducts | None = None,
     each_digit: bool = True,
 ) -> Solution:
     """Regress each block's last column on the others.

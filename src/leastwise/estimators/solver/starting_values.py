@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
-from leastwise.design.sample import PILOT_ROWS
+from leastwise.design.sample import FIRST_ROWS
 from leastwise.estimators.solver.basis import Basis
 from leastwise.kernels.doubled import Double, power_of_two
 from leastwise.kernels.mapped_rows import SparseColumns
@@ -63,7 +63,7 @@ def units_for(largest: Floats) -> Floats:
 
 def _first_rows(block: Block) -> Floats:
     """Return a copy of the block's first rows, as (column, row)."""
-    return np.array([column[:PILOT_ROWS] for column in block.columns])
+    return np.array([column[:FIRST_ROWS] for column in block.columns])
 
 
 def _round_means(values: Floats) -> Floats:
@@ -95,10 +95,10 @@ def starting_values(intercept: bool, block: Block) -> StartingValues:
             values -= shift[:, None]
         scale = block.root_total_weights
         if scale is not None:
-            values *= scale[:PILOT_ROWS]
+            values *= scale[:FIRST_ROWS]
         units = units_for(np.maximum(values.max(axis=1), -values.min(axis=1)))
 
-        is_whole_sample = block.rows.size < PILOT_ROWS and block.rows.kept is None
+        is_whole_sample = block.rows.size < FIRST_ROWS and block.rows.kept is None
         if is_whole_sample or block.rows.size < _ROWS_PER_COLUMN * len(values):
             return StartingValues(shift, units)
         if (units != 1).any():
@@ -116,5 +116,5 @@ def whole_numbers(block: Block) -> Flags:
 def distinct_rows(block: Block) -> int:
     """Return how many of the first rows differ from one another."""
     # Rows that differ almost surely differ in a sum with irrational weights.
-    checksums = sum(column[:PILOT_ROWS] * np.sqrt(j + 2.5) for j, column in enumerate(block.columns))
+    checksums = sum(column[:FIRST_ROWS] * np.sqrt(j + 2.5) for j, column in enumerate(block.columns))
     return len(np.unique(checksums))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from leastwise.absorb.absorber import Absorber, Within
-from leastwise.design.fingerprint import Squares
+from leastwise.design.fingerprint import FirstCrossProducts
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
 from leastwise.errors import LeastwiseError, listed, quoted
@@ -37,7 +37,7 @@ def solve_columns(
     indices: list[int] | None = None,
     sample: Sample | None = None,
     within: Within | None = None,
-    first_pass: Squares | None = None,
+    first_pass: FirstCrossProducts | None = None,
 ) -> Solution:
     """Regress the last of a problem's columns on the others.
 

@@ -122,7 +122,7 @@ def _describe(draws: WildDraws, weights: str, is_clustered: bool) -> str:
 def _not_estimable(observed: Contrast | JointTest, cause: str) -> Contrast | JointTest:
     """Return the result for restrictions that rest on a unit with leverage 1, whose residuals say nothing."""
     template = "The wild bootstrap of {test} is not estimable, because {cause}."
-    reason = note("blind test", template, test=quoted(observed.name), cause=cause)
+    reason = note("test of leverage one", template, test=quoted(observed.name), cause=cause)
     if isinstance(observed, Contrast):
         observed = replace(observed, conf_low=np.nan, conf_high=np.nan)
     return replace(observed, statistic=np.nan, p_value=np.nan, notes=(reason,))

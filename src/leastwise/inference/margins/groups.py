@@ -97,7 +97,7 @@ def distinct_values(fitted: Estimation, name: str, coded: bool, most: int = _MOS
         return np.union1d(left, right)[: most + 1]
 
     sample = fitted.problem.sample
-    in_first_rows = sample.pilot(summarise)
+    in_first_rows = sample.on_first_rows(summarise)
     if len(in_first_rows) > most:
         return in_first_rows
     return sample.run(Reduction(summarise, merge))

@@ -165,7 +165,7 @@ class Prediction:
                 "No prediction for {rows} with levels of the absorbed effects that nothing in the sample links, or "
                 "where terms that were collinear are no longer so."
             ),
-            "blind": "No standard error for {rows}, because {cause}." + instead,
+            "leverage_one": "No standard error for {rows}, because {cause}." + instead,
         }
         ranges = listed(self._caveats.exceeded_ranges)
         cause = self.model.covariance.cause or "the two-way variance is negative"

@@ -84,7 +84,7 @@ class BlockPredictor:
         uncertainty = self.model.uncertainty(contrasts, involved, with_df=bool(options.interval))
         uncertainty.std_error[aliased_rows] = np.nan
         without_error = int(np.count_nonzero(np.isnan(uncertainty.std_error)))
-        self.caveats.row_counts.update(aliased=len(aliased_rows), blind=without_error - len(aliased_rows))
+        self.caveats.row_counts.update(aliased=len(aliased_rows), leverage_one=without_error - len(aliased_rows))
         self.caveats.notes.update(dict.fromkeys(uncertainty.notes))
 
         factor, factor_variance = self._log_factor(block, fit)

@@ -15,7 +15,7 @@ from leastwise.model.results import PredictionError
 from leastwise.notes import Note, note
 from leastwise.sources import Reading
 
-_NOTES_ON_STANDARD_ERRORS = ("blind", "pooled", "no errors")  # which have no bearing on an error of prediction
+_NOTES_ON_STANDARD_ERRORS = ("leverage_one", "pooled", "no errors")  # which have no bearing on an error of prediction
 
 
 def leave_one_out(model: Model) -> PredictionError:

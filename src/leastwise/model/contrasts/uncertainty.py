@@ -129,7 +129,7 @@ def explain_uncertainty(
     is_missing = np.isnan(errors) & ~uncertainty.negative
     cause = covariance.cause.capitalised
     template = "{cause}. The residuals cannot show how far off that part is, so there is no standard error for {terms}."
-    explain("blind", is_missing & uncertainty.leverage_one, template, cause=cause)
+    explain("leverage_one", is_missing & uncertainty.leverage_one, template, cause=cause)
     template = "{cause}, so {vcov} understates the standard error of {terms}. Do not rely on that interval or p-value."
     explain("understated", uncertainty.leverage_one & (errors > 0), template, cause=cause, vcov=covariance.name)
     template = (

@@ -32,7 +32,9 @@ def f_test(
         return not_estimable()
     if (covariance.refuses_leverage_one or is_zero) and covariance.any_leans_on_leverage_one(directions):
         reason = " under {vcov}, because {cause}."
-        return not_estimable(_why_not("blind test", name, reason, vcov=covariance.name, cause=covariance.cause))
+        return not_estimable(
+            _why_not("test of leverage one", name, reason, vcov=covariance.name, cause=covariance.cause)
+        )
 
     # A variance with floors takes the smallest statistic among the matrices that are positive definite.
     variance = directions.T @ covariance.matrix @ directions

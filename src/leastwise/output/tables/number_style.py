@@ -24,8 +24,8 @@ STARS = (0.1, 0.05, 0.01)  # the p-values below which one, two and three are giv
 _MOST_STARS = 4
 _USUAL_PLACES = 3
 
-Test = Contrast | JointTest | ChiSquareTest
-Entry = str | float | Test | None  # what a user may put in a cell
+TestResult = Contrast | JointTest | ChiSquareTest
+Entry = str | float | TestResult | None  # what a user may put in a cell
 
 
 def checked_digits(digits: object) -> int | None:
@@ -52,7 +52,7 @@ def checked_entry(value: object) -> Entry:
         return "yes" if value else "no"
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
-    if value is None or isinstance(value, str | Test):
+    if value is None or isinstance(value, str | TestResult):
         return value
     raise LeastwiseError(
         f"A cell of rows holds a text, a number, a test's result or None, not {quoted(value)}.", option="rows"

@@ -9,7 +9,7 @@ from leastwise.output.sets import in_words
 from leastwise.output.tables.contents import STATISTICS, Contents, model_facts
 from leastwise.output.tables.formats.plain import CsvLine, csv, csv_number
 from leastwise.output.tables.layout import span_of_each_column
-from leastwise.output.tables.number_style import Entry, Test
+from leastwise.output.tables.number_style import Entry, TestResult
 
 
 def _estimate_lines(label: str, rows: Sequence[Contrast | None]) -> Iterator[CsvLine]:
@@ -30,7 +30,7 @@ def _term_lines(contents: Contents, term: str) -> Iterator[CsvLine]:
 
 def _user_lines(label: str, entries: Sequence[Entry]) -> Iterator[CsvLine]:
     """Yield one of the user's rows: its plain values, and then each number that any of its tests has."""
-    values = [None if isinstance(entry, Test) else entry for entry in entries]
+    values = [None if isinstance(entry, TestResult) else entry for entry in entries]
     if any(value is not None for value in values):
         yield [label, "value", *values]
     for key in (*COEFFICIENT_KEYS, "df_num", "df_den"):

@@ -16,7 +16,7 @@ from leastwise.output.tables.contents import STATISTICS, Contents, usual_statist
 from leastwise.output.tables.controls import control_rows
 from leastwise.output.tables.fit_notes import causes_of_missing_errors, notes_on_shown
 from leastwise.output.tables.layout import ColumnSpan, TableLayout, spanning
-from leastwise.output.tables.number_style import Entry, NumberStyle, Test, checked_entry
+from leastwise.output.tables.number_style import Entry, NumberStyle, TestResult, checked_entry
 from leastwise.output.tables.printed import PrintedTable
 from leastwise.output.tables.regression_csv import regression_csv
 from leastwise.output.tables.regression_layout import lay_out
@@ -148,7 +148,7 @@ def _author_notes(contents: Contents, columns: Mapping[str, Model], terms: Terms
             yield f"{heading}: {note}" if len(columns) > 1 else note
     for label, entries in contents.rows.items():
         for entry in entries:
-            if isinstance(entry, Test):
+            if isinstance(entry, TestResult):
                 yield from (f"{label}: {note}" for note in entry.notes)
 
 

@@ -1,7 +1,7 @@
 """The reading of cells as numbers, dates and levels, by one set of rules for every source.
 
-A column is read in three steps. Its `Profile` sees all of its rows. `decide` turns the profiles into a `Column` each,
-or refuses what could be misread. That `Column` then converts any run of rows, here or on another machine.
+A column is read in three steps. Its `Profile` sees all of its rows. `decide` turns each profile into a
+`ColumnConversion`, or refuses what could be misread. That then converts any run of rows, here or on another machine.
 
 A *spelling* is one way in which text writes values, such as with a decimal comma or with the day first. A *mark* is a
 decimal point or comma, and a *marker* is text that means missing. A column's *keys* are its distinct cells, its

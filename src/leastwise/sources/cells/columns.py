@@ -20,7 +20,7 @@ _MOST_REMARKS = 8  # in the note on reading
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnConversion:
     """All that is needed to convert any run of a column's rows, here or on another machine.
 
     A column may be read as numbers, as levels, or as both.
@@ -35,13 +35,13 @@ class Column:
     verbatim: bool = False  # whether it is only passed through, as it was written
 
     @staticmethod
-    def of_categories(dtype: Any) -> "Column":
+    def of_categories(dtype: Any) -> "ColumnConversion":
         """Return the reading of an Enum, whose levels are as they were declared, less any empty text."""
         categories = dtype.categories.alias("")
         if not blanks_among(categories):
-            return Column(dtype=dtype, levels=listed_levels(categories))
+            return ColumnConversion(dtype=dtype, levels=listed_levels(categories))
         levels = declared_levels(categories, ())
-        return Column(dtype=pl.Enum(levels.labels), levels=levels)
+        return ColumnConversion(dtype=pl.Enum(levels.labels), levels=levels)
 
     @property
     def zone(self) -> str | None:
@@ -97,7 +97,7 @@ def slice_reader(array: Any) -> Callable[[int, int], Any]:
     return lambda start, stop: array[start:stop]
 
 
-def _number_reader(cells: pl.Series, column: Column) -> Callable[[int, int], Floats]:
+def _number_reader(cells: pl.Series, column: ColumnConversion) -> Callable[[int, int], Floats]:
     """Return a reader of numbers. Text is parsed at once, and other types are converted only as they are read."""
     dtype = cells.dtype
     needs_no_copy = dtype == pl.Float64 and cells.n_chunks() == 1 and not cells.has_nulls() and not column.missing
@@ -106,7 +106,7 @@ def _number_reader(cells: pl.Series, column: Column) -> Callable[[int, int], Flo
     return lambda start, stop: column.numbers(cells.slice(start, stop - start))
 
 
-def partition(frame: pl.DataFrame, columns: Mapping[str, Column]) -> Partition:
+def partition(frame: pl.DataFrame, columns: Mapping[str, ColumnConversion]) -> Partition:
     """Return a frame as numbers and codes. Its columns bear the request's spellings."""
     numbers = {}
     codes = {}
@@ -119,13 +119,15 @@ def partition(frame: pl.DataFrame, columns: Mapping[str, Column]) -> Partition:
     return Partition(frame.height, numbers, codes)
 
 
-def typed_frame(cells: Mapping[str, pl.Series], height: int, columns: Mapping[str, Column]) -> pl.DataFrame:
+def typed_frame(cells: Mapping[str, pl.Series], height: int, columns: Mapping[str, ColumnConversion]) -> pl.DataFrame:
     """Return a run of rows with each column in its own type, for showing."""
     values = {name: column.values(cells[name]) for name, column in columns.items()}
     return pl.DataFrame(values) if values else pl.DataFrame(height=height)
 
 
-def build_schema(columns: Mapping[str, Column], rest: Sequence[str], subject: str, remarks: Sequence[Note]) -> Schema:
+def build_schema(
+    columns: Mapping[str, ColumnConversion], rest: Sequence[str], subject: str, remarks: Sequence[Note]
+) -> Schema:
     """Return the schema of these columns. `subject` is what the user called the data."""
     dates = [name for name, column in columns.items() if column.rounding and column.dtype in (pl.Date, pl.Datetime)]
     return Schema(

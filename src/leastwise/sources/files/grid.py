@@ -19,10 +19,12 @@ _TIME_OF_DAY = re.compile(r"[\d\-/.T ]+:\d\d")  # with any date before it
 
 
 def has_number(row: Row) -> bool:
+    """Say whether any cell of the row reads as a number."""
     return any(map(is_number, row))
 
 
 def count_filled(row: Row) -> int:
+    """Return how many cells of the row are not empty."""
     return len(row) - row.count("")
 
 

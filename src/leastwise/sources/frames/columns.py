@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Integers
 from leastwise.sources.cells.arrow_types import PERIOD, is_native, periods_of, to_series
-from leastwise.sources.cells.levels import code_type, decoded, dictionary_encode
+from leastwise.sources.cells.levels import DictionaryEncoding, code_type, decoded, dictionary_encode
 from leastwise.sources.forking import require_polars
 from leastwise.sources.frames.python_values import series_of
 from leastwise.sources.table import DOUBLE_ROUNDING, SINGLE_ROUNDING
@@ -25,13 +25,6 @@ _ROUNDING_BY_TYPE: dict[type, float] = {
     pl.Int8: DOUBLE_ROUNDING,
 }
 _ROUNDING_BY_FLOAT_BYTES = {8: DOUBLE_ROUNDING, 4: SINGLE_ROUNDING}
-
-
-class DictionaryEncoding(NamedTuple):
-    """A column as its distinct values, and each row's position among them."""
-
-    positions: Integers  # -1 where missing
-    values: pl.Series
 
 
 @dataclass(slots=True)

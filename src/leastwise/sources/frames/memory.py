@@ -11,7 +11,7 @@ from leastwise.errors import LeastwiseError, quoted
 from leastwise.notes import Note
 from leastwise.sources import names, totals
 from leastwise.sources.cells.coding import LevelCoding
-from leastwise.sources.cells.columns import Column, build_schema, slice_reader
+from leastwise.sources.cells.columns import ColumnConversion, build_schema, slice_reader
 from leastwise.sources.cells.decisions import Origin, decide
 from leastwise.sources.cells.levels import RUN, decoded, dictionary_encode, is_declared
 from leastwise.sources.cells.profile import Profile
@@ -75,7 +75,7 @@ class MemoryTable(Table):
 
     def _decide_columns(
         self, roles: Mapping[str, set[str]], reading: Reading, remarks: list[Note]
-    ) -> dict[str, Column]:
+    ) -> dict[str, ColumnConversion]:
         """Return how each usable column is read. Only those whose type leaves a doubt are profiled."""
         decided = {}
         profiles = {}
@@ -171,21 +171,21 @@ def _pick_column(frame: FrameAdapter, name: str, position: int) -> MemoryColumn:
         raise LeastwiseError(f"Cannot read column {quoted(name)} as numbers or text: {quoted(error)}.") from error
 
 
-def _evident_reading(cells: MemoryColumn, roles: set[str]) -> Column | None:
+def _evident_reading(cells: MemoryColumn, roles: set[str]) -> ColumnConversion | None:
     """Return how a column is read if its type leaves nothing to decide, and otherwise None.
 
     That is so of floats and integers that are wanted as numbers, and of categories that are wanted as levels.
     """
     if cells.rounding:
-        return Column(cells.rounding) if roles <= _NUMBER_ROLES else None
+        return ColumnConversion(cells.rounding) if roles <= _NUMBER_ROLES else None
     if cells.dictionary and len(cells.dictionary.values) and roles.isdisjoint(("numbers", "verbatim")):
         dtype = cells.dictionary.values.dtype
         if isinstance(dtype, pl.Enum):
-            return Column.of_categories(dtype)
+            return ColumnConversion.of_categories(dtype)
     return None
 
 
-def _number_reader(cells: MemoryColumn, column: Column) -> Callable[[int, int], Floats]:
+def _number_reader(cells: MemoryColumn, column: ColumnConversion) -> Callable[[int, int], Floats]:
     """Return the function that gives a column's rows from a start to a stop as float64, with NaN where missing."""
     array = cells.array
     if array is not None and not column.missing:

@@ -1,4 +1,4 @@
-"""The `Column` by which each profiled column is read."""
+"""The `ColumnConversion` by which each profiled column is read."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.notes import Private, note
-from leastwise.sources.cells.columns import Column
+from leastwise.sources.cells.columns import ColumnConversion
 from leastwise.sources.cells.decisions.evidence import ColumnEvidence, Origin
 from leastwise.sources.cells.decisions.labels import categorical_column, choose_levels
 from leastwise.sources.cells.decisions.spelling import choose_spelling
@@ -19,7 +19,7 @@ from leastwise.sources.table import DOUBLE_ROUNDING, SINGLE_ROUNDING
 _HALF_ROUNDING = 2.0**-11
 
 
-def decide(profiles: Mapping[str, Profile], origin: Origin) -> dict[str, Column]:
+def decide(profiles: Mapping[str, Profile], origin: Origin) -> dict[str, ColumnConversion]:
     """Return how to read each column. Those that were not asked for by name and cannot be used are left out."""
     marks = _evident_marks(profiles, origin)
     columns = {}
@@ -29,7 +29,7 @@ def decide(profiles: Mapping[str, Profile], origin: Origin) -> dict[str, Column]
         if is_empty and "unnamed" in profile.roles:
             continue
         if "verbatim" in profile.roles or (profile.roles == {"shown"} and unusable):
-            columns[name] = Column(verbatim=True)
+            columns[name] = ColumnConversion(verbatim=True)
         elif profile.roles == {"rest"} and (unusable or is_empty):
             why = "is empty" if is_empty else "is not numbers or text"
             remark = note("column_left_out", "left out {column}, which {why}", column=quoted(name), why=why)
@@ -52,7 +52,7 @@ def _evident_marks(profiles: Mapping[str, Profile], origin: Origin) -> set[str]:
     return marks
 
 
-def _choose_column(evidence: ColumnEvidence) -> Column:
+def _choose_column(evidence: ColumnEvidence) -> ColumnConversion:
     """Return how to read a column of numbers, text, dates or categories."""
     profile = evidence.profile
     if any(map(is_declared, profile.dtypes)):
@@ -62,9 +62,9 @@ def _choose_column(evidence: ColumnEvidence) -> Column:
         return categorical_column(evidence)
     spelling = _spelling_or_text(evidence)
     if spelling is None:
-        return Column(levels=choose_levels(evidence, None))
+        return ColumnConversion(levels=choose_levels(evidence, None))
     levels = choose_levels(evidence, spelling) if profile.levels_asked else None
-    return Column(
+    return ColumnConversion(
         rounding=max(map(_rounding, profile.dtypes), default=DOUBLE_ROUNDING),
         dtype=_shown_type(evidence, spelling),
         spelling=spelling,

@@ -16,7 +16,7 @@ from leastwise.sources.cells.coding import (
     text_levels,
     typed_levels,
 )
-from leastwise.sources.cells.columns import Column
+from leastwise.sources.cells.columns import ColumnConversion
 from leastwise.sources.cells.decisions.evidence import ColumnEvidence
 from leastwise.sources.cells.decisions.spelling import settle_zone
 from leastwise.sources.cells.levels import as_text, cleaned, decoded
@@ -38,20 +38,20 @@ from leastwise.sources.cells.zones import in_zone
 _SAMPLE_KEYS = 50  # that are tried first, since they show most text to have no spelling
 
 
-def categorical_column(evidence: ColumnEvidence) -> Column:
+def categorical_column(evidence: ColumnEvidence) -> ColumnConversion:
     """Return how to read a column whose type declares it to be categories. Any declared order is kept."""
     profile = evidence.profile
     orders = [dtype.categories for dtype in profile.dtypes if isinstance(dtype, pl.Enum)]
     if len(orders) == len(profile.dtypes) == 1 and not profile.na:
-        return Column.of_categories(profile.dtypes[0])
+        return ColumnConversion.of_categories(profile.dtypes[0])
     keys = as_text(evidence.keys())
     if not orders:
         levels = _settle_variants(evidence, text_levels(keys, profile.na), may_refuse=False)
-        return Column(dtype=pl.Categorical(), levels=levels)
+        return ColumnConversion(dtype=pl.Categorical(), levels=levels)
     # Each file's order comes in turn, and then any values that none of them declares.
     categories = pl.concat([*(order.alias("") for order in orders), keys.sort()])
     levels = declared_levels(categories.unique(maintain_order=True), profile.na)
-    return Column(dtype=pl.Enum(levels.labels), levels=levels)
+    return ColumnConversion(dtype=pl.Enum(levels.labels), levels=levels)
 
 
 def choose_levels(evidence: ColumnEvidence, spelling: str | None) -> LevelCoding:

@@ -92,4 +92,5 @@ def load_sheet(book: Any, sheet: str, dtype: Literal["string", "float", "boolean
 
 
 def stripped_rows(text: pl.DataFrame) -> list[list[str]]:
+    """Return the rows of a sheet as text, without padding. An empty cell is an empty text."""
     return [[(cell or "").strip(PADDING) for cell in row] for row in text.iter_rows()]

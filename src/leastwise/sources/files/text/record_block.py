@@ -66,8 +66,8 @@ class RecordBlock:
         may_open[0] |= _ONE  # the block's first byte
         opening = self._quotes & inside
         closing = self._quotes & ~inside
-        strays = (opening & ~may_open) | (_on_next_byte(closing) & ~edges)
-        return bool(strays.any())
+        stray_quotes = (opening & ~may_open) | (_on_next_byte(closing) & ~edges)
+        return bool(stray_quotes.any())
 
     def _count_by_record(self, mask: _Mask) -> Integers:
         """Return how many of the mask's bits each record has, its line feed included."""

@@ -34,7 +34,7 @@ def _sum_scores(influence: Influence, clusters: Clusters) -> tuple[Floats, int]:
         return clusters(block), summable(MappedRows.of(columns), block), []
 
     sample = influence.least_squares.sample
-    set_count, other_count = sample.pilot(lambda block: [len(part) for part in scores(block)])
+    set_count, other_count = sample.on_first_rows(lambda block: [len(part) for part in scores(block)])
     width = set_count * influence.least_squares.k + other_count
     each_with_constant = (range(width), [width] * width)  # A score's sum is its cross-product with the constant.
     return group_sums(sample, clusters.count, each_with_constant, with_constant, GroupSums.settled), set_count

@@ -193,7 +193,7 @@ class CrossProducts:
             return self._factors_from_slots()
         influence = correction.scores.influence
         residuals = influence.residuals if influence else None
-        outcomes = scores.sample.pilot(lambda block: len(residuals(block))) if residuals else 1
+        outcomes = scores.sample.on_first_rows(lambda block: len(residuals(block))) if residuals else 1
         columns = partial(_z_columns, scores.rows, residuals, correction.is_sampled)
         products_of = sum_cross_products(correction, columns, self.feature_count + outcomes)
         return lambda codes: stand_ins(products_of(codes))

@@ -199,7 +199,7 @@ def _column_layout(rows: Callable[[Block], MappedRows], block: Block) -> _Column
 
 def _sparse_basis(sample: Sample, hat: Hat) -> _SparseBasis | None:
     """Return coordinates that keep the sparse columns, or None if those are too few or digits would be lost."""
-    layout = sample.pilot(partial(_column_layout, hat.rows))
+    layout = sample.on_first_rows(partial(_column_layout, hat.rows))
     used = np.flatnonzero(layout.mapping.any(axis=1))
     is_sparse = layout.is_sparse[used]
     columns = used[is_sparse]
