@@ -14,24 +14,22 @@ DATA = pl.read_csv(REFERENCES / "grid.csv").with_columns(first=pl.int_range(pl.l
 NEW = DATA.with_columns(lone=pl.col("firm") == pl.col("firm").first()).head(6)
 # Sentences that a loaded model makes anew, as they read then and as they read now.
 REWORDED = {
-    "dropped (1 by the condition y > 6)": "dropped for not meeting the condition y > 6",
-    ", so the residuals say nothing of the error in 'first': no standard error.": (
-        ". The residuals cannot show how far off that part is, so there is no standard error for 'first'."
+    r"dropped \(1 by the condition y > 6\)": "dropped for not meeting the condition y > 6",
+    r", so the residuals say nothing of the error in (.*): no standard error\.": (
+        r". The residuals cannot show how far off that part is, so there is no standard error for \1."
     ),
-    ", so the residuals say nothing of the error in 'lone': no standard error.": (
-        ". The residuals cannot show how far off that part is, so there is no standard error for 'lone'."
+    r"understates the error in ('\w+')\.": (
+        r"understates the standard error of \1. Do not rely on that interval or p-value."
     ),
-    "the error in 'first'.": "the standard error of 'first'. Do not rely on that interval or p-value.",
-    "is negative: no standard error. Cluster one way.": (
+    r"is negative: no standard error\. Cluster one way\.": (
         "came out negative, so there is no standard error. Cluster by one column only."
     ),
-    "tests only what is estimable: 2 of its 3 restrictions.": (
-        "tests only 2 of its 3 restrictions, since the rest are not estimable."
-    ),
-    "two-way variance is negative in one direction. Cluster one way.": (
+    r"what is estimable: (\d+ of its \d+ restrictions)\.": r"\1, since the rest are not estimable.",
+    r"two-way variance is negative in one direction\. Cluster one way\.": (
         "two-way clustered variance came out negative for a part of it. Cluster by one column only."
     ),
     "The two-way variance of": "The two-way clustered variance of",
+    r"has no degrees of freedom left\.": "has no degrees of freedom left. Test fewer at once.",
 }
 # The note on few clusters is made anew too. Its first sentence, which has the numbers, reads as it did.
 ADVICE_ON_CLUSTERS = r"(?<=\.) (A standard error from so few|CR\d allows for that|Intervals may be too short).*"
@@ -52,7 +50,7 @@ def test_prints_the_same(name):
     printed = re.sub(r"\nThe same, classical.*|\n+Note: With so many restrictions.*(\n  .*)*", "", printed)
     printed = printed_parts(printed)
     for old, new in REWORDED.items():
-        printed = printed.replace(old, new)
+        printed = re.sub(old, new, printed)
     assert printed_parts(re.sub(r"\s+\((Wald|Hotelling)\)", "", str(fit))) == printed
     for term, row in reference(f"format_1/{name}.json")["summary"]["coefficients"].items():
         found = fit.summary().to_dict()["coefficients"][term]

@@ -146,7 +146,7 @@ def _sort_numbers(cells: pl.Series) -> Ranked:
         filled = cells.drop_nulls() if cells.has_nulls() else cells
         values = filled.to_numpy()
     else:
-        values = Column().numbers(cells)
+        values = ColumnConversion().numbers(cells)
     # For single bytes, NumPy's stable sort is a radix sort.
     values = np.sort(values, kind="stable" if values.itemsize == 1 else None)
     if values.dtype.kind == "f":
