@@ -10,6 +10,7 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.descriptive.moments import Moments
 from leastwise.execution.quantiles import Brackets, Near, Ranked
+from leastwise.sources.cells.columns import ColumnConversion
 from leastwise.sources.cells.levels import Seen, is_declared
 from leastwise.sources.table import Schema, Table, level_names
 
