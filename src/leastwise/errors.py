@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import NamedTuple
 
 _NO_UPPER_BOUND = 2**63
@@ -142,8 +143,7 @@ def choice(option: str, value: object, known: Sequence[str]) -> str:
 
 def whole_number(option: str, value: object, least: int, most: int = _NO_UPPER_BOUND) -> int:
     """Return the value as an int, if it is an integer of any library from `least` to `most`."""
-    as_integer = getattr(value, "__index__", None)
-    if as_integer is None or isinstance(value, bool) or not least <= as_integer() <= most:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
         bounds = f"of {least:,} or more" if most == _NO_UPPER_BOUND else f"from {least:,} to {most:,}"
         raise refusal_of(option, f"{option} must be a whole number {bounds}, not {quoted(value)}.")
-    return int(as_integer())
+    return int(value)

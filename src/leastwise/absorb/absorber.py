@@ -203,7 +203,7 @@ class Absorber:
         layout = self.layout
         width = layout.starts[-1]
         most_dense = DENSE_ROWS // 2
-        if layout.parts[0].averaged is not None:
+        if layout.parts[0].event_of_cell is not None:
             if width > most_dense:
                 raise LeastwiseError(f"An event study takes up to {most_dense:,} effects beside the largest one's.")
             return width
@@ -225,8 +225,8 @@ class Absorber:
             if layout.starts[part] >= border:
                 large.append(LargeEffect(part, slice(*layout.starts[part : part + 2]), bool(grouping.anchors)))
         lengths = np.concatenate([np.einsum("ljj->jl", grams).ravel() for grams in self.level_grams[1:]])
-        averaged = layout.parts[0].averaged
-        restrictions = None if averaged is None else _averaging_restrictions(averaged, lengths, border)
+        event_of_cell = layout.parts[0].event_of_cell
+        restrictions = None if event_of_cell is None else _averaging_restrictions(event_of_cell, lengths, border)
         return Equations(self.cells, lengths, border, large, self.structure, restrictions)
 
     @cached_property

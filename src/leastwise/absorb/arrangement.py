@@ -47,7 +47,7 @@ def _weighted(values: Sequence[Floats | None], block: Block, scale: Floats | Non
 
 def _elimination_priority(grouping: Grouping) -> int:
     """Return an effect's number of columns, or 0 for an event study's cells, which must stay in B."""
-    if grouping.averaged is not None:
+    if grouping.event_of_cell is not None:
         return 0
     return grouping.count * (1 + len(grouping.anchors))
 

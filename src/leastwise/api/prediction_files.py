@@ -113,7 +113,9 @@ def _write_beside_data(
     ending = table_ending(output)
     with replacing(output) as scratch:
         if ending == ".parquet":
-            _write_parquet(frames, scratch, is_all_text=verbatim.by_hand, number_inputs=schema.rounding.keys())
+            _write_parquet(
+                frames, scratch, is_all_text=verbatim.may_be_hand_typed, number_inputs=schema.rounding.keys()
+            )
         else:
             with scratch.open("wb") as file:
                 _write_text(frames, file, text_separator(ending))

@@ -48,7 +48,7 @@ def _table_keywords(
         options["stars"] = star_levels
 
     labels = {name: mark(text) for name, text in options.get("labels", {}).items()}
-    options["labels"] = [variable_labels, labels]
+    options["labels"] = [variable_labels, labels]  # whether to use the file's variable labels, and then the user's own
     options["title"] = mark(options.get("title", ""))
     for name in ("headings", "notes"):
         if name in options:

@@ -46,7 +46,7 @@ def outcome_column(outcome: Expression) -> Column:
     return Column(outcome.name, None, (Variable(outcome.name, outcome),))
 
 
-def is_computed(column: Column) -> bool:
+def is_rounded_by_arithmetic(column: Column) -> bool:
     """Say whether float64 rounds the column in a way that double-double would not."""
     return len(column.numbers) > 1 or any(_is_arithmetic(variable.value) for variable in column.numbers)
 

@@ -47,13 +47,13 @@ class DataFingerprint:
 
     sample: Sample
     reduction: Reduction[Block, Floats, Floats]
-    gram: Floats  # what the reduction gave
+    checksum: Floats  # what the reduction gave
     is_of_a_copy: bool  # whether later work takes these columns from a block of our own, as in a small sample
 
     @staticmethod
-    def of(sample: Sample, reduction: Reduction[Block, Floats, Floats], gram: Floats) -> "DataFingerprint":
-        """Return the fingerprint from a pass that has just been made, and gave `gram`."""
-        return DataFingerprint(sample, reduction, gram, sample.is_at_hand)
+    def of(sample: Sample, reduction: Reduction[Block, Floats, Floats], checksum: Floats) -> "DataFingerprint":
+        """Return the fingerprint from a pass that has just been made, and gave `checksum`."""
+        return DataFingerprint(sample, reduction, checksum, sample.is_at_hand)
 
     @staticmethod
     def of_time(sample: Sample, name: str) -> "DataFingerprint":
@@ -74,8 +74,8 @@ class DataFingerprint:
         if not may_change(self.sample.table):
             return
         with serial_blas():  # as in the fit, since threads would round otherwise
-            gram = _read_afresh(self.sample).run(self.reduction)
-        if not np.array_equal(self.gram, gram, equal_nan=True):
+            checksum = _read_afresh(self.sample).run(self.reduction)
+        if not np.array_equal(self.checksum, checksum, equal_nan=True):
             raise LeastwiseError("The data has been changed in place since the fit. Fit it again.")
 
 

@@ -40,7 +40,9 @@ class Grouping:
     lookup: Integers | None = None  # from a combination to its level or -1, unless those are the same
     sizes: Integers | None = None  # rows in each level
     anchors: Sequence[Floats] = ()  # for each slope, a value of its variable in each level, which it is measured from
-    averaged: Integers | None = None  # for each level a set, whose effects must average to that of the first level
+    # For the cells of an event study, which are its cohorts in each period, each cell's event time. The weighted mean
+    # of the effects of an event time's cells is held equal to the effect of the very first cell.
+    event_of_cell: Integers | None = None
 
     @property
     def count(self) -> int:
@@ -290,15 +292,15 @@ def learn_groupings(
     return groupings, selection
 
 
-def averaged_grouping(
-    effect: Effect, sets: Integers, table: Table, selection: Selection, executor: Executor
+def event_cell_grouping(
+    effect: Effect, event_of_label: Integers, table: Table, selection: Selection, executor: Executor
 ) -> Grouping:
-    """Return the grouping of an effect for the differences within sets of its levels. `sets` has each label's set.
+    """Return the grouping of an event study's cells, whose effects are their departures from their event times' means.
 
-    Singletons stay, as they bear on the sets.
+    `event_of_label` has the event time of each of the effect's labels. Singletons stay, as they bear on those means.
     """
-    grouping = Grouping(effect, (len(sets),))
+    grouping = Grouping(effect, (len(event_of_label),))
     passes: Passes[Rows] = Passes(table, executor, partial(_select_rows, selection, []), BLOCK_ROOM)
-    sizes = passes.total(lambda rows: np.bincount(grouping.key(rows.codes), minlength=len(sets)))
+    sizes = passes.total(lambda rows: np.bincount(grouping.key(rows.codes), minlength=len(event_of_label)))
     is_used = sizes > 0
-    return replace(grouping, lookup=_renumber(is_used), sizes=sizes[is_used], averaged=sets[is_used])
+    return replace(grouping, lookup=_renumber(is_used), sizes=sizes[is_used], event_of_cell=event_of_label[is_used])

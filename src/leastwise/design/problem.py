@@ -16,12 +16,12 @@ from leastwise.design.block import Block
 from leastwise.design.builder import Builder
 from leastwise.design.calendar.clock import Clock
 from leastwise.design.calendar.periods import Calendar
-from leastwise.design.design import Column, Design, is_computed, outcome_column
+from leastwise.design.design import Column, Design, is_rounded_by_arithmetic, outcome_column
 from leastwise.design.expressions.comparisons import Scales, bind, learn_scales, unmatched_notes
 from leastwise.design.expressions.computed import inputs_behind
 from leastwise.design.expressions.evaluate import Signs
 from leastwise.design.first_pass import learn_design
-from leastwise.design.groupings import BLOCK_ROOM, Grouping, averaged_grouping, learn_groupings
+from leastwise.design.groupings import BLOCK_ROOM, Grouping, event_cell_grouping, learn_groupings
 from leastwise.design.inputs import (
     Opened,
     Sampling,
@@ -77,7 +77,7 @@ class Problem:
     @property
     def computed(self) -> Flags:
         """For each column, whether float64 rounds it in a way that double-double would not."""
-        return np.array([is_computed(column) for column in self.columns])
+        return np.array([is_rounded_by_arithmetic(column) for column in self.columns])
 
     def excluding(self, exclusion: Exclusion) -> "Problem":
         """Return the problem without some more rows. Its levels and its singletons are found afresh."""
@@ -155,7 +155,7 @@ class Plan:
             groupings, selection = learn_groupings(effects, table, selection, executor)
         if events:
             # The last effect is the study's own, of each cell's departure from its event time.
-            groupings += (averaged_grouping(formula.absorbed[-1], events.events, table, selection, executor),)
+            groupings += (event_cell_grouping(formula.absorbed[-1], events.events, table, selection, executor),)
 
         if like and same_design:
             design = replace(like.design, formula=formula, scales=self.scales)

@@ -215,6 +215,10 @@ class Sample(Passes[Block]):
         width = max(width, self.width)
         return Sample(self.table, self.executor, self.build, width, change, self.memory, clock=self.clock)
 
+    def widened(self, width: int) -> "Sample":
+        """Return the same rows in blocks that are short enough for a pass to make so many columns of them."""
+        return self.derive(_unchanged, width)
+
     def reweighted(self, change: Callable[[Block], Block]) -> "Sample":
         """Return what `derive` does, for a change that leaves the columns as they are, and so in their slots."""
         return replace(self.derive(change), only_reweights=self._has_built_columns)
@@ -303,6 +307,10 @@ class Sample(Passes[Block]):
             return self.run(reduction)
         on_span = partial(_summarise_unchecked, self.build, set(self.build.bare), reduction.summarise)
         return self.run(reduction, on_span)
+
+
+def _unchanged(block: Block) -> Block:
+    return block
 
 
 def _change_twice(first: Callable[[Block], Block], second: Callable[[Block], Block], block: Block) -> Block:

@@ -25,16 +25,16 @@ class AddedVariable:
 
 def added_variable(model: Model, x: str | None, summary: Summary) -> AddedVariable:
     """Return the outcome and one term, each less its regression on the other terms (Frisch and Waugh 1933)."""
-    fitted = model.rows("an added-variable plot")
+    estimation = model.require_estimation("an added-variable plot")
     terms = model.estimates.terms
     if x is None:
-        endogenous = fitted.stages.endogenous if fitted.stages else ()
+        endogenous = estimation.stages.endogenous if estimation.stages else ()
         slope_terms = [term for term in terms if term != INTERCEPT]
         term = [*endogenous, *slope_terms, *terms][0]
     else:
         term = pick("x", x, terms)
-    basis = fitted.solution.basis
-    values, contrasts = fitted.solution.coefficients.each()
+    basis = estimation.solution.basis
+    values, contrasts = estimation.solution.coefficients.each()
     least_squares_slope = values[terms.index(term)]
     contrast = contrasts[:, terms.index(term)]
     # The coefficient is x̃′y / x̃′x̃ and also c′Q′y, so x̃ = Qc / c′c, with no further regression.
@@ -46,7 +46,7 @@ def added_variable(model: Model, x: str | None, summary: Summary) -> AddedVariab
         net_term = direction @ rows[:-1]
         return Marks(net_term, least_squares_slope * net_term + rows[-1])
 
-    points = scatter(fitted.sample, marks)
+    points = scatter(estimation.sample, marks)
     positions = np.unique([*points.span, np.clip(0.0, *points.span)])
     coefficient = summary.coefficients[term]
     return AddedVariable(

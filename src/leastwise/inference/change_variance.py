@@ -66,7 +66,7 @@ def _is_same_fit(new: Estimates, old: Estimates) -> bool:
 
 def with_variance(model: Model, options: Mapping[str, Any], data: Any) -> Model:
     """Return the model under another variance. What is not given is kept, wherever the new variance can use it."""
-    fitted = model.rows("with_vcov")
+    estimation = model.require_estimation("with_vcov")
     sampling = model.estimates.sampling
     name = options.get("vcov")
     cluster = options.get("cluster")
@@ -92,19 +92,19 @@ def with_variance(model: Model, options: Mapping[str, Any], data: Any) -> Model:
     vcov = choose(new_sampling, defaults, name, lags, options.get("df"), model.vcov.method)
     has_clusters = set(cluster) <= set(sampling.key_columns)
     if not (has_clusters and is_same_time):
-        fitted = with_columns(model, new_sampling, data)
-    return infer(fitted, vcov, model.level, model.origin)
+        estimation = with_columns(model, new_sampling, data)
+    return infer(estimation, vcov, model.level, model.origin)
 
 
 def compare(model: Model) -> Comparison:
     """Return the coefficients' tests under every variance that applies to the fit."""
-    fitted = model.rows("compare_vcov")
+    estimation = model.require_estimation("compare_vcov")
     estimates = model.estimates
     candidates = alternatives(estimates.sampling, estimates.estimator.variances, model.vcov)
     tables = {}
     for label, vcov in candidates.items():
         try:
-            tables[label] = infer(fitted, vcov, model.level).table
+            tables[label] = infer(estimation, vcov, model.level).table
         except LeastwiseError:
             if not vcov.variance.serial:  # With repeated times, such a variance is not among those that apply.
                 raise

@@ -126,15 +126,15 @@ def _added_by_span(short: Model, long: Model) -> _AddedDirections | None:
     The singular values of Q_long′Q_short are the cosines of the angles between the two spans. They are all 1 if the
     fits are nested, and the remaining left singular vectors are then the added directions.
     """
-    fitted = long.live
+    estimation = long.live
     design = short.estimates.design
-    if not fitted or design.formula.absorbed:
+    if not estimation or design.formula.absorbed:
         return None
     try:
-        regressors = Regressors.of(fitted, design)
+        regressors = Regressors.of(estimation, design)
     except KeyError:  # The short fit has a column that the long one lacks.
         return None
-    if not set(regressors.numbers) <= set(fitted.problem.selection.numbers):
+    if not set(regressors.numbers) <= set(estimation.problem.selection.numbers):
         return None
     short_basis = short.estimates.coefficients.basis
     long_basis = long.estimates.coefficients.basis
@@ -147,7 +147,7 @@ def _added_by_span(short: Model, long: Model) -> _AddedDirections | None:
         weighted_q = long_basis.unweighted(block)[:-1] * block.total_weights_or_ones
         return weighted_q @ short_q.T, weighted_q @ outcome
 
-    overlap, theta = fitted.sample.total(cross_products)
+    overlap, theta = estimation.sample.total(cross_products)
     axes, cosines, _ = np.linalg.svd(overlap)
     if np.abs(cosines - 1).max() < _COSINE_ROUNDING:
         added = axes[:, len(cosines) :]

@@ -25,19 +25,19 @@ _CANCELLED = 1e-5  # the share of the terms of c′Vc below which their sum has 
 
 
 def infer(
-    fitted: Estimation, vcov: Vcov, level: float, origin: DataOrigin | None = None, known: Covariance | None = None
+    estimation: Estimation, vcov: Vcov, level: float, origin: DataOrigin | None = None, known: Covariance | None = None
 ) -> Model:
     """Return the model of a fit under a variance. `known` is its covariance, if that was found with other fits'."""
-    stages = fitted.stages
+    stages = estimation.stages
     if not stages:
-        model = _build_model(fitted, fitted.scores, vcov, level, origin, known)
-        _finish_with_rows(model, fitted.scores.sample)
+        model = _build_model(estimation, estimation.scores, vcov, level, origin, known)
+        _finish_with_rows(model, estimation.scores.sample)
         return model
 
     with stages.sample.kept() as sample:
-        scores = replace(fitted.scores, sample=sample)
-        model = _build_model(fitted, scores, vcov, level, origin, known)
-        estimates = fitted.estimates
+        scores = replace(estimation.scores, sample=sample)
+        model = _build_model(estimation, scores, vcov, level, origin, known)
+        estimates = estimation.estimates
 
         @Lazy
         def tests() -> Instrumented:
@@ -49,34 +49,41 @@ def infer(
         return instrumented
 
 
-def contrasts_asked(fitted: Estimation, vcov: Vcov, events: EventSummaries | None = None) -> Contrasts:
+def contrasts_asked(estimation: Estimation, vcov: Vcov, events: EventSummaries | None = None) -> Contrasts:
     """Return the contrasts whose degrees of freedom the summary needs."""
-    _, contrasts = fitted.estimates.coefficients.each()
+    _, contrasts = estimation.estimates.coefficients.each()
     singles, _ = normalised(contrasts)
-    event_directions = events.directions(fitted) if events else ()
-    return Contrasts(singles, fitted.estimates.overall, event_directions, vcov.shrinks)
+    event_directions = events.directions(estimation) if events else ()
+    return Contrasts(singles, estimation.estimates.overall, event_directions, vcov.shrinks)
 
 
 def _build_model(
-    fitted: Estimation, scores: Scores, vcov: Vcov, level: float, origin: DataOrigin | None, known: Covariance | None
+    estimation: Estimation,
+    scores: Scores,
+    vcov: Vcov,
+    level: float,
+    origin: DataOrigin | None,
+    known: Covariance | None,
 ) -> Model:
     """Return the model, but for any tests of instruments."""
     variance = vcov.variance
-    events = EventSummaries.of(fitted) if fitted.problem.events else None
+    events = EventSummaries.of(estimation) if estimation.problem.events else None
     if events and variance.serial:
         raise LeastwiseError(
             f"An event study fits each cohort's mean in each period, which leaves {variance.name} nothing to measure. "
             "Use the default variance, with cluster= if units are dependent."
         )
-    asked = contrasts_asked(fitted, vcov, events)
+    asked = contrasts_asked(estimation, vcov, events)
     covariance = known or vcov.estimate(scores, asked)
     covariance = _with_small_variances(covariance, vcov, scores, asked.singles)
     if events and variance is CR2 and covariance.leverage_one is not None:
-        covariance = with_borrowed_variance(fitted, vcov, covariance, asked)
+        covariance = with_borrowed_variance(estimation, vcov, covariance, asked)
     if scores.effects and not (vcov.cluster or variance.serial):
         advice = clustering_advice(scores, asked.singles, covariance)
         covariance = replace(covariance, notes=(*covariance.notes, *advice))
-    model = Model(estimates=fitted.estimates, vcov=vcov, covariance=covariance, level=level, live=fitted, origin=origin)
+    model = Model(
+        estimates=estimation.estimates, vcov=vcov, covariance=covariance, level=level, live=estimation, origin=origin
+    )
     if events:
         return replace(model, study=events.under(model))
     return model

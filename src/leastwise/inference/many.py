@@ -165,8 +165,8 @@ class _TableFitter:
         """Return one formula's model, or the message with which it was refused."""
         estimator = IV if plan.formula.instrumented else OLS
         try:
-            fitted = estimate(estimator, self._build_problem(plan, rows_key), {})
-            return self._infer(fitted, rows_key)
+            estimation = estimate(estimator, self._build_problem(plan, rows_key), {})
+            return self._infer(estimation, rows_key)
         except LeastwiseError as error:
             return str(error)
 
@@ -174,9 +174,9 @@ class _TableFitter:
         earlier = self._problems.get(rows_key) if plan.formula.absorbed else None
         return plan.build_problem(self.table, self.executor, earlier)
 
-    def _infer(self, fitted: Estimation, rows_key: Hashable, known: Covariance | None = None) -> Model:
-        self._problems[rows_key] = fitted.problem
-        return infer(fitted, self.vcov, self.level, self.origin, known)
+    def _infer(self, estimation: Estimation, rows_key: Hashable, known: Covariance | None = None) -> Model:
+        self._problems[rows_key] = estimation.problem
+        return infer(estimation, self.vcov, self.level, self.origin, known)
 
 
 def _rows_key(plan: Plan, incomplete: frozenset[str]) -> Hashable:
@@ -221,7 +221,7 @@ def _shared_covariances(outcomes: Outcomes, vcov: Vcov) -> Sequence[Covariance |
     return [replace(shared, matrix=meat) for meat in meats]
 
 
-def _is_ordinary(fitted: Estimation) -> bool:
+def _is_ordinary(estimation: Estimation) -> bool:
     """Say whether a fit has residuals, dropped no regressor, and needed no extra precision."""
-    solution = fitted.solution
+    solution = estimation.solution
     return bool(solution.ss_residual and solution.coefficients.kept.all() and not solution.basis.precise)

@@ -37,12 +37,12 @@ class _ConnectedSets(NamedTuple):
     of_effect: Integers  # that of each of its own levels
 
 
-def effects_of(fitted: Estimation) -> Effects:
+def effects_of(estimation: Estimation) -> Effects:
     """Return the values of a fit's absorbed effects."""
-    absorber = fitted.scores.effects
+    absorber = estimation.scores.effects
     assert absorber
     groupings = absorber.layout.groupings
-    solution = _solve(fitted, absorber)
+    solution = _solve(estimation, absorber)
     anchors = [np.reshape(grouping.anchors, (-1, grouping.count)) for grouping in groupings]
     links = _connected_sets(absorber)
     _normalise(solution.values, anchors, links)
@@ -52,12 +52,12 @@ def effects_of(fitted: Estimation) -> Effects:
     # Only the labels that the sample has are kept, so that no other row's is saved.
     codes = [dict(zip(grouping.effect.columns, grouping.labels(), strict=True)) for grouping in groupings]
     used = {column: np.unique(by_column[column]) for by_column in codes for column in by_column}
-    table_labels = fitted.sample.table.schema.labels
+    table_labels = estimation.sample.table.schema.labels
     labels = {column: level_names(table_labels[column], used_codes) for column, used_codes in used.items()}
 
     levels = {}
     for position, grouping in enumerate(groupings):
-        is_weighted = fitted.estimates.sampling.freq_weights
+        is_weighted = estimation.estimates.sampling.freq_weights
         counts = absorber.sample.total(partial(_count_observations, grouping)) if is_weighted else grouping.sizes
         levels[grouping.effect.names] = EffectLevels(
             keys=_keys(codes[position], used),
@@ -67,14 +67,14 @@ def effects_of(fitted: Estimation) -> Effects:
             values=solution.values[position],
             probe=solution.probes[position],
         )
-    terms = fitted.estimates.design.formula.absorbed
+    terms = estimation.estimates.design.formula.absorbed
     return Effects(terms, labels, [levels[term.names] for term in terms], solution.coefficient_probe)
 
 
-def _solve(fitted: Estimation, absorber: Absorber) -> _Solution:
+def _solve(estimation: Estimation, absorber: Absorber) -> _Solution:
     """Fit two columns on the effects: y − Xb, and minus what a random change would add to the fitted values."""
     layout = absorber.layout
-    coefficients = fitted.estimates.coefficients
+    coefficients = estimation.estimates.coefficients
     kept_slopes, _ = coefficients.each()
     slopes = np.zeros(len(coefficients.kept))
     slopes[coefficients.kept] = kept_slopes
@@ -90,7 +90,7 @@ def _solve(fitted: Estimation, absorber: Absorber) -> _Solution:
             draws.append(random.normal(size=grouping.count) / (root_mean_square or 1.0))
 
     draw_tables = [in_lanes(draw[:, None])[0] for draw in draws]
-    sample = fitted.sample.derive(partial(_columns_to_fit, layout, slopes, coefficient_probe, draw_tables))
+    sample = estimation.sample.derive(partial(_columns_to_fit, layout, slopes, coefficient_probe, draw_tables))
     (tables,) = absorber.within(sample, precise=True).tables  # for each part, as (level, column)
     values = [table[:, 0] for table in tables]
     probes = [draw + table[:, 1] for draw, table in zip(draws, tables, strict=True)]

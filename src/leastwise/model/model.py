@@ -85,7 +85,7 @@ class Model:
 
     # The rows, and what comes of them
 
-    def rows(self, purpose: str) -> Estimation:
+    def require_estimation(self, purpose: str) -> Estimation:
         """Return the way back to the rows. A loaded model refuses, and says what needed them."""
         if self.live is None:
             raise LeastwiseError(f"A saved model holds no rows, and {purpose} needs them. Fit it again from the data.")
@@ -113,21 +113,21 @@ class Model:
     def ranges(self) -> Mapping[str, tuple[float, float]]:
         """The least and greatest value of each column of numbers that the regressors use."""
         if self.known.ranges is None:
-            self.known.ranges = ranges_of(self.rows("prediction"))
+            self.known.ranges = ranges_of(self.require_estimation("prediction"))
         return self.known.ranges
 
     @property
     def predictive(self) -> Predictive:
         """What prediction needs to know about the sample."""
         if self.known.predictive is None:
-            self.known.predictive = predictive_of(self.rows("prediction"), self.ranges)
+            self.known.predictive = predictive_of(self.require_estimation("prediction"), self.ranges)
         return self.known.predictive
 
     @property
     def products(self) -> Mapping[str, Product]:
         """The regressors that are stored as the product of others, by name."""
         if self.known.products is None:
-            self.known.products = products_of(self.rows("the search for products"))
+            self.known.products = products_of(self.require_estimation("the search for products"))
         return self.known.products
 
     @property

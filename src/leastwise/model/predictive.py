@@ -60,18 +60,18 @@ class _Sums(NamedTuple):
     tallies: list[dict[float, float] | None]  # for each block
 
 
-def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]]) -> Predictive:
+def predictive_of(estimation: Estimation, ranges: Mapping[str, tuple[float, float]]) -> Predictive:
     """Return what prediction needs, from one pass over the rows. `ranges` are the exact ones."""
     # The functions below go to workers, so they must not refer to the estimation itself.
-    estimates = fitted.estimates
+    estimates = estimation.estimates
     least_squares = estimates.least_squares
     basis = estimates.coefficients.basis
-    least_squares_basis = fitted.solution.basis
-    leverage_of = fitted.solution.scores.leverage
+    least_squares_basis = estimation.solution.basis
+    leverage_of = estimation.solution.scores.leverage
     n = estimates.n
     variance = estimates.sigma**2
     log_of_base = LOGARITHMS.get(logarithm_of(estimates.design) or "")
-    is_picked = thinning(fitted.sample.row_counts.rows, most_rows(len(estimates.design.regressors)))
+    is_picked = thinning(estimation.sample.row_counts.rows, most_rows(len(estimates.design.regressors)))
 
     def summarise(block: Block) -> _Sums:
         z = basis.unweighted(block)
@@ -108,7 +108,7 @@ def predictive_of(fitted: Estimation, ranges: Mapping[str, tuple[float, float]])
             two_values=_two_values(sums.tallies) if variance else None,
         )
 
-    return fitted.sample.in_cache.run(Reduction(summarise, merge, finish))
+    return estimation.sample.in_cache.run(Reduction(summarise, merge, finish))
 
 
 def _smearing_sums(block: Block, residuals: Floats, log_of_base: float | None) -> Floats:

@@ -47,11 +47,11 @@ class Product(NamedTuple):
         return self.scale * (rows[self.left] - self.left_origin) * right + self.offset
 
 
-def products_of(fitted: Estimation) -> dict[str, Product]:
+def products_of(estimation: Estimation) -> dict[str, Product]:
     """Return the regressors of a fit that are products of others, by name."""
-    design = fitted.estimates.design
-    sample = fitted.problem.sample
-    names = _bare_columns(fitted.estimates)
+    design = estimation.estimates.design
+    sample = estimation.problem.sample
+    names = _bare_columns(estimation.estimates)
     if len(names) < 2:
         return {}
     main_effects = (term.variables[0] for term in design.formula.terms if len(term.variables) == 1)

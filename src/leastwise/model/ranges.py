@@ -17,15 +17,15 @@ def number_columns(design: Design) -> list[str]:
     return list(dict.fromkeys(name for variable in variables for name in variable.value.numbers))
 
 
-def ranges_of(fitted: Estimation) -> dict[str, tuple[float, float]]:
+def ranges_of(estimation: Estimation) -> dict[str, tuple[float, float]]:
     """Return the least and the greatest value of each of those columns, from one pass over the rows."""
-    names = number_columns(fitted.estimates.design)
+    names = number_columns(estimation.estimates.design)
 
     def extremes(block: Block) -> Floats:
         # The least is negated, so that the maximum merges both.
         return np.array([(-block.rows.numbers[name].min(), block.rows.numbers[name].max()) for name in names])
 
-    ends: Floats = fitted.problem.sample.over_rows(Reduction(extremes, np.maximum))
+    ends: Floats = estimation.problem.sample.over_rows(Reduction(extremes, np.maximum))
     return {name: (-float(minus_low), float(high)) for name, (minus_low, high) in zip(names, ends, strict=True)}
 
 

@@ -90,7 +90,7 @@ class Table(ABC):
     schema: Schema
     size: int | None = None  # rows, if known before a pass
     skipped: Integers = NO_ROWS  # the positions in the data of the totals that are left out
-    by_hand = False  # whether it is a text file or a sheet, whose cells have no declared type
+    may_be_hand_typed = False  # whether it is a text file or a sheet, whose cells have no declared type
     borrowed: bool = False  # whether the owner can still change the values under us
     descriptions: Mapping[str, str] = {}  # the variable labels of a Stata, SPSS or SAS file
     codebook: Mapping[str, CodebookEntry] = {}  # for the columns that are those of a bundled data set

@@ -31,7 +31,7 @@ class JointSums(NamedTuple):
     """
 
     noise: Floats  # Ψ = Σ (K_g² + K_g tr K_g), the noise in the variance estimate by direction
-    leverage: Floats  # J = Σ Z̃_g′Z̃_g, which is 1 / (1 − leverage) by direction
+    inflation: Floats  # J = Σ Z̃_g′Z̃_g, which is 1 / (1 − leverage) by direction
     seen: Floats  # R = Σ K_g
     least: float  # a lower bound on the sum over pairs of groups, Σ_gh ‖Z̃_g′M_gh Z̃_h‖²
     most: float  # an upper bound on the same
@@ -88,7 +88,7 @@ def shrinkage_of(degrees: Degrees, contrasts: Floats) -> Shrinkage:
     restating = np.eye(q) if working is None else symmetric_power(contrasts.T @ working @ contrasts, -0.5)
     sums = degrees.joint_sums(whitened(contrasts, working, jointly=True))
     # Residuals understate the noise where leverage is high, so the estimates count for less there.
-    leverages, axes = np.linalg.eigh(sums.leverage)
+    leverages, axes = np.linalg.eigh(sums.inflation)
     damping = axes * np.sqrt(_UNDAMPED / np.maximum(leverages, _UNDAMPED)) @ axes.T
     return Shrinkage(
         restating=restating,

@@ -30,7 +30,7 @@ class FitAttributes:
 
     def _by_row(self, column: str) -> Floats:
         """Return the n values of "fitted", "residual" or "leverage", from a pass over the rows."""
-        estimation = self.model.verified().rows(column)
+        estimation = self.model.verified().require_estimation(column)
         estimator = self.model.estimates.estimator
         wants_leverage = column == "leverage"
         if wants_leverage and not estimator.has_leverages:
@@ -276,7 +276,7 @@ class FitAttributes:
         """
         from leastwise.diagnostics.statistics.row_order import durbin_watson
 
-        return durbin_watson(self.model.verified().rows("Durbin–Watson"))
+        return durbin_watson(self.model.verified().require_estimation("Durbin–Watson"))
 
     @property
     def f_test(self) -> JointTest:

@@ -56,7 +56,7 @@ class FitTables(FitAttributes):
             return self.model.summary
         level = confidence_level(level)
         if self.model.instruments:  # The Anderson–Rubin set is found from the rows.
-            estimation = self.model.verified().rows("a new level")
+            estimation = self.model.verified().require_estimation("a new level")
             return infer(estimation, self.model.vcov, level).summary
         return self.model.summary_at(level)
 
@@ -109,7 +109,7 @@ class FitTables(FitAttributes):
         >>> len(lw.ols("testscr ~ str", schools, where="str < 20").augment(dropped=True))
         420
         """
-        estimation = self.model.rows("augment")
+        estimation = self.model.require_estimation("augment")
         for fingerprint in estimation.fingerprints:
             fingerprint.verify(reads_table=True)
 

@@ -1,7 +1,6 @@
 """The test of Breusch (1978) and Godfrey (1978): n R² of the residuals on the regressors and their own lags."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +50,7 @@ def breusch_godfrey(residuals: FitResiduals, time: str | None, order: int) -> Se
         return columns @ columns.T
 
     # The same blocks are declared wider, to leave room for the lags.
-    series = Series.of(residuals.sample.derive(replace, k + order), time)
+    series = Series.of(residuals.sample.widened(k + order), time)
     windows = Windows(order, cross_products, pad_end=False)
     gram = windows.over(series, lambda block: kernels.transform(basis.rows(block)))
     gram = _with_unit_residuals(gram, k)
@@ -68,16 +67,16 @@ def _has_unit_means(design: Design, panel: str) -> bool:
     return bool(unit_effects) or panel in design.levels
 
 
-def breusch_godfrey_within(fitted: Estimation, panel: str, time: str, order: int) -> SerialCorrelation:
+def breusch_godfrey_within(estimation: Estimation, panel: str, time: str, order: int) -> SerialCorrelation:
     """Test `order` lags within the units of a panel. A lag across a gap, or before a unit's start, is 0.
 
     Taking out a unit's mean gives its T residuals a correlation of −1 / (T − 1), which is added back (Born and Breitung
     2016).
     """
-    sample = fitted.sample
-    score_rows = fitted.scores.rows
-    k = fitted.scores.k
-    has_unit_means = _has_unit_means(fitted.estimates.design, panel)
+    sample = estimation.sample
+    score_rows = estimation.scores.rows
+    k = estimation.scores.k
+    has_unit_means = _has_unit_means(estimation.estimates.design, panel)
     units = Clusters.of(sample, panel)
     periods, period_count = periods_in(sample, time)
     sizes = units.sizes(sample)

@@ -24,25 +24,25 @@ class Collinearity(NamedTuple):
     condition_number: float  # of the columns at length 1, centred if they span a constant
 
 
-def _centred_columns(fitted: Estimation) -> tuple[Floats, Floats]:
+def _centred_columns(estimation: Estimation) -> tuple[Floats, Floats]:
     """Return short columns of length 1 that have the regressors' correlations, and the regressors' lengths."""
-    first_slope = int(fitted.estimates.design.formula.intercept)
-    constant = constant_direction(fitted.problem, fitted.solution)
-    centring = complement(constant, fitted.estimates.k).T
-    return normalised(centring @ fitted.solution.root[:-1, first_slope:-1])
+    first_slope = int(estimation.estimates.design.formula.intercept)
+    constant = constant_direction(estimation.problem, estimation.solution)
+    centring = complement(constant, estimation.estimates.k).T
+    return normalised(centring @ estimation.solution.root[:-1, first_slope:-1])
 
 
-def variance_inflation(fitted: Estimation) -> Collinearity:
+def variance_inflation(estimation: Estimation) -> Collinearity:
     """Return each slope's variance inflation factor, and the condition number."""
-    if not fitted.estimates.overall.size:
+    if not estimation.estimates.overall.size:
         return Collinearity({}, 1.0)
-    first_slope = int(fitted.estimates.design.formula.intercept)
-    columns, column_lengths = _centred_columns(fitted)
-    _, contrasts = fitted.solution.coefficients.each()
+    first_slope = int(estimation.estimates.design.formula.intercept)
+    columns, column_lengths = _centred_columns(estimation)
+    _, contrasts = estimation.solution.coefficients.each()
     _, contrast_lengths = normalised(contrasts[:, first_slope:])
     # The factor is Σ (x_j − x̄_j)² times the j-th diagonal element of (X′X)⁻¹.
     factors = np.maximum((column_lengths * contrast_lengths) ** 2, 1.0)
-    by_name = dict(zip(fitted.estimates.terms[first_slope:], factors.tolist(), strict=True))
+    by_name = dict(zip(estimation.estimates.terms[first_slope:], factors.tolist(), strict=True))
     return Collinearity(by_name, float(np.linalg.cond(columns)))
 
 
@@ -54,12 +54,12 @@ def _data_columns(design: Design, index: int) -> frozenset[str]:
     return frozenset(numbers + factors)
 
 
-def _among_unrelated(model: Model, fitted: Estimation, slopes: list[int], factors: Floats) -> Floats:
+def _among_unrelated(model: Model, estimation: Estimation, slopes: list[int], factors: Floats) -> Floats:
     """Return the factors, with each high one found again among the regressors that share no data column with it."""
     high = np.flatnonzero(factors > HIGH_INFLATION).tolist()
     if not high:
         return factors
-    columns, _ = _centred_columns(fitted)
+    columns, _ = _centred_columns(estimation)
     design = expand_stored_products(model).estimates.design
     sources = [_data_columns(design, index) for index in slopes]
     among_unrelated = factors.copy()
@@ -79,12 +79,12 @@ def inflation_by_term(model: Model, factors: Mapping[str, float]) -> dict[str, I
     The columns of a polynomial, a spline, a factor or an interaction overlap by construction. That depends on where
     the origin or the base level lies, and costs no precision in the curve or the contrasts that they make up.
     """
-    fitted = model.rows("check")
+    estimation = model.require_estimation("check")
     if not factors:
         return {}
     design = model.estimates.design
     slopes = np.flatnonzero(model.estimates.coefficients.kept)[design.formula.intercept :].tolist()
-    among_unrelated = _among_unrelated(model, fitted, slopes, np.array(list(factors.values())))
+    among_unrelated = _among_unrelated(model, estimation, slopes, np.array(list(factors.values())))
     terms: dict[str, Inflation] = {}
     for index, factor, unrelated in zip(slopes, factors.values(), among_unrelated.tolist(), strict=True):
         term = design.regressors[index].term

@@ -105,13 +105,13 @@ class _ResidualScaler:
     bounds: tuple[float, float] | None  # of a truncated outcome
 
     @staticmethod
-    def of(fitted: Estimation) -> "_ResidualScaler":
+    def of(estimation: Estimation) -> "_ResidualScaler":
         """Return the scaler that suits a fit's estimator."""
-        estimates = fitted.estimates
+        estimates = estimation.estimates
         return _ResidualScaler(
             basis=estimates.coefficients.basis,
             sigma=float(np.sqrt(estimates.sigma**2 + estimates.input_noise)),  # They hold the regressors' noise too.
-            leverage=fitted.scores.leverage if estimates.has_leverages else None,
+            leverage=estimation.scores.leverage if estimates.has_leverages else None,
             bounds=estimates.bounds,
         )
 
@@ -137,22 +137,22 @@ class _ResidualScaler:
 
 def _rows_with_spread(model: Model, purpose: str) -> Estimation:
     """Return the model's live fit, and refuse one whose residuals cannot be standardised."""
-    fitted = model.rows(purpose)
+    estimation = model.require_estimation(purpose)
     if not model.estimates.sigma:
         raise LeastwiseError(f"The fit is perfect, and {purpose} needs residuals that are not all 0. Plot the fit.")
-    return fitted
+    return estimation
 
 
 def _height(residual: Floats, spread: bool) -> Floats:
     return np.sqrt(np.abs(residual)) if spread else residual
 
 
-def _scatter_against_projection(model: Model, fitted: Estimation, spread: bool) -> ResidualScatter:
+def _scatter_against_projection(model: Model, estimation: Estimation, spread: bool) -> ResidualScatter:
     """Return the residuals of 2SLS against the fit's projection on the instruments.
 
     They are unrelated to that, and not to the fit itself.
     """
-    stages = fitted.stages
+    stages = estimation.stages
     assert stages
     coefficients = model.estimates.coefficients
     unit = model.estimates.sigma if spread else 1.0
@@ -171,13 +171,15 @@ def _scatter_against_projection(model: Model, fitted: Estimation, spread: bool) 
 
 def residual_scatter(model: Model, x: str | None, spread: bool) -> ResidualScatter:
     """Return the residuals, or with `spread` the roots of their standardised sizes, against the fit or `x`."""
-    fitted = _rows_with_spread(model, "a scale-location plot") if spread else model.rows("a residual plot")
-    if x is None and fitted.stages:
-        return _scatter_against_projection(model, fitted, spread)
+    estimation = (
+        _rows_with_spread(model, "a scale-location plot") if spread else model.require_estimation("a residual plot")
+    )
+    if x is None and estimation.stages:
+        return _scatter_against_projection(model, estimation, spread)
 
-    scaler = _ResidualScaler.of(fitted)
-    regressors = Regressors.of(fitted)
-    schema = fitted.sample.table.schema
+    scaler = _ResidualScaler.of(estimation)
+    regressors = Regressors.of(estimation)
+    schema = estimation.sample.table.schema
     # x may be a design column, a variable that the terms are made of, or the time.
     columns = [column.name for column in model.estimates.design.regressors]
     axes = {name: axis for name, axis in axes_of(regressors).items() if axis.node}
@@ -197,17 +199,17 @@ def residual_scatter(model: Model, x: str | None, spread: bool) -> ResidualScatt
             across = block.rows.numbers[name]
         return Marks(across, _height(rows.residual, spread))
 
-    points = scatter(fitted.sample, marks)
+    points = scatter(estimation.sample, marks)
     lost = round(model.estimates.n - points.rows)
     return ResidualScatter(points, points.trend(), name, dates=name in schema.dates, lost=lost)
 
 
-def _ordered_residuals(fitted: Estimation) -> tuple[Floats, Floats]:
+def _ordered_residuals(estimation: Estimation) -> tuple[Floats, Floats]:
     """Return the standardised residuals in ascending order, and how many rows each stands for.
 
     Many rows go into narrow bins, each of which gives its mean. Far in the tails a bin holds one row.
     """
-    scaler = _ResidualScaler.of(fitted)
+    scaler = _ResidualScaler.of(estimation)
 
     def with_frequencies(block: Block) -> Floats:
         residual = scaler(block, standardise=True).residual
@@ -218,11 +220,11 @@ def _ordered_residuals(fitted: Estimation) -> tuple[Floats, Floats]:
         bins = np.clip((np.arcsinh(residual) / _REACH + 1) * (_BINS / 2), 0, _BINS - 1).astype(int)
         return np.array([np.bincount(bins, frequencies * residual, _BINS), np.bincount(bins, frequencies, _BINS)])
 
-    if fitted.sample.row_counts.rows <= MOST_POINTS:
-        values, counts = np.hstack(fitted.sample.total(lambda block: [with_frequencies(block)]))
+    if estimation.sample.row_counts.rows <= MOST_POINTS:
+        values, counts = np.hstack(estimation.sample.total(lambda block: [with_frequencies(block)]))
         order = values.argsort()
         return values[order], counts[order]
-    sums, counts = fitted.sample.total(sums_by_bin)
+    sums, counts = estimation.sample.total(sums_by_bin)
     is_occupied = counts > 0
     return sums[is_occupied] / counts[is_occupied], counts[is_occupied]
 

@@ -219,15 +219,17 @@ def _with_effects_hat(effects: Absorber, candidates: list[Candidate]) -> list[Ca
     ]
 
 
-def _describe_row(fitted: Estimation, candidate: Candidate, directions: Floats, slopes: list[int]) -> InfluentialRow:
+def _describe_row(
+    estimation: Estimation, candidate: Candidate, directions: Floats, slopes: list[int]
+) -> InfluentialRow:
     """Return a row's record, with what it does to whichever of these slopes it moves most."""
-    estimates = fitted.estimates
+    estimates = estimation.estimates
     values, _ = estimates.coefficients.each()
     loadings = candidate.z[:-1] @ directions
     term = slopes[int(np.abs(loadings[slopes]).argmax())]
     dfbetas = loadings[term] * candidate.studentised / np.sqrt(1 - candidate.leverage or np.nan)
     return InfluentialRow(
-        row=fitted.sample.table.locate(candidate.position),
+        row=estimation.sample.table.locate(candidate.position),
         position=candidate.position,
         leverage=candidate.leverage,
         studentised=candidate.studentised,
@@ -239,27 +241,27 @@ def _describe_row(fitted: Estimation, candidate: Candidate, directions: Floats, 
     )
 
 
-def find_influential_rows(fitted: Estimation, std_errors: Floats) -> RowInfluence:
+def find_influential_rows(estimation: Estimation, std_errors: Floats) -> RowInfluence:
     """Find the rows that matter most to a fit whose k coefficients are printed with these standard errors."""
-    estimates = fitted.estimates
+    estimates = estimation.estimates
     slopes = slopes_of_interest(estimates)
     names = [estimates.terms[slope] for slope in slopes]
     _, contrasts = estimates.coefficients.each()
     directions, lengths = normalised(contrasts)
     search = _InfluenceSearch(
-        observer=replace(Observer.of(fitted), directions=directions[:, slopes], terms=names),
+        observer=replace(Observer.of(estimation), directions=directions[:, slopes], terms=names),
         slopes=names,
         classical_to_printed=(estimates.sigma * lengths / std_errors)[slopes],
         df=estimates.df_residual,
     )
-    shortlist: _Shortlist = fitted.sample.run(Reduction(search, _merge_shortlists))
+    shortlist: _Shortlist = estimation.sample.run(Reduction(search, _merge_shortlists))
     candidates = shortlist.candidates
-    if fitted.scores.effects:
-        candidates = _with_effects_hat(fitted.scores.effects, candidates)
+    if estimation.scores.effects:
+        candidates = _with_effects_hat(estimation.scores.effects, candidates)
     leading = _leading(candidates)
     return RowInfluence(
         leading=leading,
-        rows=[_describe_row(fitted, candidate, directions, slopes) for candidate in leading],
+        rows=[_describe_row(estimation, candidate, directions, slopes) for candidate in leading],
         remote=_remote(candidates),
         strongest=_strongest(candidates),
         outlier_p_value=outlier_p_value(estimates, shortlist.largest_studentised),

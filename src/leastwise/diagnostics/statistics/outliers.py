@@ -38,14 +38,14 @@ def _tail_of(values: Floats) -> Floats:
     return np.sort(np.partition(values, cut)[cut:])[::-1]
 
 
-def _tail_without(fitted: Estimation, suspects: list[Candidate], prediction_errors: Floats) -> Floats:
+def _tail_without(estimation: Estimation, suspects: list[Candidate], prediction_errors: Floats) -> Floats:
     """Return the largest absolute residuals of the fit without the suspects.
 
     That is the fit in which they have the outcomes that the other rows predict.
     """
-    basis = fitted.estimates.coefficients.basis
-    sigma = fitted.estimates.sigma
-    effects = fitted.scores.effects
+    basis = estimation.estimates.coefficients.basis
+    sigma = estimation.estimates.sigma
+    effects = estimation.scores.effects
     positions = np.c_[[suspect.position for suspect in suspects]]
 
     def as_predicted(block: Block) -> Block:
@@ -55,7 +55,7 @@ def _tail_without(fitted: Estimation, suspects: list[Candidate], prediction_erro
         residual[row] -= prediction_errors[suspect] / root_weights
         return block.with_columns([*q, residual / sigma], weighted=True)
 
-    sample = fitted.sample.derive(fitted.sample.remembering(as_predicted))
+    sample = estimation.sample.derive(estimation.sample.remembering(as_predicted))
     within = effects.within(sample) if effects else None
     solution = solve(within.sample if within else sample, intercept=False, within=within)
     refitted = solution.basis
@@ -79,9 +79,9 @@ def _gap_needed(tail: Floats) -> float:
     return float(np.exp(log_gap))
 
 
-def _judge_together(fitted: Estimation, suspects: list[Candidate], is_binary: bool) -> Outliers | None:
+def _judge_together(estimation: Estimation, suspects: list[Candidate], is_binary: bool) -> Outliers | None:
     """Return the suspects as outliers if every one of them stands apart from the fit without them all."""
-    estimates = fitted.estimates
+    estimates = estimation.estimates
     hat = hat_among(suspects)
     if np.linalg.eigvalsh(hat)[-1] >= FULL_LEVERAGE:
         return None
@@ -102,7 +102,7 @@ def _judge_together(fitted: Estimation, suspects: list[Candidate], is_binary: bo
     root_weights = np.sqrt([suspect.sampling_weight for suspect in suspects])
     nearest_suspect = float(np.abs(errors / root_weights).min())
     tail_length = max(estimates.df_residual // 4, 3)  # In a small sample, only the outer quarter is tail.
-    tail = _tail_without(fitted, suspects, errors)[:tail_length]
+    tail = _tail_without(estimation, suspects, errors)[:tail_length]
     furthest_other = float(tail[0])
     if is_binary:  # However rare a 1 is among 0s, it is no mistake.
         furthest_other = max(furthest_other, 1.0)
@@ -114,14 +114,14 @@ def _judge_together(fitted: Estimation, suspects: list[Candidate], is_binary: bo
     return Outliers(suspects, gap, share)
 
 
-def find_outliers(fitted: Estimation, candidates: list[Candidate], is_binary: bool) -> Outliers | None:
+def find_outliers(estimation: Estimation, candidates: list[Candidate], is_binary: bool) -> Outliers | None:
     """Return as many of the first candidates as stand apart together. One at a time, they would hide each other."""
-    df = fitted.estimates.df_residual
+    df = estimation.estimates.df_residual
     if df < _FEWEST_DF:
         return None
     candidates = [candidate for candidate in candidates if candidate.leverage < 1]
     most = min(len(candidates), SHOWN, max(df // _DF_PER_OUTLIER, 1))
     for count in range(most, 0, -1):
-        if outliers := _judge_together(fitted, candidates[:count], is_binary):
+        if outliers := _judge_together(estimation, candidates[:count], is_binary):
             return outliers
     return None

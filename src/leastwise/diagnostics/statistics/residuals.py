@@ -56,9 +56,9 @@ def total_weight(sample: Sample) -> float:
     return sample.total(lambda block: float(block.total_weights_or_ones.sum()))
 
 
-def _build_standardiser(fitted: Estimation) -> RowStandardiser:
-    sample = fitted.sample
-    estimates = fitted.estimates
+def _build_standardiser(estimation: Estimation) -> RowStandardiser:
+    sample = estimation.sample
+    estimates = estimation.estimates
     basis = estimates.coefficients.basis
     weight = total_weight(sample)
     standardiser = RowStandardiser(
@@ -69,7 +69,7 @@ def _build_standardiser(fitted: Estimation) -> RowStandardiser:
         sigma=estimates.sigma,
         centre=basis.shift[:-1],
     )
-    if not fitted.scores.effects:
+    if not estimation.scores.effects:
         return standardiser
 
     # The basis belongs to the regressors less their effects. As they were, they have another mean and spread.
@@ -99,12 +99,12 @@ class FitResiduals:
     of the F tests that take their place.
     """
 
-    def __init__(self, fitted: Estimation, vcov: Vcov) -> None:
-        self.sample = fitted.sample
-        self.estimates = fitted.estimates
-        self.effects = fitted.scores.effects
+    def __init__(self, estimation: Estimation, vcov: Vcov) -> None:
+        self.sample = estimation.sample
+        self.estimates = estimation.estimates
+        self.effects = estimation.scores.effects
         self.dependence = _variance_for_dependence(vcov)
-        self.standardiser = _build_standardiser(fitted)
+        self.standardiser = _build_standardiser(estimation)
         self.standard_rows = self.sample.remembering(self.standardiser)
 
     @property

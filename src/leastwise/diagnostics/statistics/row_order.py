@@ -94,9 +94,9 @@ def neighbours(residuals: FitResiduals, time: str | None) -> Neighbours:
     )
 
 
-def durbin_watson(fitted: Estimation) -> float:
+def durbin_watson(estimation: Estimation) -> float:
     """Return Σ (e_t − e_(t−1))² / Σ e_t² for the weighted residuals (Durbin and Watson 1950)."""
-    estimates = fitted.estimates
+    estimates = estimation.estimates
     if estimates.sampling.panel:
         raise LeastwiseError("Durbin–Watson is for one series. For a panel, check tests the correlation within units.")
     basis = estimates.coefficients.basis
@@ -114,7 +114,7 @@ def durbin_watson(fitted: Estimation) -> float:
         return values[0, 0] ** 2 if start == 0 else 0.0
 
     # The windows start from a residual of 0, so the first step is taken off again.
-    series = Series.of(fitted.sample, estimates.sampling.time)
+    series = Series.of(estimation.sample, estimates.sampling.time)
     first_step: float = series.run(residuals, Reduction(first_square))
     (all_steps,) = Windows(1, squared_steps, pad_end=False).over(series, residuals)
     if not estimates.sigma:

@@ -141,6 +141,6 @@ def _run_all(exam: Examination) -> Checks:
 
 def check(calls: Replication) -> Checks:
     """Run every check on the model of `calls`, which also writes the changed calls that the advice shows."""
-    fitted = calls.model.rows("check")
-    with fitted.sample.kept() as sample:
-        return _run_all(Examination(calls, fitted.on(sample)))
+    estimation = calls.model.require_estimation("check")
+    with estimation.sample.kept() as sample:
+        return _run_all(Examination(calls, estimation.on(sample)))

@@ -133,11 +133,11 @@ def _check_if_uncorrelated(serial: SerialCorrelation, detail: str) -> Check:
 def _check_within_units(exam: Examination, panel: str, time: str) -> Check:
     """Judge the correlation over time within the units of a panel."""
     vcov = exam.model.vcov
-    serial = breusch_godfrey_within(exam.fitted, panel, time, order=max(vcov.lags or 1, 1))
+    serial = breusch_godfrey_within(exam.estimation, panel, time, order=max(vcov.lags or 1, 1))
     check = _check_if_uncorrelated(serial, f" within units. Neighbours correlate at {serial.correlation:.3g}.")
     if check.p_value >= SIGNIFICANT:
         return check
-    if vcov.variance.serial or any(clusters_hold_units(exam.fitted.sample, panel, name) for name in vcov.cluster):
+    if vcov.variance.serial or any(clusters_hold_units(exam.estimation.sample, panel, name) for name in vcov.cluster):
         return _with_lagged_outcome(exam, _allowed_for(check, _CORRELATED, vcov))
     if len(vcov.cluster) == 1:
         advice = next_step("Cluster by unit too", exam.calls.fit(vcov=None, cluster=[panel, *vcov.cluster]))
@@ -197,7 +197,7 @@ def _check_over_time(exam: Examination, time: str | None) -> Check:
     serial = breusch_godfrey(exam.residuals, time, order=max(min(lags or 1, df - 1), 1))
     exam.notes += serial.notes
     detail = f". Neighbouring residuals correlate at {serial.correlation:.3g}."
-    detail += f" Durbin–Watson {durbin_watson(exam.fitted):.2f}."
+    detail += f" Durbin–Watson {durbin_watson(exam.estimation):.2f}."
     check = _check_if_uncorrelated(serial, detail)
     if not check.p_value >= SIGNIFICANT:
         return _judge_correlated_series(exam, check, _CORRELATED, time)

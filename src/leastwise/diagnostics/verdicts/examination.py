@@ -78,8 +78,8 @@ class OutcomeShape(NamedTuple):
     suits_logs: bool  # whether it is positive, with a long right tail that logs would take away
 
 
-def _outcome_shape(fitted: Estimation) -> OutcomeShape:
-    mean = fitted.estimates.mean_outcome
+def _outcome_shape(estimation: Estimation) -> OutcomeShape:
+    mean = estimation.estimates.mean_outcome
 
     def sums(block: Block) -> tuple[int, int, Floats]:
         """Count the values that are not 0 or 1 and those that are not positive, and sum 3 powers of y and log y."""
@@ -91,8 +91,8 @@ def _outcome_shape(fitted: Estimation) -> OutcomeShape:
         powers = [power_sums(values, block.counts)[:3] for values in (y / mean - 1, np.log(y / mean))]
         return not_binary, 0, np.transpose(powers)
 
-    not_binary, not_positive, powers = fitted.sample.total(sums)
-    first, second, third = powers / fitted.estimates.n
+    not_binary, not_positive, powers = estimation.sample.total(sums)
+    first, second, third = powers / estimation.estimates.n
     variances = second - first**2
     _, variance_of_logs = variances
     if not_positive or variance_of_logs < _LEAST_SD_OF_LOGS**2:
@@ -112,9 +112,9 @@ class FitMoments(NamedTuple):
 class Examination:
     """One fit while it is being checked. Each piece of evidence is computed when a check first asks for it."""
 
-    def __init__(self, calls: Replication, fitted: Estimation) -> None:
+    def __init__(self, calls: Replication, estimation: Estimation) -> None:
         self.calls = calls  # writes the fit's call again, with changes, for the advice
-        self.fitted = fitted
+        self.estimation = estimation
         self.model = calls.model
         self.estimates = calls.model.estimates
         # The checks fill these in as they run.
@@ -124,7 +124,7 @@ class Examination:
     @cached_property
     def residuals(self) -> FitResiduals:
         """The fit's rows in standard units."""
-        return FitResiduals(self.fitted, self.model.vcov)
+        return FitResiduals(self.estimation, self.model.vcov)
 
     @cached_property
     def moments(self) -> FitMoments:
@@ -151,12 +151,12 @@ class Examination:
     @cached_property
     def influence(self) -> RowInfluence:
         """The rows that matter most to the fit."""
-        return find_influential_rows(self.fitted, self.std_errors)
+        return find_influential_rows(self.estimation, self.std_errors)
 
     @cached_property
     def collinearity(self) -> Collinearity:
         """The variance inflation of each slope, and the condition number."""
-        return variance_inflation(self.fitted)
+        return variance_inflation(self.estimation)
 
     @cached_property
     def inflation_by_term(self) -> dict[str, Inflation]:
@@ -166,7 +166,7 @@ class Examination:
     @cached_property
     def outcome_shape(self) -> OutcomeShape:
         """Whether the outcome is binary, and whether logs suit it."""
-        return _outcome_shape(self.fitted)
+        return _outcome_shape(self.estimation)
 
     def call_in_logs(self) -> str | None:
         """Return the fit's call with the outcome in logs, if they suit it."""
@@ -201,7 +201,7 @@ class Examination:
 
     def error_ratios(self, vcov: Vcov) -> Floats:
         """Return the k standard errors under another variance, each divided by the printed one."""
-        other = infer(self.fitted, vcov, self.model.level)
+        other = infer(self.estimation, vcov, self.model.level)
         _, contrasts = self.estimates.coefficients.each()
         return other.uncertainty(contrasts).std_error / self.std_errors
 

@@ -27,7 +27,7 @@ _IDENTIFYING_COLUMNS = 3  # whose values name a row in a condition
 
 def _locate(exam: Examination, rows: list[Candidate]) -> str:
     """Return where the rows are in the data, in words."""
-    return listed(exam.fitted.sample.table.locate(row.position) for row in rows)
+    return listed(exam.estimation.sample.table.locate(row.position) for row in rows)
 
 
 def _changes_without(exam: Examination, rows: list[Candidate]) -> Floats:
@@ -210,9 +210,9 @@ def check_influence(exam: Examination) -> Check:
     check = _check_if_fine(exam, judged)
 
     is_binary = exam.outcome_shape.is_binary
-    outliers = find_outliers(exam.fitted, influence.leading, is_binary)
+    outliers = find_outliers(exam.estimation, influence.leading, is_binary)
     if outliers is None:
-        outliers = find_outliers(exam.fitted, influence.remote, is_binary)
+        outliers = find_outliers(exam.estimation, influence.remote, is_binary)
     strongest = influence.strongest
     pulling_row = strongest if strongest and strongest.pull > _NOTABLE_PULL else None
 

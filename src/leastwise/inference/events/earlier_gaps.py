@@ -30,19 +30,19 @@ class EarlierGaps:
     table: Floats  # (cohort, period)
 
     @staticmethod
-    def of(fitted: Estimation) -> "EarlierGaps":
+    def of(estimation: Estimation) -> "EarlierGaps":
         """Return a fit's gaps. A cell's is its event time's coefficient, plus its own departure, which was absorbed."""
-        events = fitted.problem.events
-        effects = fitted.scores.effects
+        events = estimation.problem.events
+        effects = estimation.scores.effects
         assert events
         assert effects
-        slopes = every_coefficient(fitted.estimates.coefficients)
+        slopes = every_coefficient(estimation.estimates.coefficients)
 
         def net_outcome(block: Block) -> Block:
             *regressors, outcome = block.observed
             return block.with_columns([outcome - slopes @ np.array(regressors)], weighted=True)
 
-        (tables,) = effects.within(fitted.problem.sample.derive(net_outcome)).tables
+        (tables,) = effects.within(estimation.problem.sample.derive(net_outcome)).tables
         cells = effects.layout.groupings[1]
         departures = np.full(len(events.events), np.nan)
         departures[cells.labels()[0]] = tables[len(effects.whitening)][:, 0]

@@ -44,7 +44,7 @@ class _HistoryRows(NamedTuple):
     lone_cohorts: Integers
 
 
-def count_sharing(fitted: Estimation, clusters: Clusters, comparisons: Integers) -> Integers:
+def count_sharing(estimation: Estimation, clusters: Clusters, comparisons: Integers) -> Integers:
     """Return, for each pair of cohort and period, how many clusters its mean is fitted from."""
 
     def meetings(block: Block) -> list[Integers]:
@@ -52,14 +52,14 @@ def count_sharing(fitted: Estimation, clusters: Clusters, comparisons: Integers)
         means = comparisons[block.rows.codes[PAIR]]
         return [np.unique(means * clusters.count + clusters(block))]
 
-    codes = np.unique(np.concatenate(fitted.sample.total(meetings)))
+    codes = np.unique(np.concatenate(estimation.sample.total(meetings)))
     clusters_by_mean = np.bincount(codes // clusters.count, minlength=len(comparisons))
     return clusters_by_mean[comparisons]
 
 
-def find_histories(fitted: Estimation, clusters: Clusters, periods: int, sharing: Integers) -> Histories:
+def find_histories(estimation: Estimation, clusters: Clusters, periods: int, sharing: Integers) -> Histories:
     """Return the histories, in one pass. `sharing` is what `count_sharing` returns."""
-    rows = fitted.scores.rows
+    rows = estimation.scores.rows
 
     def summarise(block: Block) -> _HistoryRows:
         cohorts, times = np.divmod(block.rows.codes[PAIR], periods)
@@ -83,7 +83,7 @@ def find_histories(fitted: Estimation, clusters: Clusters, periods: int, sharing
     cohorts = np.zeros(clusters.count, dtype=np.int64)
     lone_places = []
     lone_loadings = []
-    for part in fitted.sample.each(summarise):
+    for part in estimation.sample.each(summarise):
         for name, summand in part.summands.items():
             if name not in sums:
                 sums[name] = np.zeros((clusters.count, periods))

@@ -37,26 +37,26 @@ class _NoisierVariance(NamedTuple):
     df: float
 
 
-def with_borrowed_variance(fitted: Estimation, vcov: Vcov, covariance: Covariance, asked: Contrasts) -> Covariance:
+def with_borrowed_variance(estimation: Estimation, vcov: Vcov, covariance: Covariance, asked: Contrasts) -> Covariance:
     """Return the covariance with a part for each lone cluster, whose residuals are 0.
 
     Its errors are taken to vary over time as the other clusters' do, which is the assumption of Conley and Taber
     (2011). Where its earlier periods belie that, they give the errors' size.
     """
-    events = fitted.problem.events
+    events = estimation.problem.events
     assert events
-    clusters = Clusters.of(fitted.sample, vcov.cluster[0])
-    sharing = count_sharing(fitted, clusters, events.comparisons)
+    clusters = Clusters.of(estimation.sample, vcov.cluster[0])
+    sharing = count_sharing(estimation, clusters, events.comparisons)
     if covariance.leverage_one is None or not (sharing == 1).any() or clusters.count * events.periods > _MOST_CELLS:
         return covariance
-    histories = find_histories(fitted, clusters, events.periods, sharing)
+    histories = find_histories(estimation, clusters, events.periods, sharing)
     shared_cohorts = np.unique(events.comparisons[sharing > 1] // events.periods)
     df = int(histories.seen.any(axis=1).sum()) - len(shared_cohorts)
     if df < 1 or not histories.errors.any():
         return covariance
 
     variogram = histories.variogram()
-    earlier = EarlierGaps.of(fitted)
+    earlier = EarlierGaps.of(estimation)
     matrix = covariance.matrix.copy()
     noisier: dict[int, _NoisierVariance] = {}
     alike = []
@@ -74,7 +74,7 @@ def with_borrowed_variance(fitted: Estimation, vcov: Vcov, covariance: Covarianc
         covariance,
         matrix=matrix,
         leverage_one=_remaining_leverage_one(covariance.leverage_one, histories.lone_loadings),
-        notes=(*covariance.notes, *_notes(fitted, clusters, alike, list(noisier))),
+        notes=(*covariance.notes, *_notes(estimation, clusters, alike, list(noisier))),
         effective_clusters=None,
     )
     if not covariance.degrees:
@@ -126,7 +126,7 @@ def _remaining_leverage_one(leverage_one: Floats, lone_loadings: Floats) -> Floa
     return remaining if (remaining**2).sum() > _ROUNDING else None
 
 
-def _notes(fitted: Estimation, clusters: Clusters, alike: list[int], noisier: list[int]) -> Iterator[Note]:
+def _notes(estimation: Estimation, clusters: Clusters, alike: list[int], noisier: list[int]) -> Iterator[Note]:
     """Say which lone clusters borrow their variance, and which take its size from their own earlier periods."""
     if alike:
         template = (
@@ -134,14 +134,14 @@ def _notes(fitted: Estimation, clusters: Clusters, alike: list[int], noisier: li
             "standard error, so the standard errors assume that its errors vary over time as those of the other "
             "clusters do."
         )
-        yield note("pooled cohorts", template, cause=clusters.cause(fitted.sample, alike).capitalised)
+        yield note("pooled cohorts", template, cause=clusters.cause(estimation.sample, alike).capitalised)
     if noisier:
         template = (
             "{cause}, as when only one unit is first treated in some period. Before treatment it is plainly noisier "
             "than the other clusters, so the standard errors take the size of its errors from its own earlier "
             "periods."
         )
-        yield note("noisier cohorts", template, cause=clusters.cause(fitted.sample, noisier).capitalised)
+        yield note("noisier cohorts", template, cause=clusters.cause(estimation.sample, noisier).capitalised)
 
 
 def _variances(matrix: Floats, contrasts: Floats) -> Floats:

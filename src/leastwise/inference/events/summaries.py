@@ -23,28 +23,28 @@ class EventSummaries:
     references: Mapping[str, str]  # the event time of each cohort's reference period
 
     @staticmethod
-    def of(fitted: Estimation) -> "EventSummaries":
+    def of(estimation: Estimation) -> "EventSummaries":
         """Return the summaries of a fit, whose average counts each event time by the weight of its rows."""
-        effects = fitted.scores.effects
-        events = fitted.problem.events
+        effects = estimation.scores.effects
+        events = estimation.problem.events
         assert effects
         assert events
-        event_of_cell = effects.layout.groupings[1].averaged
+        event_of_cell = effects.layout.groupings[1].event_of_cell
         assert event_of_cell is not None
         cell_weights = effects.level_grams[1][:, 0, 0]
         event_weights = np.bincount(event_of_cell, cell_weights)[np.unique(event_of_cell[1:])]
         # The first level is the base, which has no coefficient.
-        times = np.array(fitted.estimates.design.levels[EVENT][1:], dtype=np.int64)
-        event_terms = np.eye(len(fitted.estimates.coefficients.kept), len(times))
+        times = np.array(estimation.estimates.design.levels[EVENT][1:], dtype=np.int64)
+        event_terms = np.eye(len(estimation.estimates.coefficients.kept), len(times))
         treated_weights = np.where(times >= 0, event_weights, 0.0)
         average = event_terms @ treated_weights[:, None] / (treated_weights.sum() or 1.0)
         return EventSummaries(average, event_terms[:, times < 0], events.references)
 
-    def directions(self, fitted: Estimation) -> tuple[Floats, ...]:
+    def directions(self, estimation: Estimation) -> tuple[Floats, ...]:
         """Return the contrasts as the model will ask for them, so that the variance's first pass can prepare them."""
 
         def unit_contrasts(weights: Floats) -> Floats:
-            _, contrasts = fitted.estimates.coefficients.combination(weights)
+            _, contrasts = estimation.estimates.coefficients.combination(weights)
             directions, _ = normalised(contrasts)
             return directions
 

@@ -43,7 +43,7 @@ def wild_test(
     model: Model, restrictions: Restrictions, level: float, alternative: str, reps: int, seed: int | None, weights: str
 ) -> Contrast | JointTest:
     """Return the wild bootstrap's test of linear restrictions. For one restriction it has an interval too."""
-    fitted = model.rows("the wild bootstrap")
+    estimation = model.require_estimation("the wild bootstrap")
     cluster = model.vcov.cluster
     weights = choice("weights", weights, tuple(_WEIGHTS))
     reps = whole_number("reps", reps, _FEWEST_REPS, _MOST_REPS)
@@ -52,13 +52,13 @@ def wild_test(
 
     # Each draw of one restriction is studentised by HC1 or CR1, and so the sample's own statistic is too.
     variance = STATA.suiting(cluster, None)
-    robust = model if model.vcov.variance is variance else infer(fitted, Vcov(variance, cluster), level)
+    robust = model if model.vcov.variance is variance else infer(estimation, Vcov(variance, cluster), level)
     is_joint = len(restrictions.values) > 1
-    studentiser = infer(fitted, Vcov(CLASSICAL), level) if is_joint else robust
+    studentiser = infer(estimation, Vcov(CLASSICAL), level) if is_joint else robust
     observed = wald_test(studentiser, restrictions, level, alternative)
     if np.isnan(observed.statistic):
         return observed
-    scores = expanded(fitted.scores, "The wild bootstrap", "Use the default method.", *cluster)
+    scores = expanded(estimation.scores, "The wild bootstrap", "Use the default method.", *cluster)
     if reps * scores.k > _MOST_VALUES:
         raise LeastwiseError(
             f"{counted(reps, 'draw')} of {quoted(observed.name)} would take too much memory. Use fewer."
@@ -84,11 +84,11 @@ def wild_test(
         gap = np.linalg.solve(root.T, restrictions.values / lengths)
         explained, residual = draw_statistics(scores, cluster, WildF(contrasts, gap), draws)
         # This is F* ≥ F with no division, as a draw's residual sum of squares may be 0.
-        threshold = observed.statistic * (1 - _TIE) * residual / fitted.scores.df_residual
+        threshold = observed.statistic * (1 - _TIE) * residual / estimation.scores.df_residual
         return replace(observed, df_den=np.nan, p_value=_p_value(draws, explained / len(gap) >= threshold))
 
     estimates, variances = draw_statistics(scores, cluster, WildT(contrasts), draws)
-    variances *= small_sample_factor(fitted.scores, cluster, unit_count)
+    variances *= small_sample_factor(estimation.scores, cluster, unit_count)
     sign = root[0, 0]  # QR may have turned the one contrast round.
     drawn = _DrawnT(draws, estimates, variances, sign, gap_per_error=observed.std_error / lengths[0] * sign)
     return _with_p_value_and_interval(observed, drawn, level, alternative)

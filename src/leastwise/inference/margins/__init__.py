@@ -5,6 +5,7 @@ age and age^2. There are K regressors, counting those dropped as collinear, whos
 linear predictor is η = x′b, plus any absorbed effects, and the model's link gives the outcome's mean μ(η). A *margin*
 is an average over the rows of μ, of its derivative, or of a difference in it. Its *gradient* a is its derivative by b.
 Under the identity link a margin is a′b exactly, and under another its variance is that of a′b, by the delta method.
+*Bands* are the factor that cut(x, …) makes of a column of numbers.
 
 `regressors` evaluates x at any inputs. `user_values` reads the names, numbers and dates that users give, `settings`
 turns `at=` into inputs, and `groups` turns `by=` into groups of rows. `products` first writes out any squares and

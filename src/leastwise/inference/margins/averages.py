@@ -183,10 +183,10 @@ def average(
     b = every_coefficient(coefficients)
     basis = coefficients.basis if with_effects else None
     averager = _Averager(columns.regressors, quantities, groups, b, link, basis)
-    if not columns.fitted:
+    if not columns.estimation:
         return _average_without_rows(averager)
 
-    sample = columns.fitted.sample if with_effects else columns.fitted.problem.sample
+    sample = columns.estimation.sample if with_effects else columns.estimation.problem.sample
     sample = replace(sample, width=max(sample.width, _LEAST_WIDTH))
     gradient_sums, value_sums, group_weights = sample.total(averager)
     has_rows = group_weights > 0

@@ -91,11 +91,11 @@ class Extent(NamedTuple):
         )
 
 
-def extent_of(fitted: Estimation, regressors: Regressors, axis: Axis) -> Extent:
+def extent_of(estimation: Estimation, regressors: Regressors, axis: Axis) -> Extent:
     """Return the extent of a fit's rows, in one pass."""
     averaged = list(regressors.numbers)
-    if fitted.estimates.sampling.weights:
-        averaged.append(fitted.estimates.sampling.weights)
+    if estimation.estimates.sampling.weights:
+        averaged.append(estimation.estimates.sampling.weights)
 
     def summarise(block: Block) -> Extent:
         inputs = Inputs.of(block)
@@ -111,7 +111,7 @@ def extent_of(fitted: Estimation, regressors: Regressors, axis: Axis) -> Extent:
                 numbers_by_code[name][inputs.codes[name]] = inputs.numbers[name]
         return Extent(low, high, is_binary, sums, numbers_by_code)
 
-    return fitted.sample.run(Reduction(summarise, Extent.merge))
+    return estimation.sample.run(Reduction(summarise, Extent.merge))
 
 
 def typical_inputs(regressors: Regressors, extent: Extent, n: int) -> Inputs:

@@ -108,5 +108,5 @@ def gather_margins(
     if groups.incomplete:
         missing = listed(map(quoted, groups.incomplete), last="or")
         notes.append(note("no group", "Rows with a missing {columns} are in no group.", columns=missing))
-    export = columns.fitted.sample.table.export if columns.fitted else None
+    export = columns.estimation.sample.table.export if columns.estimation else None
     return Margins(kind, outcome, model.covariance.label, tuple(rows), tuple(dict.fromkeys(notes)), export)

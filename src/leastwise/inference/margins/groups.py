@@ -35,15 +35,15 @@ class RowGroups:
     incomplete: tuple[str, ...]  # the columns that are missing in some rows
 
     @staticmethod
-    def of(fitted: Estimation | None, by: Sequence[str]) -> "RowGroups":
+    def of(estimation: Estimation | None, by: Sequence[str]) -> "RowGroups":
         """Return the groups of a fit's rows. A saved model has only the one group."""
-        if not fitted:
+        if not estimation:
             return RowGroups({}, {}, frozenset(), ())
-        coded = frozenset(by) & set(fitted.problem.selection.coded)
-        values = {name: distinct_values(fitted, name, name in coded) for name in by}
+        coded = frozenset(by) & set(estimation.problem.selection.coded)
+        values = {name: distinct_values(estimation, name, name in coded) for name in by}
         refuse_too_many(prod(map(len, values.values())))
 
-        schema = fitted.sample.table.schema
+        schema = estimation.sample.table.schema
         labels = {}
         incomplete = []
         for name in by:
@@ -81,7 +81,7 @@ class RowGroups:
         return index
 
 
-def distinct_values(fitted: Estimation, name: str, coded: bool, most: int = _MOST_RESULTS) -> Floats:
+def distinct_values(estimation: Estimation, name: str, coded: bool, most: int = _MOST_RESULTS) -> Floats:
     """Return a column's numbers or codes in the sample, in order, where a missing level has the code −1.
 
     If there are more than `most`, only one more than that is returned.
@@ -96,7 +96,7 @@ def distinct_values(fitted: Estimation, name: str, coded: bool, most: int = _MOS
     def merge(left: Floats, right: Floats) -> Floats:
         return np.union1d(left, right)[: most + 1]
 
-    sample = fitted.problem.sample
+    sample = estimation.problem.sample
     in_first_rows = sample.on_first_rows(summarise)
     if len(in_first_rows) > most:
         return in_first_rows

@@ -69,20 +69,20 @@ def partial_residuals(
     With other regressors, each point is the prediction at its x plus its residual (Breheny and Burchett 2017). `only`
     is a column in `at`, whose other rows are left out.
     """
-    fitted = model.rows("a plot of the data")
+    estimation = model.require_estimation("a plot of the data")
     estimates = model.estimates
     if estimates.absorbed:
         raise LeastwiseError("With absorbed effects each level has a line of its own. Use the added-variable plot.")
     kinds: Sequence[Any] = intervals or [None]
     line_options = [PredictionOptions.of(model, interval=kind, level=level, noise=noise) for kind in kinds]
-    if segments and fitted.sample.row_counts.rows > MOST_POINTS:
+    if segments and estimation.sample.row_counts.rows > MOST_POINTS:
         raise LeastwiseError(f"Residual segments are drawn for at most {MOST_POINTS:,} rows. Leave out segments.")
 
-    columns = InputColumns(model, fitted)
+    columns = InputColumns(model, estimation)
     regressors = columns.regressors
-    dates = fitted.sample.table.schema.dates
+    dates = estimation.sample.table.schema.dates
     axis = _choose_axis(regressors, x, only)
-    of_rows = extent_of(fitted, regressors, axis)
+    of_rows = extent_of(estimation, regressors, axis)
     extent = of_rows if xlim is None else _with_limits(of_rows, axis, xlim, axis.name in dates)
     held = _held_inputs(columns, at, axis, extent)
     others = [name for name in _input_names(regressors) if name not in axis.inputs]
@@ -94,7 +94,7 @@ def partial_residuals(
         bands[kind] = PointwiseInterval(options.level, line["low"], line["high"])
     least_squares = None
     if not estimates.least_squares and not others:
-        least_squares_b = every_coefficient(fitted.solution.coefficients)
+        least_squares_b = every_coefficient(estimation.solution.coefficients)
         least_squares = np.broadcast_to(regressors.linear_predictor(least_squares_b, path), positions.shape)
 
     groups = _group_labels(model, axis, extent)
@@ -103,7 +103,7 @@ def partial_residuals(
     place_rows = _RowPlacer(regressors, b, basis, axis, held, only, bool(groups), bool(others), segments)
     return PartialResiduals(
         axis=axis,
-        cloud=scatter(fitted.sample, place_rows, segments=segments).cloud,
+        cloud=scatter(estimation.sample, place_rows, segments=segments).cloud,
         exact_marks=replace(place_rows, is_grouped=False, segments=True),
         line=Points(positions, lines[0]["fit"]),
         intervals=bands,
@@ -160,7 +160,7 @@ def _held_inputs(columns: InputColumns, at: Mapping[str, object], axis: Axis, ex
 
 def _held_value(model: Model, held: Inputs, name: str) -> float | str:
     """Return the value that an input is held at, as text if it is a level or a date."""
-    schema = model.rows("a plot").sample.table.schema
+    schema = model.require_estimation("a plot").sample.table.schema
     if name in held.codes:
         return level_names(schema.labels[name], [held.codes[name]])[0]
     if name in schema.dates:
@@ -200,7 +200,7 @@ def _predict_lines(
 
 def _predict_at(model: Model, inputs: Inputs, size: int, options: PredictionOptions) -> dict[str, Floats]:
     """Return the columns of predictions for `size` rows with these inputs."""
-    labels = model.rows("a plot").sample.table.schema.labels
+    labels = model.require_estimation("a plot").sample.table.schema.labels
     data: dict[str, Any] = {}
     for name, codes in inputs.codes.items():
         data[name] = level_names(labels[name], np.full(size, codes))

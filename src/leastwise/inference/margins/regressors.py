@@ -84,10 +84,10 @@ class Regressors:
     rounding: Mapping[str, float] = field(default_factory=dict)
 
     @staticmethod
-    def of(fitted: Estimation, design: Design | None = None) -> "Regressors":
+    def of(estimation: Estimation, design: Design | None = None) -> "Regressors":
         """Return those of a fit, or of another design, for inputs that are coded as the fit's table codes them."""
-        design = design or fitted.estimates.design
-        table = fitted.sample.table
+        design = design or estimation.estimates.design
+        table = estimation.sample.table
         labels = table.schema.labels
         variables = regressor_variables(design)
         expressions = [variable.value for variable in variables if not design.is_factor(variable)]

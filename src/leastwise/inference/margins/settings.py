@@ -41,7 +41,7 @@ class InputColumns:
     """A model's inputs, with what is known of them from its rows or from its saved file."""
 
     model: Model
-    fitted: Estimation | None  # None for a saved model
+    estimation: Estimation | None  # None for a saved model
     by: tuple[str, ...] = ()  # the columns that group the rows
 
     @staticmethod
@@ -49,21 +49,21 @@ class InputColumns:
         """Return the model's inputs. A column in `by` that the fit did not keep is read again."""
         if not by:
             return InputColumns(model, model.live)
-        fitted = model.rows("by=")
-        kept = (*fitted.problem.selection.coded, *fitted.problem.selection.numbers)
+        estimation = model.require_estimation("by=")
+        kept = (*estimation.problem.selection.coded, *estimation.problem.selection.numbers)
         spellings = {name.casefold(): name for name in kept} if data is None else {}
         respelt = [name if name in kept else spellings.get(name.casefold(), name) for name in by]
         names = tuple(dict.fromkeys(respelt))
         unread = [name for name in names if name not in kept]
         if unread:
-            fitted = with_columns(model, model.estimates.sampling, data, unread)
-        return InputColumns(model, fitted, names)
+            estimation = with_columns(model, model.estimates.sampling, data, unread)
+        return InputColumns(model, estimation, names)
 
     @cached_property
     def regressors(self) -> Regressors:
         """The function from these inputs to the regressors."""
         design = self.model.estimates.design
-        return Regressors.of(self.fitted, design) if self.fitted else Regressors.saved(design)
+        return Regressors.of(self.estimation, design) if self.estimation else Regressors.saved(design)
 
     @cached_property
     def names(self) -> list[str]:
@@ -82,7 +82,7 @@ class InputColumns:
         """Say whether an input is used by its labels: as a factor, or in a comparison with text."""
         if name in self.regressors.label_counts:
             return True
-        if not self.fitted and name in self.names and name not in self.regressors.numbers:
+        if not self.estimation and name in self.names and name not in self.regressors.numbers:
             raise LeastwiseError(
                 f"A saved model does not hold the levels of {quoted(name)}, which its formula compares with text. "
                 "Fit it again from the data."
@@ -93,21 +93,21 @@ class InputColumns:
         """Return an input's levels in the sample, with their codes."""
         lookup = self.regressors.lookups.get(name)
         if lookup is None:  # It is compared with text, and so the design has no list of its levels.
-            assert self.fitted
-            codes = distinct_values(self.fitted, name, coded=True)
-            return codes_by_label(self.fitted.sample.table.schema, name, codes)
+            assert self.estimation
+            codes = distinct_values(self.estimation, name, coded=True)
+            return codes_by_label(self.estimation.sample.table.schema, name, codes)
         levels = self.regressors.design.levels[name]
         return {levels[lookup[code]]: int(code) for code in np.flatnonzero(lookup >= 0)}
 
     def is_binary(self, name: str) -> bool:
         """Say whether a column of numbers holds 0 and 1, and nothing else."""
-        if not self.fitted:
+        if not self.estimation:
             return self.model.ranges[name] == (0, 1) and name in moments_of(self.model).binary
-        return np.array_equal(distinct_values(self.fitted, name, coded=False, most=2), [0, 1])
+        return np.array_equal(distinct_values(self.estimation, name, coded=False, most=2), [0, 1])
 
     def groups(self) -> RowGroups:
         """Return the groups that the columns in `by` make."""
-        return RowGroups.of(self.fitted, self.by)
+        return RowGroups.of(self.estimation, self.by)
 
     def setting(self, name: str, value: object) -> Setting:
         """Return the setting of one column to a value that the user gave."""
@@ -133,7 +133,7 @@ class InputColumns:
 
     def _number(self, name: str, value: object) -> tuple[str | float, np.float64]:
         """Return a number or a date as it is printed, and as the column would store it."""
-        is_dated = name in self.fitted.sample.table.schema.dates if self.fitted else is_date(value)
+        is_dated = name in self.estimation.sample.table.schema.dates if self.estimation else is_date(value)
         if is_dated:
             days = as_days(name, value)
             return exact_date_text(days), np.float64(days)
@@ -150,7 +150,9 @@ class InputColumns:
         choices: dict[str, list[Setting]] = {}
         for key, given in (at or {}).items():
             name = pick("A column in at", key, self._settable())
-            is_several = isinstance(given, Iterable) and not isinstance(given, str)
+            if name in choices:
+                raise LeastwiseError(f"at names {quoted(name)} twice. Give all its values in one list.")
+            is_several = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
             values = list(given) if is_several else [given]
             if not values:
                 raise LeastwiseError(f"at has no value for {quoted(name)}.")
@@ -192,7 +194,7 @@ class InputColumns:
 
 def levels_of(model: Model, column: str) -> tuple[str, Sequence[str | int]]:
     """Return the fit's spelling of a column that a plot is split by, and the values that it takes."""
-    columns = InputColumns(model, model.rows("a plot"))
+    columns = InputColumns(model, model.require_estimation("a plot"))
     name = columns.named("by", column)
     if columns.has_levels(name):
         return name, list(columns.levels(name))

@@ -31,9 +31,9 @@ class Observer:
     leverage: Callable[[Block, Floats], Floats] | None  # takes a block and its rows of Q
 
     @staticmethod
-    def of(fitted: Estimation, leverage: bool = True) -> "Observer":
+    def of(estimation: Estimation, leverage: bool = True) -> "Observer":
         """Return the observer of a fit. Without `leverage` it gives only fitted values and residuals."""
-        estimates = fitted.estimates
+        estimates = estimation.estimates
         directions = None
         if estimates.has_leverages:
             _, contrasts = estimates.coefficients.each()
@@ -45,7 +45,7 @@ class Observer:
             estimates.ss_residual,
             estimates.n,
             estimates.df_residual,
-            fitted.scores.leverage if leverage and estimates.has_leverages else None,
+            estimation.scores.leverage if leverage and estimates.has_leverages else None,
         )
 
     def __call__(self, block: Block, influence: bool = True, dfbetas: bool = True) -> dict[str, Floats]:

@@ -23,11 +23,11 @@ def leave_one_out(model: Model) -> PredictionError:
 
     A row's error is its residual over 1 − h, which needs no refit (Allen 1974).
     """
-    fitted = model.rows("leave-one-out")
+    estimation = model.require_estimation("leave-one-out")
     estimator = model.estimates.estimator
     if not estimator.least_squares or estimator.reweights:
         raise LeastwiseError(f"Leave-one-out is for ols. After {estimator.name}, give new rows to predict.")
-    observe = Observer.of(fitted)
+    observe = Observer.of(estimation)
 
     def summarise(block: Block) -> tuple[Floats, float]:
         rows = observe(block, influence=False)
@@ -35,7 +35,7 @@ def leave_one_out(model: Model) -> PredictionError:
         weights = block.total_weights_or_ones
         return _error_sums(rows["residual"] / one_less_h, block.frequencies, weights), weights.sum()
 
-    sums, total_weight = fitted.sample.total(summarise)
+    sums, total_weight = estimation.sample.total(summarise)
     predicted_rows, *_ = sums
     notes = []
     left_out = model.estimates.n - round(predicted_rows)

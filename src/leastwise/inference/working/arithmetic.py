@@ -31,24 +31,24 @@ def work_out(model: Model, term: str | None) -> Working:
     if not estimates.least_squares:
         name = estimates.estimator.name
         raise LeastwiseError(f"steps shows the arithmetic of least squares, which {name} is not. Ask it of an ols fit.")
-    fitted = model.rows("steps")
-    with fitted.sample.kept() as sample, np.errstate(over="ignore", invalid="ignore"):
-        return _work_out(model, fitted.on(sample), position_of(estimates, term))
+    estimation = model.require_estimation("steps")
+    with estimation.sample.kept() as sample, np.errstate(over="ignore", invalid="ignore"):
+        return _work_out(model, estimation.on(sample), position_of(estimates, term))
 
 
-def _work_out(model: Model, fitted: Estimation, position: int) -> Working:
+def _work_out(model: Model, estimation: Estimation, position: int) -> Working:
     estimates = model.estimates
     other_names = estimates.terms
     term = other_names.pop(position)
     others = np.flatnonzero(estimates.coefficients.kept).tolist()
-    x = Partialled.of(fitted, others.pop(position), others)
-    y = Partialled.of(fitted, len(estimates.coefficients.kept), others)
+    x = Partialled.of(estimation, others.pop(position), others)
+    y = Partialled.of(estimation, len(estimates.coefficients.kept), others)
 
-    products = sum_products(fitted.sample, x, y)
+    products = sum_products(estimation.sample, x, y)
     if not 0 < products.xx < math.inf:
         raise LeastwiseError("These numbers are too large or too small to square by hand. Change their units.")
     estimate = products.xy / products.xx
-    second_pass = _residuals(model, fitted, x, y, products.xx, estimate, products.y / products.weight)
+    second_pass = _residuals(model, estimation, x, y, products.xx, estimate, products.y / products.weight)
     sums = ResidualSums(*second_pass.sums.tolist())
 
     error_variance = sums.ss_residual / estimates.df_residual
@@ -59,12 +59,12 @@ def _work_out(model: Model, fitted: Estimation, position: int) -> Working:
     if not row.std_error > 0:
         std_error = row.std_error
     elif model.vcov.variance.robust:
-        sandwich = _sandwich(model, fitted, sums, second_pass.cluster_scores, row.std_error**2)
+        sandwich = _sandwich(model, estimation, sums, second_pass.cluster_scores, row.std_error**2)
         std_error = math.sqrt(sandwich.variance)
     statistic = estimate / std_error if std_error else math.nan
     critical = float(critical_value(np.array(row.df), model.level))
 
-    row_count = fitted.sample.row_counts.rows
+    row_count = estimation.sample.row_counts.rows
     rows = second_pass.rows if row_count <= ALL_ROWS else ends_of(second_pass.rows)
     in_whole_model = y.coefficients - estimate * x.coefficients
     by_other = np.column_stack([x.coefficients, y.coefficients, in_whole_model]).tolist()
@@ -117,12 +117,12 @@ def _work_out(model: Model, fitted: Estimation, position: int) -> Working:
 
 
 def _residuals(
-    model: Model, fitted: Estimation, x: Partialled, y: Partialled, sum_xx: float, estimate: float, mean_y: float
+    model: Model, estimation: Estimation, x: Partialled, y: Partialled, sum_xx: float, estimate: float, mean_y: float
 ) -> SecondPass:
     """Make the second pass, with the leverages or the clusters that the fit's variance needs."""
     vcov = model.vcov
     power = _leverage_power(vcov)
-    scores = fitted.scores
+    scores = estimation.scores
     residuals = ResidualPass(
         x=x,
         y=y,
@@ -132,9 +132,9 @@ def _residuals(
         is_perfect=not model.estimates.ss_residual,
         leverage=partial(_leverages, scores.rows, scores.leverage) if power else None,
         leverage_power=power,
-        clusters=Clusters.of(fitted.sample, vcov.cluster[0]) if vcov.cluster else None,
+        clusters=Clusters.of(estimation.sample, vcov.cluster[0]) if vcov.cluster else None,
     )
-    return residuals.run(fitted.sample)
+    return residuals.run(estimation.sample)
 
 
 def _leverage_power(vcov: Vcov) -> int:
@@ -152,7 +152,7 @@ def _leverages(
 
 
 def _sandwich(
-    model: Model, fitted: Estimation, sums: ResidualSums, cluster_scores: Floats, fits_variance: float
+    model: Model, estimation: Estimation, sums: ResidualSums, cluster_scores: Floats, fits_variance: float
 ) -> RobustWorking:
     """Return the robust variance, by its own formula where a table of rows can hold that.
 
@@ -166,7 +166,7 @@ def _sandwich(
 
     factor = 1.0
     if vcov.name in ("HC1", "CR1"):
-        factor = small_sample_factor(fitted.scores, vcov.cluster, clusters or model.estimates.n)
+        factor = small_sample_factor(estimation.scores, vcov.cluster, clusters or model.estimates.n)
     has_formula = vcov.name in ("HC0", "HC1", "CR0", "CR1") or power > 0
     # The formula may still not be the fit's, as with two cluster columns or a row of leverage 1.
     if has_formula and math.isclose(factor * total, fits_variance, rel_tol=_SAME_VARIANCE):

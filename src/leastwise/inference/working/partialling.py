@@ -36,12 +36,12 @@ class Partialled:
     basis: Basis | None  # of that regression, unless there are no others
 
     @staticmethod
-    def of(fitted: Estimation, column: int, others: list[int]) -> "Partialled":
+    def of(estimation: Estimation, column: int, others: list[int]) -> "Partialled":
         """Regress a column on the others, under the fit's weights and with its absorbed effects taken out."""
         if not others:
             return Partialled(column, others, np.empty(0), None)
-        has_intercept = fitted.estimates.design.formula.intercept and others[0] == 0
-        solution = solve(fitted.sample.pick([*others, column]), has_intercept)
+        has_intercept = estimation.estimates.design.formula.intercept and others[0] == 0
+        solution = solve(estimation.sample.pick([*others, column]), has_intercept)
         values, _ = solution.coefficients.each()
         coefficients = np.zeros(len(others))
         coefficients[solution.coefficients.kept] = values

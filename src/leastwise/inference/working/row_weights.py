@@ -19,7 +19,7 @@ def estimator_weights(model: Model, term: str | None) -> Floats:
     if not (estimates.least_squares or estimates.estimator.instrumented):
         name = estimates.estimator.name
         raise LeastwiseError(f"The estimator's weights belong to least squares and to iv, and not to {name}.")
-    scores = model.rows("estimator_weights").scores
+    scores = model.require_estimation("estimator_weights").scores
     _, contrasts = estimates.coefficients.each()
     contrast = contrasts[:, position_of(estimates, term)]
     rows = scores.rows

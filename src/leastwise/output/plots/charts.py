@@ -223,7 +223,7 @@ def added_variable_chart(model: Model, *, x: str | None = None, level: float | N
 
 def usual_chart(model: Model) -> ScatterChart:
     """Return the chart of the fit, unless collinear terms leave no way to move its first regressor alone."""
-    model.rows("a plot of the data")
+    model.require_estimation("a plot of the data")
     try:
         return fit_chart(model)
     except LeastwiseError:

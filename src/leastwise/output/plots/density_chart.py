@@ -58,7 +58,7 @@ def densities_chart(
     """Return the outcome's density in slices of one column, beside the normal curve that the model gives it there."""
     count = _USUAL_SLICES if slices is None else whole_number("slices", slices, 1, _MOST_SLICES)
     estimates = model.estimates
-    sample = model.rows("a plot of the data").sample
+    sample = model.require_estimation("a plot of the data").sample
     if estimates.estimator.link != IDENTITY or np.isnan(estimates.sigma):
         raise LeastwiseError("The plot 'densities' is for a linear model with an error variance. Plot the fit.")
     if not estimates.sigma:

@@ -182,7 +182,7 @@ class Report(NamedTuple):
 
 def make_report(model: Model, file_name: str, title: str | None, x: str | None, row_names: bool, shell: bool) -> Report:
     """Return the report that is to be saved under `file_name`. `shell` writes the checks' advice as commands."""
-    model.rows("a report")
+    model.require_estimation("a report")
     if not row_names:
         model = with_unnamed_rows(model)
     options = {name: str(value) for name, value in (("title", title), ("x", x)) if value is not None}

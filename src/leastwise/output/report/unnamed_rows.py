@@ -21,7 +21,7 @@ def _by_number(table: Table, row: int) -> str:
     place = table.locate(row)
     # A text file or a sheet gives its own number for the line, and then any name in brackets.
     line = _NUMBERED_LINE.fullmatch(place)
-    if table.by_hand and line:
+    if table.may_be_hand_typed and line:
         return line["number"]
     position = int(table._in_data(np.array([row]))[0])
     # Any other whole number is a label in an index, such as a patient's.
@@ -30,9 +30,9 @@ def _by_number(table: Table, row: int) -> str:
 
 def with_unnamed_rows(model: Model) -> Model:
     """Return a copy of the model whose rows have no names, with all that it has worked out so far."""
-    fitted = model.rows("a report")
-    table = copy(fitted.sample.table)
-    vars(table)["locate"] = partial(_by_number, fitted.sample.table)
+    estimation = model.require_estimation("a report")
+    table = copy(estimation.sample.table)
+    vars(table)["locate"] = partial(_by_number, estimation.sample.table)
     unnamed = copy(model)
-    vars(unnamed)["live"] = fitted.on(replace(fitted.sample, table=table))
+    vars(unnamed)["live"] = estimation.on(replace(estimation.sample, table=table))
     return unnamed

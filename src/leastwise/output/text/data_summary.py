@@ -18,8 +18,8 @@ _LONGEST_LEVEL = 30  # letters
 # The years 1 to 9999, which are all that Python can write, in days since 1970.
 _FIRST_DAY = -719_162
 _END_DAY = 2_932_896
-# The heading of each field of a column's summary that is a value from the data.
-_RANKED = {"min": "min", "25%": "lower_quartile", "median": "median", "75%": "upper_quartile", "max": "max"}
+# From the heading of each quantile to its field in a column's summary.
+_QUANTILE_FIELDS = {"min": "min", "25%": "lower_quartile", "median": "median", "75%": "upper_quartile", "max": "max"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,9 +130,9 @@ def _columns_grid(columns: Sequence[ColumnSummary]) -> Grid:
     """Return a line for each column of the data."""
     rows = []
     for column in columns:
-        ranked = [_value_text(getattr(column, field), column) for field in _RANKED.values()]
+        ranked = [_value_text(getattr(column, field), column) for field in _QUANTILE_FIELDS.values()]
         rows.append([_name(column), column.type, f"{column.missing:,}", _mean_text(column), _sd_text(column), *ranked])
-    header = ["", "type", "missing", "mean", "sd", *_RANKED]
+    header = ["", "type", "missing", "mean", "sd", *_QUANTILE_FIELDS]
     return Grid(header, rows, "ll".ljust(len(header), "r"))
 
 

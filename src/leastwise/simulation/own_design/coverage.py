@@ -49,7 +49,7 @@ def simulate_design(
     """Count how often each interval covers under new errors. `Fit.simulate` describes the options."""
     estimates = model.estimates
     _refuse_other_models(model)
-    fitted = model.rows("simulate")
+    estimation = model.require_estimation("simulate")
     names, notes = _choose_terms(model, terms)
     if not estimates.ss_residual:
         raise LeastwiseError("The fit is perfect, so there are no errors to imitate. Fit an outcome that has some.")
@@ -62,7 +62,7 @@ def simulate_design(
     variances = alternatives(estimates.sampling, estimates.estimator.variances, model.vcov)
 
     with serial_blas(), progress("Simulating") as report:
-        widths = HalfWidths(FixedDesign.of(fitted), _directions(model, names), level)
+        widths = HalfWidths(FixedDesign.of(estimation), _directions(model, names), level)
         forms = {}
         for label, vcov in variances.items():
             try:

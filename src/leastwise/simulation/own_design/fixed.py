@@ -44,14 +44,14 @@ class _RowValues(NamedTuple):
     cluster_codes: Integers  # (rows, cluster columns)
 
 
-def _gather_rows(fitted: Estimation) -> _RowValues:
+def _gather_rows(estimation: Estimation) -> _RowValues:
     """Return the fit's rows, each as often as its frequency weight says, in order of time if it has one."""
-    sampling = fitted.estimates.sampling
-    times = times_of(fitted.sample, sampling.time) if sampling.time else lambda block: np.zeros(block.rows.size)
-    skedastic = fit_skedastic(fitted.solution)
+    sampling = estimation.estimates.sampling
+    times = times_of(estimation.sample, sampling.time) if sampling.time else lambda block: np.zeros(block.rows.size)
+    skedastic = fit_skedastic(estimation.solution)
 
     def read_block(block: Block) -> _RowValues:
-        q_and_residual = kernels.transform(fitted.scores.rows(block))
+        q_and_residual = kernels.transform(estimation.scores.rows(block))
         codes = np.array([block.rows.codes[name] for name in sampling.clusters], dtype=np.int64)
         values = _RowValues(
             time=times(block),
@@ -65,7 +65,7 @@ def _gather_rows(fitted: Estimation) -> _RowValues:
         repeats = block.frequencies.astype(int)
         return _RowValues._make(np.repeat(array, repeats, axis=0) for array in values)
 
-    blocks = fitted.sample.each(read_block)
+    blocks = estimation.sample.each(read_block)
     rows = _RowValues._make(np.concatenate(arrays) for arrays in zip(*blocks, strict=True))
     order = np.argsort(rows.time, kind="stable")
     return _RowValues._make(array[order] for array in rows)
@@ -75,7 +75,7 @@ def _gather_rows(fitted: Estimation) -> _RowValues:
 class FixedDesign:
     """The rows of a fit: repeated by their frequency weights, scaled by their other weights, and in order of time."""
 
-    fitted: Estimation
+    estimation: Estimation
     q: Floats  # (n, k)
     residual: Floats
     precisions: Floats
@@ -84,20 +84,26 @@ class FixedDesign:
     clusters: Mapping[str, Integers]  # codes without gaps
 
     @staticmethod
-    def of(fitted: Estimation) -> "FixedDesign":
+    def of(estimation: Estimation) -> "FixedDesign":
         """Read a fit's rows into memory, or refuse a design that is too large."""
-        n = fitted.estimates.n
-        k = fitted.estimates.k
+        n = estimation.estimates.n
+        k = estimation.estimates.k
         if n > _MOST_ROWS or n * k > _MOST_VALUES:
             raise LeastwiseError(
                 f"simulate holds the design in memory, and with {k:,} coefficients takes at most "
                 f"{min(_MOST_ROWS, _MOST_VALUES // k):,} rows, not {n:,}. Fit a part of the rows with where=."
             )
-        rows = _gather_rows(fitted)
-        names = fitted.estimates.sampling.clusters
+        rows = _gather_rows(estimation)
+        names = estimation.estimates.sampling.clusters
         clusters = {name: renumber(codes) for name, codes in zip(names, rows.cluster_codes.T, strict=True)}
         return FixedDesign(
-            fitted, rows.q, rows.residual, rows.precisions, rows.sampling_weights, rows.modelled_precisions, clusters
+            estimation,
+            rows.q,
+            rows.residual,
+            rows.precisions,
+            rows.sampling_weights,
+            rows.modelled_precisions,
+            clusters,
         )
 
     @property
@@ -119,7 +125,7 @@ class FixedDesign:
 
     def scores(self, residual: Floats) -> Scores:
         """Return what the fit would hand to a variance, had it left these residuals."""
-        actual = self.fitted.scores
+        actual = self.estimation.scores
         rows = np.vstack([self.q.T, residual])
         return Scores(
             self._sample,

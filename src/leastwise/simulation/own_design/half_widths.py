@@ -62,7 +62,7 @@ class HalfWidths:
 
     def under(self, vcov: Vcov) -> Form:
         """Return the form that gives the squared half-widths under one variance."""
-        actual = vcov.estimate(self.design.fitted.scores, self.asked)
+        actual = vcov.estimate(self.design.estimation.scores, self.asked)
         if vcov.variance is HAR:
             return HarWidths(self.design, self.asked, self.weights, actual, self._squared_widths)
         return self._match(vcov, actual) or partial(self._one_by_one, vcov)
@@ -120,7 +120,7 @@ class HalfWidths:
         noise = stream(0, StreamUse.TRIAL_RESIDUALS).standard_normal((n, count))
         noise -= design.q @ (design.q.T @ noise)
 
-        sigma = design.fitted.estimates.sigma  # The fit's own residuals are brought to the scale of the others.
+        sigma = design.estimation.estimates.sigma  # The fit's own residuals are brought to the scale of the others.
         variances = [self._variances(actual) / sigma**2]
         without_degrees = replace(vcov, df="residual")
         for residual in noise.T:

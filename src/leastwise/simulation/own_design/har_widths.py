@@ -58,7 +58,7 @@ class HarWidths:
             self._score_products(e),
             self._design_products,
             self.design.n,
-            self.design.fitted.scores.df_residual,
+            self.design.estimation.scores.df_residual,
         )
         # The transform's first entry is of the constant, and it has a factor of 2.
         used = slice(1, cosines.max() + 1)

@@ -44,18 +44,18 @@ class DataFile(ABC):
     ordered: Set[int] = frozenset()  # as in Table.ordered
     periods: Mapping[int, str] = {}  # as in Table.periods
     kind = "data"  # what to call it in a refusal
-    by_hand = False  # whether people type such files
+    may_be_hand_typed = False  # whether people type such files
     comma_separated = False
     height: int  # the number of rows, for a file whose runs are lazy
 
     # What the table tells the reader, before it asks for runs.
     every_row = False  # as in Request
-    examined: Sequence[int] = ()  # the columns in which totals are looked for
+    total_search_columns: Sequence[int] = ()  # the columns in which totals are looked for
     keeps_ends = False  # whether `ends` will be asked for after the runs
     continues = False  # whether it is a later part of the file before it
 
     # What the reader learns as it yields runs.
-    shows_point = False  # whether a number that was narrowed had a decimal point
+    saw_decimal_point = False  # whether a number that was narrowed had a decimal point
     share_read = 0.0
 
     def __init__(self, source: Source) -> None:
@@ -74,7 +74,9 @@ class DataFile(ABC):
         """Yield the runs of the examined columns, without disturbing any other reading."""
         reader = copy(self)
         reader.remarks = []
-        return reader.runs({str(position): WantedColumn(position, Narrowing.INTEGERS) for position in self.examined})
+        return reader.runs(
+            {str(position): WantedColumn(position, Narrowing.INTEGERS) for position in self.total_search_columns}
+        )
 
     def ends(self) -> Iterator[pl.DataFrame]:
         """Yield runs of the examined columns that begin and end as the file does.
@@ -95,7 +97,7 @@ class DataFile(ABC):
         """Return where the user would find a row of the data, which is counted from 0."""
         return f"row {row + 1}"
 
-    def other_marks(self) -> Set[str]:
+    def decimal_marks_in_head(self) -> Set[str]:
         """Return the decimal marks that the first rows show, in any column."""
         return set()
 

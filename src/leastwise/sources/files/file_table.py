@@ -69,11 +69,11 @@ class FileTable(StreamTable):
         while True:
             self._profiles = {}
             self._load(as_written)
-            self.by_hand = any(file.by_hand for file in self._files)
+            self.may_be_hand_typed = any(file.may_be_hand_typed for file in self._files)
             origin = self._origin(self._skip_totals())
             self.columns = decide(self._profiles, origin)
             to_read_again = self._wrongly_narrowed() - as_written
-            if not to_read_again or not self.by_hand:
+            if not to_read_again or not self.may_be_hand_typed:
                 break
             as_written |= to_read_again
         self._settle(subject, origin)
@@ -159,9 +159,9 @@ class FileTable(StreamTable):
         sought_in_file = [name for name in requested if not names.holds(source.constants, [name])]
         file = open_file(source, sought_in_file, self._reading)
         file.every_row = bool(self._request and self._request.every_row)
-        file.examined = totals.examined_columns(file.names, self._request, self._reading)
+        file.total_search_columns = totals.examined_columns(file.names, self._request, self._reading)
         is_first_or_last = source is self._sources[0] or source is self._sources[-1]
-        file.keeps_ends = is_first_or_last and bool(file.examined)
+        file.keeps_ends = is_first_or_last and bool(file.total_search_columns)
         return file
 
     def _choose_columns(self, file: DataFile, columns: list[str]) -> dict[str, int]:
@@ -247,10 +247,10 @@ class FileTable(StreamTable):
         return Origin(
             self._cells,
             self.locate,
-            by_hand=self.by_hand,
+            may_be_hand_typed=self.may_be_hand_typed,
             comma_separated=all(file.comma_separated for file in files),
-            marks={POINT for file in files if file.shows_point},
-            other_marks=lambda: {mark for file in files for mark in file.other_marks()},
+            marks={POINT for file in files if file.saw_decimal_point},
+            decimal_marks_in_head=lambda: {mark for file in files for mark in file.decimal_marks_in_head()},
             remarks=remarks,
         )
 

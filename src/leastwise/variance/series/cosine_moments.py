@@ -111,7 +111,7 @@ class CosineMoments:
         pairs = squares.symmetric + squares.skew
         return JointSums(
             noise=(squares.traces + squares.symmetric - squares.skew) / q * np.eye(q),
-            leverage=symmetric_power(mean, -1),
+            inflation=symmetric_power(mean, -1),
             seen=np.eye(q),
             least=pairs if is_exact else 0.9 * pairs,  # The probes find it to within a tenth.
             most=pairs,

@@ -21,10 +21,10 @@ class Origin:
 
     cells: Callable[[str], Iterator[pl.Series]]  # one more pass over a column
     locate: Callable[[int], str]  # a row's position, as its user knows it
-    by_hand: bool = False  # a text file or a workbook, where NA is missing and letter case may be a slip
+    may_be_hand_typed: bool = False  # a text file or a workbook, where NA is missing and letter case may be a slip
     comma_separated: bool = False
     marks: Set[str] = frozenset()  # decimal marks of the cells that arrive as numbers already
-    other_marks: Callable[[], Set[str]] = frozenset  # those that the columns show, used or not
+    decimal_marks_in_head: Callable[[], Set[str]] = frozenset  # those that the columns show, used or not
     remarks: list[Note] = field(default_factory=list)  # on what was skipped or assumed; the decisions add to them
 
 

@@ -76,7 +76,7 @@ def _levels_of_text(evidence: ColumnEvidence, keys: pl.Series, spelling: str | N
     """Return the levels of text, with any times in UTC."""
     profile = evidence.profile
     is_in_model = not profile.roles.isdisjoint({"factors", "keys", "either", "rest"})
-    may_refuse = is_in_model and evidence.origin.by_hand
+    may_refuse = is_in_model and evidence.origin.may_be_hand_typed
     if spelling is None and profile.are_names(keys):
         levels = named_levels(keys)
         if known and known >= set(keys):
@@ -103,7 +103,7 @@ def _unlisted_markers(evidence: ColumnEvidence, keys: pl.Series, known: Set[str]
     if "" in profile.na:
         return []
     pattern = MISSING_TEXT
-    if evidence.origin.by_hand and profile.reading.na is None:
+    if evidence.origin.may_be_hand_typed and profile.reading.na is None:
         pattern += "|^(?-i:NA)$"
     text = keys.str.strip_chars(PADDING)
     markers = set(text.filter(text.str.contains(pattern)))
@@ -149,7 +149,7 @@ def _undoubted_spelling(evidence: ColumnEvidence, tally: SpellingTally) -> str |
     if CellTrait.MARK_MATTERS in tally.examples and POINT in complete and COMMA in complete:
         shown = evidence.marks
         if not shown:
-            shown = {POINT} if origin.comma_separated else origin.other_marks()
+            shown = {POINT} if origin.comma_separated else origin.decimal_marks_in_head()
         return next(iter(shown)) if len(shown) == 1 else None
     if CellTrait.ORDER_MATTERS in tally.examples and DAY_FIRST in complete and MONTH_FIRST in complete:
         return None

@@ -64,13 +64,13 @@ def _spelling_of_numbers(evidence: ColumnEvidence) -> str | None:
             template = "read {column} as identifiers, since {cell} has a leading zero (I() makes numbers)"
             evidence.remark("identifiers", template, cell=Private(quoted(padded), "a value"))
         return None
-    is_declared_text = not evidence.origin.by_hand and pl.String in profile.dtypes
+    is_declared_text = not evidence.origin.may_be_hand_typed and pl.String in profile.dtypes
     if is_declared_text and roles <= {"either", "rest", "keys"}:
         if are_digits and _holds_codes(evidence):
             evidence.remark("text_as_levels", "read the text in {column} as categories (for numbers, put it in I())")
             return None
         evidence.remark("text_as_numbers", "read the text in {column} as numbers (for categories, put it in C())")
-    if evidence.origin.by_hand and are_digits and _DATE_NAME.search(profile.name):
+    if evidence.origin.may_be_hand_typed and are_digits and _DATE_NAME.search(profile.name):
         _remark_on_serial_dates(evidence)
     return _choose_mark(evidence, [spelling for spelling in tally.complete if spelling in MARKS])
 
@@ -132,9 +132,9 @@ def _mark_of_other_columns(evidence: ColumnEvidence, value: str) -> str:
     """Return the mark that the rest of the data show, for a column with a value that the two marks read differently."""
     origin = evidence.origin
     has_comma = COMMA in value
-    shown = evidence.marks or origin.other_marks()
+    shown = evidence.marks or origin.decimal_marks_in_head()
     if has_comma:  # Each file of a set may have its own mark.
-        shown = {*shown, *origin.other_marks()}
+        shown = {*shown, *origin.decimal_marks_in_head()}
     if origin.comma_separated and not (has_comma and COMMA in evidence.marks):
         shown = {POINT} if POINT in shown else {*shown, POINT}
     if len(shown) != 1:

@@ -142,11 +142,11 @@ class StatisticalFile(DataFile):
             yield from super().ends()
             return
         for start in (0, total - END_ROWS):
-            by_position = self._read_rows(self.examined, start, END_ROWS)
+            by_position = self._read_rows(self.total_search_columns, start, END_ROWS)
             yield pl.DataFrame({str(position): cells for position, cells in by_position.items()})
 
     def _has_named_rows(self) -> bool:
         """Return whether any row is named like a total. Only the columns of text are read."""
         types = list(self._metadata.readstat_variable_types.values())
-        text = {str(at): WantedColumn(at, Narrowing.NONE) for at in self.examined if types[at] == "string"}
+        text = {str(at): WantedColumn(at, Narrowing.NONE) for at in self.total_search_columns if types[at] == "string"}
         return bool(text) and any(len(named_rows(run.get_columns())) for run in self.runs(text))

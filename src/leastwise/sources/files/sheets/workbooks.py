@@ -36,7 +36,7 @@ _MIDNIGHT = " 00:00:00"
 class Workbook(DataFile):
     """One sheet of an Excel or OpenDocument file."""
 
-    by_hand = True
+    may_be_hand_typed = True
 
     def __init__(self, source: Source, names: Sequence[str], reading: Reading) -> None:
         super().__init__(source)
@@ -146,7 +146,7 @@ class Workbook(DataFile):
 
     def ends(self) -> Iterator[pl.DataFrame]:
         """Yield all the rows of the examined columns, since their text is at hand."""
-        yield self._text[self._rows, list(self.examined)]
+        yield self._text[self._rows, list(self.total_search_columns)]
 
     def locate(self, row: int) -> str:
         """Return the row's number in the sheet, with its name if it has one that is more than a number."""
@@ -156,7 +156,7 @@ class Workbook(DataFile):
             return f"row {sheet_row + 1} ({quoted(name)})"
         return f"row {sheet_row + 1}"
 
-    def other_marks(self) -> Set[str]:
+    def decimal_marks_in_head(self) -> Set[str]:
         # Numbers in cells are shown here with a point, whatever their author saw, so only a comma is evidence.
         return shown_marks(zip_longest(*self._body, fillvalue="")) - {POINT}
 

@@ -59,7 +59,7 @@ class Window(NamedTuple):
 class TextFile(DataFile):
     """A file of delimited text. Opening it reads only enough to find its separator and header."""
 
-    by_hand = True
+    may_be_hand_typed = True
     window: Window | None = None  # None for the whole file
 
     def __init__(self, source: Source, names: Sequence[str], reading: Reading) -> None:
@@ -103,7 +103,7 @@ class TextFile(DataFile):
         positions = {column.position for column in wanted.values()}
         is_large = self.source.size > records.BLOCK_BYTES // 4
         each_is_wanted_once = len(positions) == len(wanted)
-        parser = BlockParser(self._dialect, self._reading, is_large and each_is_wanted_once, self.shows_point)
+        parser = BlockParser(self._dialect, self._reading, is_large and each_is_wanted_once, self.saw_decimal_point)
         if self._has_row_names:
             positions.add(0)
 
@@ -119,7 +119,7 @@ class TextFile(DataFile):
                         if self._has_row_names and self._row_names.is_empty():
                             self._row_names = parsed.get_column("0").cast(pl.String)
                         run = parser.narrow(parsed, wanted)
-                        self.shows_point = parser.shows_point
+                        self.saw_decimal_point = parser.saw_decimal_point
                         self.share_read = stream.tell() / self.source.size
                         yield run
         if decoder.encoding == "cp1252" and not self._reading.encoding:
@@ -168,7 +168,7 @@ class TextFile(DataFile):
         data = self._end_rows.text()
         self._end_rows = _EndRows()
         if data:
-            yield scan_records(data, self._dialect, plain={}).select(map(str, self.examined)).collect()
+            yield scan_records(data, self._dialect, plain={}).select(map(str, self.total_search_columns)).collect()
 
     def locate(self, row: int) -> str:
         """Return the row's line, with its name if that is known and is more than a number."""
@@ -178,7 +178,7 @@ class TextFile(DataFile):
             return f"line {line} ({quoted(name.replace(QUOTED, ''))})"
         return f"line {line}"
 
-    def other_marks(self) -> Set[str]:
+    def decimal_marks_in_head(self) -> Set[str]:
         return self._dialect.decimal_marks()
 
 

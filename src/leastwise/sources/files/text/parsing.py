@@ -30,19 +30,19 @@ class _PlainColumn(NamedTuple):
 class BlockParser:
     """The parser for one pass over a file. If it `learns`, it remembers which columns are plain."""
 
-    def __init__(self, dialect: Dialect, reading: Reading, learns: bool, shows_point: bool) -> None:
+    def __init__(self, dialect: Dialect, reading: Reading, learns: bool, saw_decimal_point: bool) -> None:
         self._dialect = dialect
         self._reading = reading
         self._plain: dict[str, _PlainColumn] = {}
         self.learns = learns
-        self.shows_point = shows_point  # whether a number that was narrowed had a decimal point
+        self.saw_decimal_point = saw_decimal_point  # whether a number that was narrowed had a decimal point
 
     def learn_from_sample(self, block: RecordBlock, is_row: Flags, wanted: Mapping[str, WantedColumn]) -> None:
         """Learn from a block's first rows which columns are plain, so that even that block is parsed quickly."""
         positions = {column.position for column in wanted.values()}
-        showed_point = self.shows_point
+        showed_point = self.saw_decimal_point
         self.narrow(self.parse(block, is_row[:_SAMPLE_ROWS], positions), wanted)
-        self.shows_point = showed_point  # The rows below may belie the sample's decimal point.
+        self.saw_decimal_point = showed_point  # The rows below may belie the sample's decimal point.
 
     def parse(self, block: RecordBlock, is_row: Flags, positions: Set[int]) -> pl.DataFrame:
         """Return the block's rows, with the columns at these positions. Any thread may call this."""
@@ -84,14 +84,14 @@ class BlockParser:
             cells = parsed.get_column(str(column.position))
             if cells.dtype == pl.String:
                 cells = self._narrow_text(cells, column.narrowing)
-            self.shows_point |= cells.dtype == pl.Float64
+            self.saw_decimal_point |= cells.dtype == pl.Float64
             columns[name] = cells
         return run_of(columns, parsed.height)
 
     def _narrow_text(self, text: pl.Series, narrowing: Narrowing) -> pl.Series:
         """Return one column of text, narrowed with the decimal mark that is known so far."""
         decimal_mark: str | None = self._reading.decimal
-        if not decimal_mark and (self.shows_point or self._dialect.implies_point):
+        if not decimal_mark and (self.saw_decimal_point or self._dialect.implies_point):
             decimal_mark = POINT
         cells = narrowed(text, narrowing, tuple(self._reading.na or ()), decimal_mark)
         if self.learns and cells.dtype != pl.String:

@@ -36,7 +36,7 @@ def drop_out(effects: Absorber, clusters: Clusters | None, is_sampled: bool) -> 
     That is so if every level lies within one cluster and, under sampling weights, has one weight.
     """
     groupings = effects.layout.groupings
-    if clusters is None or any(grouping.averaged is not None for grouping in groupings):
+    if clusters is None or any(grouping.event_of_cell is not None for grouping in groupings):
         return False
     # A comes last, since an effect with fewer levels is less likely to be nested and so ends the search sooner.
     a, *others = groupings

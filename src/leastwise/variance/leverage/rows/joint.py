@@ -1,5 +1,8 @@
 """The shrunk F's sums where each row is a group, in one pass. `JointSums` defines them.
 
+The shrunk F is Wald's joint test with a ridge on the variance, and is in model/contrasts/shrunk.py. Z and J below are
+this package's coordinates and signs. `JointSums` follows docs/methods.md, where those letters stand for other things.
+
 With the multipliers m_i = |C′l_i|² / (1 − h_i) and the moments S = Σ m_i z_i z_i′, the sum over pairs of rows is
 
     Σ_ij m_i m_j M_ij² = Σ m_i² (1 − 2h_i) + tr (JS)².
@@ -27,7 +30,7 @@ class _Totals(NamedTuple):
     """What the pass adds up. The first three are the q × q matrices of `JointSums`."""
 
     noise: Floats
-    leverage: Floats
+    inflation: Floats
     seen: Floats
     moments: Floats  # S, over the low rows
     diagonal_term: float  # Σ m_i² (1 − 2h_i), over the low rows
@@ -49,7 +52,7 @@ def joint_sums_by_row(sample: Sample, hat: Hat, contrasts: Floats) -> JointSums:
     among_high = multipliers @ np.square(covariance) @ multipliers
 
     pairs = float(among_low + 2 * high_with_low + among_high)
-    return JointSums(totals.noise, totals.leverage, totals.seen, least=pairs, most=pairs)
+    return JointSums(totals.noise, totals.inflation, totals.seen, least=pairs, most=pairs)
 
 
 def _summarise(hat: Hat, contrasts: Floats, block: Block) -> _Totals:
@@ -67,7 +70,7 @@ def _summarise(hat: Hat, contrasts: Floats, block: Block) -> _Totals:
     gram_of_z = _weighted_gram(hat, block, z, None)
     return _Totals(
         noise=gram_of_loadings(2 * frequencies * squared_loadings),
-        leverage=gram_of_loadings(frequencies * inflation),
+        inflation=gram_of_loadings(frequencies * inflation),
         seen=gram_of_loadings(frequencies),
         moments=gram_of_z(frequencies * multipliers),
         diagonal_term=float(frequencies * multipliers * multipliers @ (1 - 2 * leverages)),

@@ -125,7 +125,7 @@ class RowRoute:
         if largest_eigenvalue - diagonal_part / q > _EVEN_LEVERAGE or self._largest_leverage > _UNDAMPED:
             return None
         noise = 2 * diagonal_part / q * np.eye(q)
-        return JointSums(noise, leverage=np.eye(q), seen=np.eye(q), least=least, most=most)
+        return JointSums(noise, inflation=np.eye(q), seen=np.eye(q), least=least, most=most)
 
     # Bounds for further contrasts
 
