@@ -23,7 +23,10 @@ def lines(text):
 )
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    environment = Path(sys.executable).parents[1]
+    (tmp_path / ".venv").symlink_to(environment)
+    if page.name != "README.md":  # whose commands must work as typed, with no environment turned on
+        monkeypatch.setenv("PATH", f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "__main__"}
     for language, code, shown in EXAMPLE.findall(page.read_text()):

@@ -25,13 +25,12 @@ def names(tmp_path_factory):
     return found
 
 
-def in_full(result):
-    """As text, with every digit."""
-    if isinstance(result, Figure):
-        return ""
-    if isinstance(result, lw.Fit):
-        result = result.summary()
-    return str(result.to_dict() if hasattr(result, "to_dict") else result)
+def as_printed(result):
+    return "" if isinstance(result, Figure) else str(result)
+
+
+def decimals(number):
+    return len(number.partition(".")[2])
 
 
 def test_no_row_of_the_page_escapes():
@@ -39,11 +38,12 @@ def test_no_row_of_the_page_escapes():
 
 
 @pytest.mark.parametrize(("where", "calls", "shows"), ROWS, ids=[row[0].strip() for row in ROWS])
-def test_each_call_on_the_page_runs_and_gives_the_text_s_numbers(names, where, calls, shows):
+def test_each_call_on_the_page_runs_and_prints_the_text_s_numbers(names, where, calls, shows):
     results = [eval(call, names) for call in re.findall("`(.*?)`", calls)]
-    given = np.array(NUMBER.findall(" ".join(map(in_full, results))), float)
-    for printed in NUMBER.findall(shows.replace("−", "-")):
-        assert np.abs(given - float(printed)).min() <= 0.5 * 10.0 ** -len(printed.partition(".")[2]), printed
+    printed = NUMBER.findall(" ".join(map(as_printed, results)))
+    for in_text in NUMBER.findall(shows.replace("−", "-")):
+        as_precise = np.array([number for number in printed if decimals(number) >= decimals(in_text)], float)
+        assert (np.abs(as_precise - float(in_text)) <= 0.5 * 10.0 ** -decimals(in_text)).any(), in_text
 
 
 def test_chapter_residuals_are_orthogonal(names):

@@ -1,4 +1,4 @@
-"""The saved form of a model, and its earlier formats. docs/reference.md describes the file.
+"""The saved form of a model, and its earlier formats. docs/reference/saved-models.md describes the file.
 
 A model's *plain* form is the JSON values that hold it: dicts, lists, text and finite numbers. A pickle holds it too.
 
