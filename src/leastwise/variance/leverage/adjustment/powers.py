@@ -119,7 +119,10 @@ def _methods(blocks: DiagonalBlocks, vectors: int, tolerance: float) -> list[_Po
         methods.append(_PowerMethod(_by_dense_blocks, beats_projecting, _DENSE_ARRAYS))
         if not blocks.has_stand_in:
             methods.append(_PowerMethod(_by_kernel_on_what_is_seen))
-    for steps in _NUMPY_STEPS:
+    # Where each step solves the effects' equations, a short attempt that fails costs more than a long one's upkeep.
+    effects = blocks.piece.effects
+    attempts = _NUMPY_STEPS[2:] if effects and effects.hat.solves else _NUMPY_STEPS
+    for steps in attempts:
         methods.append(_PowerMethod(partial(_by_numpy_lanczos, steps), arrays=_LANCZOS_ARRAYS))
     return methods
 
