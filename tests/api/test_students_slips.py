@@ -1,5 +1,6 @@
 """What students type in their first weeks, each met with the way out."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -91,3 +92,57 @@ def test_a_slip_in_the_shell_is_refused_with_the_way_out(words, way_out):
     done = subprocess.run([sys.executable, "-m", "leastwise", *words], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert way_out in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "way_out"),
+    [
+        (lambda: lw.ols("wage ~ age", WAGES, where="age"), "'age' alone is not a condition"),
+        (lambda: lw.ols("wage ~ age", WAGES, where="gender == female"), "put it in quotes: 'female'"),
+        (lambda: lw.ols("wage ~ age", WAGES, where="gender == 'Female'"), "letter case"),
+        (lambda: lw.ols(WAGES["wage"], WAGES["age"]), r"ols\('y ~ x', data\)"),
+        (lambda: FIT.predict(12), r"predict\(\{'x': \[20\]\}\)"),
+        (lambda: FIT.predict({"age": [30]}), "needs every column"),
+        (lambda: FIT.plot("line.png"), "give path='line.png'"),
+        (lambda: FIT.means(at={"education": 1, "Education": 2}), "twice"),
+    ],
+)
+def test_a_slip_in_an_argument_is_refused_with_the_way_out(call, way_out):
+    with pytest.raises(lw.LeastwiseError, match=way_out):
+        call()
+
+
+def test_a_dummy_is_a_condition():
+    members = WAGES.with_columns(member=pl.col("union") == "yes")
+    assert lw.ols("wage ~ age", members, where="member").n == 96
+
+
+def test_a_wrong_key_gets_the_right_ones():
+    with pytest.raises(KeyError, match="Did you mean 'Intercept'"):
+        FIT.coef["intercept"]
+    with pytest.raises(KeyError, match="'breusch_pagan'"):
+        FIT.check()["Equal variances"]
+
+
+def test_the_square_that_a_check_suggests_cures_the_curve():
+    schools = lw.example("caschool")
+    advice = lw.ols("testscr ~ str + elpct + avginc", schools).check()["reset"].advice
+    cured = "testscr ~ str + elpct + avginc + avginc^2"
+    assert f'"{cured}"' in advice
+    assert lw.ols(cured, schools).check()["reset"].status != "problem"
+
+
+def test_the_command_predicts_at_chosen_values():
+    words = [
+        "predict",
+        "wage ~ education + gender",
+        "example:cps1985",
+        "--at",
+        "education=12,16",
+        "--at",
+        "gender=male",
+    ]
+    done = subprocess.run([sys.executable, "-m", "leastwise", *words, "--json"], capture_output=True, check=True)
+    fit = lw.ols("wage ~ education + gender", WAGES)
+    expected = [fit.coef["Intercept"] + fit.coef["gender[male]"] + years * fit.coef["education"] for years in (12, 16)]
+    assert [row["fit"] for row in json.loads(done.stdout)["predictions"]] == pytest.approx(expected)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from leastwise.api.inputs import VerbInput
 from leastwise.api.live_model import Frame, verified_for_prediction
 from leastwise.arrays import Floats
+from leastwise.errors import LeastwiseError
 from leastwise.execution.threads import serial_blas
 from leastwise.formula.tree import spell
 from leastwise.inference.prediction.options import PredictionOptions
@@ -107,6 +109,8 @@ def start_prediction(
     threads: int | None,
 ) -> Prediction:
     """Check the options and open the new rows. Iterating over what is returned makes the one pass over them."""
+    if isinstance(source.data, Real):
+        raise LeastwiseError("predict takes the values by the names of their columns, as in predict({'x': [20]}).")
     reading = reading_of(source.options)
     model = verified_for_prediction(model, with_df=interval is not None, with_noise=bool(interval or back_transform))
     wanted = PredictionOptions.of(model, interval, level, back_transform, noise)

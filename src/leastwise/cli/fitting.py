@@ -1,7 +1,8 @@
 """The commands that fit models or predict from a saved one, and the "formula or saved model" that others take."""
 
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, Any
 
@@ -10,7 +11,7 @@ import polars as pl
 from leastwise import api
 from leastwise.cli.printing import print_json, print_notes, print_result, print_written
 from leastwise.errors import LeastwiseError
-from leastwise.options import flag
+from leastwise.options import LEVEL, PREDICTION, READING, THREADS, flag
 
 _MOST_NOTES = 50  # of many fits, each of which may have its own
 
@@ -103,15 +104,39 @@ def many(data: str, formulas: list[str], output: str | None = None, as_json: boo
     print_notes([*fits.notes, *notes_on_each][:_MOST_NOTES])
 
 
-def predict(model: str, data: str, output: str | None = None, as_json: bool = False, **options: Any) -> None:
-    """Predict new rows from a saved model."""
+def predict(
+    formula: str,
+    data: str | None,
+    at: Mapping[str, Any] | None = None,
+    output: str | None = None,
+    as_json: bool = False,
+    **options: Any,
+) -> None:
+    """Predict new rows from a saved model, or chosen values from a formula.
+
+    A saved model predicts the rows of DATA, or the values of --at. A formula is fitted to DATA, and needs --at.
+    """
     destination: str | IO[bytes] | None
     if output:
         api.table_ending(output)  # A slip in it is refused before anything is read.
         destination = output
     else:
         destination = None if as_json else sys.stdout.buffer
-    written = api.write_predictions(api.load(model), data, destination, with_json=as_json, **options)
+    wanted = take_options(options, [*PREDICTION, *LEVEL])
+    if is_formula(formula) and not os.path.exists(formula):
+        if data is None or at is None:
+            raise LeastwiseError("With a formula, give the data to fit, and values to predict at, as in --at x=20.")
+        fitted = api.fit_by_formula(formula, data, options)
+    else:
+        wanted |= take_options(options, [*READING, *THREADS])
+        if options or (data is None) == (at is None):
+            raise LeastwiseError("A saved model takes either new rows or --at, and no options of fitting.")
+        fitted = api.load(formula)
+
+    if at and not output and not as_json:
+        print_result(fitted.predictions(at, **wanted), as_json)
+        return
+    written = api.write_predictions(fitted, at or data, destination, with_json=as_json, **wanted)
     if as_json:
         print(written.json)
     print_notes(written.notes)

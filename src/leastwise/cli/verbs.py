@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from leastwise import api, options
 from leastwise.api import ESTIMATOR_OPTIONS
 from leastwise.cli import checking, data, fitting, margins, presenting, simulating, tabulating
-from leastwise.options import FITTING, LEVEL, READING, THREADS, WHERE, Option, Options, switch
+from leastwise.options import FITTING, LEVEL, READING, WHERE, Option, Options, switch
 
 
 class VerbArgument(NamedTuple):
@@ -100,8 +100,8 @@ VERBS = (
     Verb(
         "predict",
         fitting.predict,
-        [VerbArgument("model", "MODEL", "A model saved with --save."), _DATA],
-        [options.PREDICTION, _output("A .csv, .tsv or .parquet file."), _JSON, LEVEL, THREADS, READING],
+        [_FORMULA_OR_MODEL, _DATA._replace(is_required=False)],
+        [options.NEW_VALUES, options.PREDICTION, _output("A .csv, .tsv or .parquet file."), _JSON, _ANY_FIT],
     ),
     Verb(
         "plot",

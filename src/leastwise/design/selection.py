@@ -16,7 +16,7 @@ from leastwise import kernels
 from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.dropped_rows import dropped_clause
 from leastwise.design.expressions.evaluate import Evaluator, Signs
-from leastwise.errors import LeastwiseError, counted, quoted
+from leastwise.errors import LeastwiseError, counted, quoted, typed
 from leastwise.execution.reduction import Span
 from leastwise.formula.expressions import Expression
 from leastwise.kernels.absorbing import compress
@@ -82,6 +82,8 @@ class RowCounts:
         if not self.dropped:
             raise NoRows("The data has no rows.")
         advice = ""
+        if set(self.dropped) == {"where"}:
+            advice = " Check the condition, and the spelling and letter case of any text in it."
         if "lag" in self.dropped:
             advice = (
                 " A lag goes by the period's value, so data for every fifth year need lag(x, 5), or step='5 years'."
@@ -291,6 +293,13 @@ class Selection:
                 yield self._cause_of_missing(name), ~(np.isnan(values) & is_unknown)
             for name, column in codes.items():
                 yield self._cause_of_missing(name), ~((column < 0) & is_unknown)
+        # A shell takes the > of an unquoted x>20 for its own, and leaves the bare name.
+        if where.node.kind == "name" and (np.isfinite(truth) & (truth != 0) & (truth != 1)).any():
+            raise LeastwiseError(
+                f"{quoted(where.name)} alone is not a condition, since it holds values other than 0 and 1. Compare it "
+                f'with something, and in a shell put that in quotes, as in "{typed(where.node.word)} > 0".',
+                option="where",
+            )
         yield "where", np.broadcast_to(np.abs(truth) > 0, rows.size)
 
     def _cause_of_missing(self, name: str) -> str:

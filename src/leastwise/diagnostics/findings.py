@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from leastwise.errors import quoted, suggestion
 from leastwise.model.results import Record
 
 # problem: a printed estimate or interval misleads.
@@ -80,6 +81,8 @@ class Checks(Record):
     notes: tuple[str, ...]
 
     def __getitem__(self, name: str) -> Check:
+        if name not in self.checks:
+            raise KeyError(f"There is no check {quoted(name)}. {suggestion(str(name), self.checks)}")
         return self.checks[name]
 
 

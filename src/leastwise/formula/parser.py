@@ -54,6 +54,13 @@ def parse(text: str, what: str, find_name: NameFinder | None = None) -> Node:
     return first
 
 
+def _advice_on_text(what: str) -> str:
+    """Return a sentence for a user who gave something other than text."""
+    if what == "formula":
+        return "Check the arguments' order: the formula names the columns, and comes first, as in ols('y ~ x', data)."
+    return "Put it in quotes."
+
+
 def _advice_on_joining(what: str) -> str:
     """Return a sentence, with a space before it, on what to write in place of a comma."""
     return {"formula": " Join the regressors with +.", "condition": " Join conditions with &."}.get(what, "")
@@ -62,7 +69,7 @@ def _advice_on_joining(what: str) -> str:
 def parse_list(text: object, what: str, find_name: NameFinder | None = None) -> list[Node]:
     """Return the trees of expressions that are separated by commas."""
     if not isinstance(text, str):
-        raise LeastwiseError(f"The {what} must be text, not {type(text).__name__}. Check the arguments' order.")
+        raise LeastwiseError(f"The {what} must be text, not {type(text).__name__}. {_advice_on_text(what)}")
     if len(text) > MAX_LENGTH:
         raise LeastwiseError(f"The {what} has {len(text):,} characters, and the limit is {MAX_LENGTH:,}.")
     if not text.strip():

@@ -30,6 +30,8 @@ _EFFECTS = Counterpart("vcov", "Fixed effects go after a bar in the formula, as 
 
 _OPTIONS = {
     "robust": _ROBUST,
+    "check": Counterpart("vcov", "The checks are a method of the fit, and a command of their own, called check."),
+    "plot": Counterpart("vcov", "Pictures are a method of the fit, and a command of their own, called plot."),
     **dict.fromkeys(["cov_type", "vce", "se", "se_type"], _VARIANCE),
     **dict.fromkeys(["subset", "if", "filter"], _ROWS),
     **dict.fromkeys(["alpha", "conf_level"], _COVERAGE),
@@ -45,6 +47,7 @@ _ATTRIBUTES = {
     **_each("pvalues pvalue", "The p-values are in fit.p_value."),
     **_each("rsquared r2 score", "R² is fit.r_squared."),
     **_each("rsquared_adj", "Adjusted R² is fit.adj_r_squared."),
+    **_each("sst sse ssr tss ess rss", "The sums of squares are fit.ss_total, fit.ss_explained and fit.ss_residual."),
     **_each("resid", "The residuals are in fit.residuals."),
     **_each("fittedvalues", "The fitted values are in fit.fitted."),
     **_each("nobs", "The number of observations is fit.n."),

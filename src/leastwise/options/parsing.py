@@ -51,6 +51,19 @@ def split_lists(option: str, texts: Iterable[str]) -> dict[str, list[str]]:
     return {name: split_cells(text) for name, text in split_pairs(option, texts).items()}
 
 
+def split_rows(texts: Iterable[str]) -> dict[str, list[int | float | str | None]]:
+    """Return the columns of some new rows, from texts of the form COLUMN=A,B,... A lone value stands for every row."""
+    columns = {name: list(map(read_value, cells)) for name, cells in split_lists("at", texts).items()}
+    row_count = max(map(len, columns.values()), default=0)
+    for name, values in columns.items():
+        if not values:
+            raise LeastwiseError(f"Give a value for {quoted(name)}.", option="at")
+        if len(values) not in (1, row_count):
+            message = f"{quoted(name)} has {len(values)} values, and another column has {row_count}."
+            raise LeastwiseError(f"{message} Give each column one value, or one for each row.", option="at")
+    return {name: values * (row_count // len(values)) for name, values in columns.items()}
+
+
 def split_numbers(option: str, text: str) -> list[float]:
     """Return the numbers between commas."""
     try:

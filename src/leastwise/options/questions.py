@@ -4,7 +4,7 @@ from functools import partial
 
 from leastwise.options.fitting import THREADS
 from leastwise.options.option import Option, Options, one_of, switch
-from leastwise.options.parsing import split_lists, split_values
+from leastwise.options.parsing import split_lists, split_rows, split_values
 
 _BACK_TRANSFORMS = ("normal", "smearing", "median")
 NOISE_MODELS = ("constant", "modelled")
@@ -30,6 +30,10 @@ PREDICTION: Options = {
     "interval": one_of(("confidence", "prediction"), "For the mean, or a new row."),
     "back_transform": one_of(_BACK_TRANSFORMS, "From logs to levels."),
     "noise": one_of(NOISE_MODELS, "A new row's noise."),
+}
+
+NEW_VALUES: Options = {
+    "at": Option(list[str], "COLUMN=A,B,...", "Predict at these values. Give it for each regressor.", parse=split_rows)
 }
 
 GROUPS: Options = {"by": Option(list[str], "COLUMN", "Take each of this column's groups apart. May be repeated.")}

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NoReturn, TypeVar
 
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, quoted, suggestion
 from leastwise.inference.prediction.observations import Observer
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast, Instruments, JointTest
+
+T = TypeVar("T")
+
+
+class ByTerm(dict[str, T]):
+    """A dict with a value for each term, which offers the terms' names when it is asked for another."""
+
+    def __missing__(self, name: object) -> NoReturn:
+        raise KeyError(f"There is no term {quoted(name)}. {suggestion(str(name), self)}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,11 +32,11 @@ class FitAttributes:
 
     def _by_term(self, column: str) -> Mapping[str, float]:
         """Return one column of the table of coefficients."""
-        return {term: getattr(row, column) for term, row in self.model.table.items()}
+        return ByTerm({term: getattr(row, column) for term, row in self.model.table.items()})
 
     def _named(self, values: Floats) -> Mapping[str, float]:
         """Return an array with a value for each term as a mapping by term."""
-        return dict(zip(self.model.estimates.terms, values.tolist(), strict=True))
+        return ByTerm(zip(self.model.estimates.terms, values.tolist(), strict=True))
 
     def _by_row(self, column: str) -> Floats:
         """Return the n values of "fitted", "residual" or "leverage", from a pass over the rows."""

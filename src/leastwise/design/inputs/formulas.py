@@ -133,9 +133,17 @@ def open_formulas(
         return open_inputs(data, request, reading, derivation, threads)
     except MissingColumn as error:
         advice = _advice_on_spelling(error.column)
+        if where and _is_compared_for_equality(error.column, where):
+            raise LeastwiseError(f"{error} If it is a value, put it in quotes: {quoted(error.column)}.") from error
         if not advice:
             raise
         raise LeastwiseError(f"There is no column {quoted(error.column)}. {advice}") from error
+
+
+def _is_compared_for_equality(name: str, condition: Expression) -> bool:
+    """Say whether a bare name stands to the right of == or !=, where a value without its quotes would."""
+    comparisons = (node for node in condition.node.walk() if set(node.operators) & {"==", "=", "!="})
+    return any(node.operands[-1].kind == "name" and node.operands[-1].word == name for node in comparisons)
 
 
 def _advice_on_spelling(name: str) -> str | None:

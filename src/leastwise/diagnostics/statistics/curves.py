@@ -66,6 +66,7 @@ class Bend(NamedTuple):
     column: int | None  # among the regressors; None for the fitted values
     p_value: float  # Bonferroni's, for the bends that were tried
     share: float  # of the residual variance, the part that it explains
+    best_column: int | None  # the regressor whose bend explains most, even if that of the fitted values explains more
 
 
 def _with_kinks(residuals: FitResiduals, columns: Sequence[int]) -> Sample:
@@ -121,4 +122,5 @@ def sharpest_bend(residuals: FitResiduals, columns: Sequence[int], vcov: Vcov) -
         column=columns[best] if best < len(columns) else None,
         p_value=float(np.minimum(test.p_value * tried, 1.0)),
         share=share,
+        best_column=columns[int(explained[:-1].argmax())] if is_new[:-1].any() else None,
     )

@@ -145,7 +145,7 @@ def _judge_non_normal_errors(exam: Examination, check: Check, effective_df: floa
     return replace(
         check,
         verdict="The errors are not normal, and the sample is too small to make up for that.",
-        gist="not normal: p is approximate",
+        gist="not normal, so tests are approximate",
         meaning="That does not bias the estimates, but p-values and intervals are only approximate.",
     )
 

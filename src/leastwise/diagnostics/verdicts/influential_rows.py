@@ -161,6 +161,8 @@ def _judge_leverage_one(exam: Examination, check: Check) -> Check | None:
     is_understated = variance.robust and not variance.small_sample and (exam.std_errors[resting] > 0).any()
     terms = listed(quoted(estimates.terms[term]) for term in resting)
     advice = "Get more rows like it, or drop the term, or merge a rare category with another."
+    if sum(not estimates.design.regressors[term].dummies for term in resting) > 1:
+        advice = f"In all the other rows, {terms} can be computed from one another or are constant. Drop one of them."
     if estimates.design.formula.study:
         advice = (
             "That is so whenever only one unit is first treated in a period. Check its rows, and compare the fit "

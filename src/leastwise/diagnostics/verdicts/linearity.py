@@ -54,13 +54,13 @@ def _curve_matters(exam: Examination, share: float) -> bool:
 def _call_with_squares(exam: Examination, bent_column: int | None) -> str | None:
     """Return the fit's call with the square of the regressor that bends, or else of the first continuous ones."""
     design = exam.estimates.design
-    columns = list(exam.moments.regressors) if bent_column is None else [bent_column]
-    names = []
-    for index in columns:
+    lacking_square = {}
+    for index in exam.moments.regressors:
         variables = design.regressors[index].numbers
         name = variables[0].column if len(variables) == 1 else None
         if name and f"{name}^2" not in exam.estimates.terms:
-            names.append(name)
+            lacking_square[index] = name
+    names = [lacking_square[bent_column]] if bent_column in lacking_square else list(lacking_square.values())
     if not names:
         return None
     squares = " + ".join(f"{as_in_formula(name)}^2" for name in names[:_MOST_SQUARES])
@@ -158,9 +158,9 @@ def check_linearity(exam: Examination) -> Check:
 
     bent_column = None
     if bend and bend.p_value < SIGNIFICANT:
-        bent_column = bend.column
+        bent_column = bend.best_column
         regressors = exam.estimates.design.regressors
-        along = "the fitted values" if bent_column is None else quoted(regressors[bent_column].name)
+        along = "the fitted values" if bend.column is None else quoted(regressors[bend.column].name)
         evidence += f" A bend at the mean of {along} would explain {bend.share:.1%} ({p_text(bend.p_value)})."
         curves.append(_CurveEvidence(bend.p_value, bend.share, CLEAR, f"a bend along {along}"))
 

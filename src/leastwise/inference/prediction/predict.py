@@ -239,7 +239,7 @@ def predict(
         is_for_weights = weights and error.column in (weights, *inputs_behind(weights))
         if is_for_weights and error.column not in numbers_of(expressions):
             raise LeastwiseError(f"The noise in a weighted fit depends on each new row's weight. {error}") from error
-        raise
+        raise MissingColumn(f"A prediction needs every column that the model uses. {error}", error.column) from error
 
     table = opened.table
     if design.utc_levels:

@@ -48,6 +48,10 @@ _OPTIONS_WITH_BY = {"x", "at", "level"}
 
 def kind_of(kind: object, options: Iterable[str]) -> str:
     """Return the kind's own spelling, once it is known that none of these options belongs only to other kinds."""
+    if str(kind).casefold().endswith((".png", ".svg", ".pdf")):
+        raise LeastwiseError(
+            f"The first argument is the kind of plot. To save it, give path={quoted(kind)}.", option="kind"
+        )
     name = "fit" if kind is None else choice("kind", str(kind).replace("_", "-"), list(KINDS))
     for option in options:
         owners = [quoted(other) for other, known in _OPTIONS.items() if option in known]

@@ -77,7 +77,7 @@ def _influence_grid(record: Checks) -> Grid:
         ]
         for row in rows
     ]
-    return Grid(["", "leverage", "t", "Cook", "moves most", "with it", "without"], cells, "l...l..")
+    return Grid(["", "leverage", "studentised", "Cook", "moves most", "with it", "without"], cells, "l...l..")
 
 
 def _evidence_grids(record: Checks, checks: Sequence[Check]) -> Iterator[Grid]:
