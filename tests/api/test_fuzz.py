@@ -77,7 +77,7 @@ def test_formulas(estimator, template):
     outcomes.check()
 
 
-@pytest.mark.parametrize("template", ["{}", "{} > {}"])
+@pytest.mark.parametrize("template", ["{} | x > 0", "{} > {}"])
 def test_conditions(template):
     outcomes = Outcomes()
     for text in texts(template, template, COLUMNS):

@@ -52,6 +52,7 @@ from leastwise.api.preferences import defaults
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.execution.progress import reporting_progress
 from leastwise.formula.editing import FormulaDraft
+from leastwise.model.display import Result
 from leastwise.model.results import Contrast, JointTest, Record
 from leastwise.output.markup import Latex
 from leastwise.sources import example
@@ -69,6 +70,7 @@ __all__ = [
     "OpenData",
     "Predictions",
     "Record",
+    "Result",
     "check_report_name",
     "codebook",
     "codebook_calls",

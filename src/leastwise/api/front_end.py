@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from leastwise import kernels
 from leastwise.api.fit.fit import Fit
 from leastwise.inference.change_variance import compare
+from leastwise.model.display import Result
 from leastwise.model.results import Record
 from leastwise.output.page import STYLE, note_lines
-from leastwise.output.text.pages import page_of
 from leastwise.writing import PathLike
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Printout(NamedTuple):
     notes: Sequence[str]  # those of the result and of its parts, such as a summary's tests
 
 
-def printout(record: Record) -> Printout:
+def printout(result: Result) -> Printout:
     """Return a result's text without its notes, and all the notes that would follow it.
 
     Examples
@@ -33,7 +33,9 @@ def printout(record: Record) -> Printout:
     >>> api.printout(fit.test("str = -1")).text.splitlines()[0]
     'Test of str = -1 (HC2)'
     """
-    page = page_of(record)
+    if not isinstance(result, Record):
+        return Printout(result.text(notes=False), result.notes)
+    page = page_of(result)
     return Printout(page.text(notes=False), page.notes)
 
 

@@ -21,7 +21,7 @@ def print_json(document: Mapping[str, Any]) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
-def print_result(record: api.Record, as_json: bool) -> None:
+def print_result(record: api.Result, as_json: bool) -> None:
     """Print a result as text or as JSON, and then its notes."""
     printout = api.printout(record)
     if as_json:

@@ -61,7 +61,7 @@ def test_missing_markers(column):
 )
 def test_stray_text_never_makes_dummies_unasked(column, cells, stray):
     data = column(*cells)
-    with pytest.raises(LeastwiseError, match=f"ColumnConversion 'x' holds '.*{stray}"):
+    with pytest.raises(LeastwiseError, match=f"Column 'x' holds '.*{stray}"):
         opened(data, "x")
     assert levels(opened(data, factors="x"), "x") == cells
     assert read(data)["x"].to_list() == cells
@@ -71,7 +71,7 @@ def test_a_refusal_names_the_line_and_the_ways_out(saved):
     with pytest.raises(LeastwiseError) as refusal:
         opened(saved("y,x\n1,2\n\n3,\x1b[2J\n5,6\n"), "y x")
     assert str(refusal.value) == (
-        r"ColumnConversion 'x' holds '\x1b[2J' at line 4, which is not a number. "
+        r"Column 'x' holds '\x1b[2J' at line 4, which is not a number. "
         "Correct it, list it under na if it means missing, or use C() if the column holds categories."
     )
 

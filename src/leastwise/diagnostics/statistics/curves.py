@@ -66,11 +66,10 @@ class Bend(NamedTuple):
     column: int | None  # among the regressors; None for the fitted values
     p_value: float  # Bonferroni's, for the bends that were tried
     share: float  # of the residual variance, the part that it explains
-    best_column: int | None  # the regressor whose bend explains most, even if that of the fitted values explains more
 
 
-def _with_kinks(residuals: FitResiduals, columns: Sequence[int]) -> Sample:
-    """Return the sample of Q, |x − x̄| for each of these columns, the same for the fitted values, and e."""
+def _with_curves(residuals: FitResiduals, columns: Sequence[int], curve: np.ufunc) -> Sample:
+    """Return the sample of Q, curve(x − x̄) for each of these columns, the same for the fitted values, and e."""
     standard_rows = residuals.standard_rows
     scales = residuals.regressor_scales
 
@@ -81,15 +80,38 @@ def _with_kinks(residuals: FitResiduals, columns: Sequence[int]) -> Sample:
     sums, weight = residuals.sample.total(column_sums)
     means = sums / weight
 
-    def kinked(block: Block) -> Block:
+    def curved(block: Block) -> Block:
         rows = standard_rows(block)
-        kinks = [
-            np.abs(block.observed[index] - mean) / scales[index] for index, mean in zip(columns, means, strict=True)
+        curves = [
+            curve(block.observed[index] - mean) / scales[index] for index, mean in zip(columns, means, strict=True)
         ]
-        return block.with_columns([*rows.q, *kinks, np.abs(rows.fitted), rows.unweighted_residual], weighted=True)
+        return block.with_columns([*rows.q, *curves, curve(rows.fitted), rows.unweighted_residual], weighted=True)
 
     width = residuals.estimates.k + len(columns) + 2
-    return residuals.sample.derive(residuals.sample.remembering(kinked), width)
+    return residuals.sample.derive(residuals.sample.remembering(curved), width)
+
+
+def _shares_explained(residuals: FitResiduals, sample: Sample) -> Floats:
+    """Return the share of the residual variance that each added column would explain alone.
+
+    The sample is of [Q, added columns, e]. A column that the model spans already gets −1.
+    """
+    k = residuals.estimates.k
+    effects = residuals.effects
+    gram = gram_of(effects.within(sample).sample if effects else sample)
+
+    # These are the cross-products of the added columns and, last, of e, all net of the regressors.
+    net = regress_on_gram(gram, k, slice(k, None)).unexplained
+    squares = net.diagonal()[:-1]
+    is_new = squares > _LEAST_NEW_SHARE * gram.diagonal()[k:-1]
+    explained = net[-1, :-1] ** 2 / np.where(is_new, squares, np.inf)
+    return np.where(is_new, explained / net[-1, -1], -1.0)
+
+
+def best_square(residuals: FitResiduals, columns: Sequence[int]) -> int | None:
+    """Return the one of these columns whose square would explain most, or None if the model spans every square."""
+    *shares, _ = _shares_explained(residuals, _with_curves(residuals, columns, np.square))
+    return columns[int(np.argmax(shares))] if max(shares) >= 0 else None
 
 
 def sharpest_bend(residuals: FitResiduals, columns: Sequence[int], vcov: Vcov) -> Bend | None:
@@ -99,19 +121,12 @@ def sharpest_bend(residuals: FitResiduals, columns: Sequence[int], vcov: Vcov) -
     is None if the model spans every kink already.
     """
     k = residuals.estimates.k
-    effects = residuals.effects
-    sample = _with_kinks(residuals, columns)
-    gram = gram_of(effects.within(sample).sample if effects else sample)
-
-    # These are the cross-products of the kinks and, last, of e, all net of the regressors.
-    net = regress_on_gram(gram, k, slice(k, None)).unexplained
-    kink_squares = net.diagonal()[:-1]
-    is_new = kink_squares > _LEAST_NEW_SHARE * gram.diagonal()[k:-1]
+    sample = _with_curves(residuals, columns, np.abs)
+    shares = _shares_explained(residuals, sample)
+    is_new = shares >= 0
     if not is_new.any():
         return None
-    explained = net[-1, :-1] ** 2 / np.where(is_new, kink_squares, np.inf)
-    best = int(explained.argmax())
-    share = float(net[-1, best] ** 2 / net[best, best] / net[-1, -1])
+    best = int(shares.argmax())
 
     with_best = sample.derive(lambda block: block.pick([*range(k), k + best, -1]))
     test = _test_added_columns(residuals, "a bend", with_best, vcov, is_damped=True).test
@@ -121,6 +136,5 @@ def sharpest_bend(residuals: FitResiduals, columns: Sequence[int], vcov: Vcov) -
     return Bend(
         column=columns[best] if best < len(columns) else None,
         p_value=float(np.minimum(test.p_value * tried, 1.0)),
-        share=share,
-        best_column=columns[int(explained[:-1].argmax())] if is_new[:-1].any() else None,
+        share=float(shares[best]),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.diagnostics.findings import Check
-from leastwise.diagnostics.statistics.curves import reset_test, sharpest_bend
+from leastwise.diagnostics.statistics.curves import best_square, reset_test, sharpest_bend
 from leastwise.diagnostics.verdicts.examination import Examination, new_check, untestable, with_test
 from leastwise.diagnostics.verdicts.wording import (
     CLEAR,
@@ -26,7 +26,6 @@ OF_THE_FIT = 0.5
 _CLEAR_FOR_CUBES = CLEAR / 5
 # By chance alone, two more regressors explain about 2 / (n − k) of the residuals. This is six times that.
 _BEYOND_CHANCE = 12
-_MOST_SQUARES = 3  # that the advice adds to the formula
 
 
 class _CurveEvidence(NamedTuple):
@@ -51,34 +50,32 @@ def _curve_matters(exam: Examination, share: float) -> bool:
     return share > OF_THE_NOISE**2 * (1 - share) and not exam.outcome_shape.is_binary
 
 
-def _call_with_squares(exam: Examination, bent_column: int | None) -> str | None:
-    """Return the fit's call with the square of the regressor that bends, or else of the first continuous ones."""
+def _call_with_square(exam: Examination) -> str | None:
+    """Return the fit's call with the square that would explain most, of those of its plain columns."""
     design = exam.estimates.design
-    lacking_square = {}
+    names = {}
     for index in exam.moments.regressors:
-        variables = design.regressors[index].numbers
-        name = variables[0].column if len(variables) == 1 else None
-        if name and f"{name}^2" not in exam.estimates.terms:
-            lacking_square[index] = name
-    names = [lacking_square[bent_column]] if bent_column in lacking_square else list(lacking_square.values())
-    if not names:
+        regressor = design.regressors[index]
+        if len(regressor.numbers) == 1 and regressor.numbers[0].column == regressor.name:
+            names[index] = regressor.name
+    best = best_square(exam.residuals, list(names)) if names else None
+    if best is None:
         return None
-    squares = " + ".join(f"{as_in_formula(name)}^2" for name in names[:_MOST_SQUARES])
-    return exam.calls.fit(None, design.formula.adding(squares))
+    return exam.calls.fit(None, design.formula.adding(f"{as_in_formula(names[best])}^2"))
 
 
-def _advice_on_curve(exam: Examination, bent_column: int | None) -> str:
-    with_squares = _call_with_squares(exam, bent_column)
+def _advice_on_curve(exam: Examination) -> str:
+    with_square = _call_with_square(exam)
     in_logs = exam.call_in_logs()
     sentence = "Try adding squares or interactions"
     if in_logs:
         sentence += ", or taking logs"
-    if not with_squares and not in_logs:
+    if not with_square and not in_logs:
         sentence += ", after a look at the residuals"
-    return next_step(sentence, with_squares, in_logs, exam.call_to_plot("residuals"))
+    return next_step(sentence, with_square, in_logs, exam.call_to_plot("residuals"))
 
 
-def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence], bent_column: int | None) -> Check:
+def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence]) -> Check:
     """Return the verdict. The check holds RESET under the fit's own variance, and RESET's is the first curve."""
     detected = [curve for curve in curves if curve.p_value < SIGNIFICANT]
     mattering = [curve for curve in detected if _curve_matters(exam, curve.share)]
@@ -92,7 +89,7 @@ def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence],
                 "So each slope is only an average of steeper and flatter parts, and predictions are too high in some "
                 "places and too low in others."
             ),
-            advice=_advice_on_curve(exam, bent_column),
+            advice=_advice_on_curve(exam),
         )
     look = next_step("Plot the residuals, and look for a curve in them", exam.call_to_plot("residuals"))
     if mattering:
@@ -156,9 +153,7 @@ def check_linearity(exam: Examination) -> Check:
             evidence += f" A test that is less swayed by extreme rows has {p_text(p_value)}."
     curves = [_CurveEvidence(p_value, reset.share, _CLEAR_FOR_CUBES, "a curve")]
 
-    bent_column = None
     if bend and bend.p_value < SIGNIFICANT:
-        bent_column = bend.best_column
         regressors = exam.estimates.design.regressors
         along = "the fitted values" if bend.column is None else quoted(regressors[bend.column].name)
         evidence += f" A bend at the mean of {along} would explain {bend.share:.1%} ({p_text(bend.p_value)})."
@@ -166,4 +161,4 @@ def check_linearity(exam: Examination) -> Check:
 
     check = with_test(new_check("reset", "fine", "No sign of a curve.", evidence), test)
     check = replace(check, size=float(np.sqrt(reset.share)))
-    return _judge_curves(exam, check, curves, bent_column)
+    return _judge_curves(exam, check, curves)
