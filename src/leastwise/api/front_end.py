@@ -11,6 +11,7 @@ from leastwise.inference.change_variance import compare
 from leastwise.model.display import Result
 from leastwise.model.results import Record
 from leastwise.output.page import STYLE, note_lines
+from leastwise.output.text.pages import page_of
 from leastwise.writing import PathLike
 
 if TYPE_CHECKING:
