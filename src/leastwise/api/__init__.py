@@ -14,7 +14,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from leastwise.api.calls import Calls, codebook_calls, data_calls, fit_calls, table_calls
+from leastwise.api.calls import Calls, codebook_calls, data_calls, fit_calls, simulation_calls, squares_calls, table_calls
 from leastwise.api.comparing import compare, omitted, plot_coefficients, table
 from leastwise.api.data import correlations, describe, descriptives, histogram, line_plot, read, scatter
 from leastwise.api.files import csv_bytes, report_bytes, save, table_ending, write_report, write_table
@@ -36,13 +36,16 @@ from leastwise.api.front_end import (
     check_report_name,
     compare_variances,
     data_ending,
+    example_titles,
     format_notes,
     kernel_in_use,
     picture_format,
     plot_kind,
+    plot_options,
     printout,
     scenarios,
     style_sheet,
+    workload,
 )
 from leastwise.api.inputs import OpenData, open_data
 from leastwise.api.many_fits import Many
@@ -52,6 +55,7 @@ from leastwise.api.preferences import defaults
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.execution.progress import reporting_progress
 from leastwise.formula.editing import FormulaDraft
+from leastwise.inference.call_text import Suggestion
 from leastwise.model.display import Result
 from leastwise.model.results import Contrast, JointTest, Record
 from leastwise.output.markup import Latex
@@ -60,6 +64,7 @@ from leastwise.sources import example
 __all__ = [
     "ESTIMATORS",
     "ESTIMATOR_OPTIONS",
+    "example_titles",
     "Calls",
     "Contrast",
     "Fit",
@@ -103,6 +108,7 @@ __all__ = [
     "picture_format",
     "plot_coefficients",
     "plot_kind",
+    "plot_options",
     "printout",
     "read",
     "report_bytes",
@@ -111,6 +117,18 @@ __all__ = [
     "scatter",
     "scenarios",
     "simulate",
+    "simulation_calls",
+    "squares_calls",
+    "workload",
+    "panel_html",
+    "points_panel",
+    "frame_about",
+    "Panel",
+    "Squares",
+    "Simulation",
+    "Suggestion",
+    "CheckSection",
+    "check_sections",
     "style_sheet",
     "table",
     "table_calls",
@@ -123,10 +141,26 @@ __all__ = [
 
 if TYPE_CHECKING:
     from leastwise.output.text.codebooks import codebook
-    from leastwise.simulation import simulate
+    from leastwise.output.plots.panel import Panel
+    from leastwise.output.plots.panel_html import panel_html
+    from leastwise.output.plots.squares_panel import frame_about, points_panel
+    from leastwise.output.text.verdicts import CheckSection, check_sections
+    from leastwise.output.working.squares import Squares
+    from leastwise.simulation import Simulation, simulate
 else:
-    # A fit needs neither of these modules, so each is loaded when its verb is first wanted.
-    _LOADED_ON_USE = {"codebook": "leastwise.output.text.codebooks", "simulate": "leastwise.simulation"}
+    # A fit needs none of these modules, so each is loaded when one of its names is first wanted.
+    _LOADED_ON_USE = {
+        "CheckSection": "leastwise.output.text.verdicts",
+        "Panel": "leastwise.output.plots.panel",
+        "Simulation": "leastwise.simulation",
+        "Squares": "leastwise.output.working.squares",
+        "check_sections": "leastwise.output.text.verdicts",
+        "codebook": "leastwise.output.text.codebooks",
+        "frame_about": "leastwise.output.plots.squares_panel",
+        "panel_html": "leastwise.output.plots.panel_html",
+        "points_panel": "leastwise.output.plots.squares_panel",
+        "simulate": "leastwise.simulation",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_USE:

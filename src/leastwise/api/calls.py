@@ -65,6 +65,8 @@ def fit_calls(fit: Fit, method: str = "summary", **options: Any) -> Calls:
         return Calls(python, commands.fit(**flags))
     if method == "test":
         return Calls(python, commands.fit(test=flags.pop("hypothesis"), **flags))
+    if method == "augment":
+        return Calls(python, commands.fit(residuals="rows.csv"))
     if method == "predictions":
         return Calls(python, commands.command("predict", at=flags.pop("data"), **flags))
     return Calls(python, commands.command(method, **flags))
@@ -105,6 +107,39 @@ def table_calls(fits: Sequence[Fit], **options: Any) -> Calls:
     table = python_call("lw.table", [[Verbatim(name) for name in names]], options)
     commands.append(shell_command("table", [f"{name}.json" for name in names], options))
     return Calls(_program(*assignments, f"print({table})"), "\n".join(commands))
+
+
+def simulation_calls(scenario: str, **options: Any) -> Calls:
+    """Return the calls that run a scenario with the options and parameters of `leastwise.simulate`.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.simulation_calls("outliers", seed=1, shift=-10).shell
+    'leastwise simulate outliers --seed 1 --shift -10'
+    """
+    call = python_call("lw.simulate", [scenario], options)
+    return Calls(_program(f"print({call})"), shell_command("simulate", [scenario], _as_flags(options)))
+
+
+def squares_calls(
+    points: Mapping[str, Sequence[float]], file_name: str, line: Sequence[float] | None = None, **options: Any
+) -> Calls:
+    """Return the calls that fit y on x and show the squares. Python holds the points, and the shell reads a file.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.squares_calls({"x": [1, 2, 3], "y": [2, 1, 4]}, "points.csv", line=(0, 1)).shell
+    'leastwise squares "y ~ x" points.csv --line=0,1'
+    """
+    question = {} if line is None else {"line": tuple(line)}
+    python = _program(
+        f"points = {python_literal(points)}",
+        f"fit = {python_call('lw.ols', ['y ~ x', Verbatim('points')], options)}",
+        f"print({python_call('fit.squares', [], question)})",
+    )
+    return Calls(python, shell_command("squares", ["y ~ x", file_name], options | question))
 
 
 def codebook_calls(name: str) -> Calls:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leastwise import kernels
 from leastwise.api.fit.fit import Fit
@@ -12,10 +12,11 @@ from leastwise.model.display import Result
 from leastwise.model.results import Record
 from leastwise.output.page import STYLE, note_lines
 from leastwise.output.text.pages import page_of
+from leastwise.sources.examples import codebook_facts
 from leastwise.writing import PathLike
 
 if TYPE_CHECKING:
-    from leastwise.simulation import Catalogue
+    from leastwise.simulation import Catalogue, Workload
 
 
 class Printout(NamedTuple):
@@ -71,11 +72,44 @@ def scenarios(*names: str) -> Catalogue:
     return catalogue(*names)
 
 
+def workload(scenario: str, n: int | Sequence[int] | None, parameters: Mapping[str, Any]) -> Workload:
+    """Return the `rows_per_rep` that a scenario would draw and the `most_reps` that it can, without drawing any.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.workload("staggered-adoption", 50, {"periods": 8}).rows_per_rep
+    400
+    """
+    from leastwise.simulation import workload
+
+    return workload(scenario, n, parameters)
+
+
+def example_titles() -> dict[str, str]:
+    """Return the title of each bundled data set by its name, without reading any of them.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> "caschool" in api.example_titles()
+    True
+    """
+    return {name: facts["title"] for name, facts in codebook_facts().items()}
+
+
 def plot_kind(kind: str | None, options: Iterable[str]) -> str:
     """Return the usual spelling of a kind of plot. Refuse any of these options that belongs only to other kinds."""
     from leastwise.output.plots.plotting import kind_of
 
     return kind_of(kind, options)
+
+
+def plot_options(kind: str | None) -> list[str]:
+    """Return the names of the options that belong to one kind of plot, beside its title and its axes' labels."""
+    from leastwise.output.plots.plotting import kind_of, options_of
+
+    return options_of(kind_of(kind, ()))
 
 
 def picture_format(path: PathLike) -> str:
@@ -93,7 +127,7 @@ def check_report_name(path: PathLike) -> None:
 
 
 def style_sheet() -> str:
-    """Return the rules of CSS for the classes in any result's `html()`.
+    """Return the rules of CSS for the classes in any result's `html()`, and in `panel_html`.
 
     Examples
     --------
@@ -101,9 +135,10 @@ def style_sheet() -> str:
     >>> api.style_sheet().startswith(".leastwise")
     True
     """
+    from leastwise.output.plots import panel_html
     from leastwise.output.tables.formats import web
 
-    return f"{STYLE}\n{web.STYLE}"
+    return "\n".join([STYLE, web.STYLE, panel_html.STYLE])
 
 
 def data_ending(file_name: str) -> str:

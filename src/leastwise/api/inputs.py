@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
@@ -22,7 +22,7 @@ Data: TypeAlias = object  # a table of any library, a dict of columns, a path, g
 class OpenData:
     """A file that has been read once. It can stand for the data in any verb.
 
-    A verb sees the table that `leastwise.read` gives, so it names a row by its position and not by its line.
+    A verb sees the table that `leastwise.read` gives, and names its rows as the file does.
 
     Attributes
     ----------
@@ -34,6 +34,10 @@ class OpenData:
         Every row and column, as `leastwise.read` gives them.
     notes
         What the reader skipped or assumed. Fits on the table do not repeat these.
+    sheets
+        The names of all the sheets, if the file is a workbook.
+    locate
+        A function from a row's position in the table to its name in the file, such as "line 7".
     is_read_again
         Whether each verb goes back to the file. It does where a table cannot hold all that the file declares:
         labels of variables or of values, and Stata's periods.
@@ -44,6 +48,8 @@ class OpenData:
     options: Mapping[str, Any]
     table: pl.DataFrame
     notes: tuple[str, ...]
+    sheets: tuple[str, ...]
+    locate: Callable[[int], str]
     is_read_again: bool
 
     def __repr__(self) -> str:
@@ -88,7 +94,7 @@ def open_data(path: PathLike, *, name: str | None = None, **options: Unpack[Read
     # Reading the rows once more, now from memory, makes dates of the columns that have no times of day.
     table = sources.read(rows, totals="keep", level_case=options.get("level_case"))
     notes = tuple(map(renamed, opened.schema.notes))
-    return OpenData(path, name or path, kept_options, table, notes, is_read_again=declares_more)
+    return OpenData(path, name or path, kept_options, table, notes, opened.sheets, opened.locate, is_read_again=declares_more)
 
 
 class VerbInput(NamedTuple):
@@ -108,7 +114,7 @@ def resolve_input(data: Data, options: Mapping[str, Any]) -> VerbInput:
     for name, value in given(options, READING).items():
         if value != data.options.get(name):
             raise LeastwiseError(f"The data have been read already. Give {name} to open_data.", option=name)
-    rows = data.path if data.is_read_again else data.table
+    rows = data.path if data.is_read_again else sources.HeldRows(data.table, data.locate)
     return VerbInput(rows, data.path, {**options, **data.options}, data.name)
 
 

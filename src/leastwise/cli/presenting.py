@@ -70,6 +70,21 @@ def anova(formula: str, data: str | None, as_json: bool = False, **options: Any)
         print_result(fit_or_load(formula, data, options, refusal).anova(), as_json)
 
 
+def squares(
+    formula: str,
+    data: str,
+    line: Sequence[float] | None = None,
+    output: str | None = None,
+    as_json: bool = False,
+    **options: Any,
+) -> None:
+    """Show the squared residuals about the fitted line, and about one of your own."""
+    result = api.fit_by_formula(formula, data, options).squares(line)
+    if output is not None:
+        result.plot(path=output)
+    print_result(result, as_json)
+
+
 def explain(formula: str, data: str | None, as_json: bool = False, **options: Any) -> None:
     """Say what the estimates mean, in words."""
     refusal = "Give a formula and the data, or a saved model and no options."

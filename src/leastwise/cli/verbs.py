@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from leastwise import api, options
 from leastwise.api import ESTIMATOR_OPTIONS
-from leastwise.cli import checking, data, fitting, margins, presenting, simulating, tabulating
+from leastwise.cli import checking, data, fitting, margins, presenting, serving, simulating, tabulating
 from leastwise.options import FITTING, LEVEL, READING, WHERE, Option, Options, switch
 
 
@@ -81,12 +81,22 @@ _SIMULATION_FILES: Options = {
     "draws": Option(str, "FILE", "Write every estimate to a .csv, .tsv or .parquet file."),
     "sample": Option(str, "FILE", "Write the first sample to such a file."),
 }
+_SERVING: Options = {
+    "port": Option(int, "N", "The port on this computer: any free one unless given."),
+    "no_browser": switch("Only print the page's address."),
+}
 _SCENARIO_HELP: Options = {"wants_help": switch("Show this, and the scenario's parameters.")}
 
 _ANY_FIT: Options = {**ESTIMATOR_OPTIONS, **FITTING}
 
 # The help lists the commands in this order.
 VERBS = (
+    Verb(
+        "app",
+        serving.app,
+        [VerbArgument("data", "[DATA]", "A file, glob or folder, or example:NAME, to start with.", is_required=False)],
+        [_SERVING, options.LOCAL_READING],
+    ),
     *(
         Verb(
             name.replace("_", "-"),
@@ -123,6 +133,7 @@ VERBS = (
         [options.WORKED_TERM, _output("A .txt, .html or .tex file."), options.DIGITS, _JSON, _ANY_FIT],
     ),
     Verb("anova", presenting.anova, [_FORMULA_OR_MODEL, _DATA_IF_FORMULA], [options.DIGITS, _JSON, _ANY_FIT]),
+    Verb("squares", presenting.squares, [_FORMULA, _DATA], [options.SQUARES, _OPTIONAL_PICTURE, _JSON, FITTING]),
     Verb(
         "slopes",
         margins.slopes,

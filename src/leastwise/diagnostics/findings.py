@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from leastwise.errors import quoted, suggestion
+from leastwise.inference.call_text import Suggestion
 from leastwise.model.results import Record
 
 # problem: a printed estimate or interval misleads.
@@ -32,6 +33,7 @@ class Check(Record):
     size: float = math.nan  # of the departure, in the terms that the evidence gives
     gist: str = ""  # a few words, for the scoreboard
     needs_action: bool = False  # as every problem does, and a note that only the user can settle
+    suggestions: tuple[Suggestion, ...] = ()  # the calls of the advice, as values
 
 
 class Inflation(NamedTuple):

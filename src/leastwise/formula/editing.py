@@ -71,6 +71,16 @@ class FormulaDraft:
             columns += [name for name in all_columns if name not in {*taken_out, *self.outcome_columns}]
         return tuple(dict.fromkeys(columns))
 
+    def predictor_columns(self, all_columns: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """Return the columns that a prediction needs: those of the terms and the effects, and no instruments."""
+
+        def uninstrumented(node: Node) -> Node | None:
+            return node.operands[0] if node.precedence == TILDE else None
+
+        terms = tuple(replace(summand, node=_rewritten(summand.node, uninstrumented)) for summand in self.regressors)
+        columns = replace(self, regressors=terms).regressor_columns(all_columns)
+        return tuple(dict.fromkeys([*columns, *self.effect_columns]))
+
     def with_outcome(self, column: str) -> "FormulaDraft":
         """Return the draft with this column as the outcome, and nowhere else."""
         others = replace(self, regressors=_without(self.regressors, column), effects=_without(self.effects, column))

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from leastwise.options import flag
+from leastwise.options import as_texts, flag
 
 _EXPRESSIONS = ("where", "test")  # the options whose values may hold quoted text of their own
 
@@ -49,24 +49,8 @@ def _option_words(name: str, value: Any) -> list[Any]:
     if name in _EXPRESSIONS:
         value = single_quoted(value)
     if isinstance(value, tuple):  # The first of several numbers may look like a flag.
-        return [f"{flag(name)}={_cells(value)}"]
-    if isinstance(value, Mapping):
-        value = list(value.items())
-    items = value if isinstance(value, list) else [value]
-    return [word for item in items for word in (flag(name), _pair(*item) if isinstance(item, tuple) else item)]
-
-
-def _pair(name: str, value: Any) -> str:
-    """Return NAME=VALUE, or NAME=A,B for several values."""
-    if "=" in name and "(" not in name:
-        name = f"`{name}`"
-    return f"{name}={_cells(value) if isinstance(value, list) else value}"
-
-
-def _cells(values: Iterable[Any]) -> str:
-    """Return values with commas between them. As in a line of CSV, one that has a comma or a quote is quoted."""
-    texts = map(str, values)
-    return ",".join('"' + text.replace('"', '""') + '"' if set(text) & set(",\"'") else text for text in texts)
+        return [f"{flag(name)}={as_texts(value)[0]}"]
+    return [word for text in as_texts(value) for word in (flag(name), text)]
 
 
 def shell_word(value: Any) -> str:

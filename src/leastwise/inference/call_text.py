@@ -1,8 +1,9 @@
 """The call that makes a fit, or a variation on it, in Python or for the shell."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from leastwise.design.inputs import Sampling
 from leastwise.estimators.ols import OLS
@@ -13,6 +14,22 @@ from leastwise.options import FITTING, SAMPLING, given, user_defaults
 from leastwise.variance.registry import built_in_variance
 
 _DEFAULT_LEVEL = 0.95
+
+
+class Suggestion(NamedTuple):
+    """Something to try next, as a call to copy and as values that a program can apply.
+
+    It is either another fit, which has a `formula`, or a question to the same fit, which has a `method`.
+    """
+
+    label: str  # a few words, as for a button
+    call: str
+    estimator: str | None = None
+    formula: str | None = None
+    changes: Mapping[str, Any] | None = None  # to the fit's options; None takes an option away
+    blank: str | None = None  # the option, or "formula", that holds only a placeholder for the user to replace
+    method: str | None = None
+    argument: str | None = None  # the method's first
 
 
 @dataclass(frozen=True)
@@ -51,13 +68,7 @@ class Replication:
         verb = verb or estimates.estimator.name
         formula = formula or estimates.design.formula.text
         formula = " ".join(formula.split())
-        options = self.options() | changes
-        options = {name: value for name, value in options.items() if value is not None}
-        if user_defaults().vcov and "vcov" not in options:
-            # Without it, the call would take the user's default and not the variance that is meant.
-            estimator = ESTIMATORS.get(verb, estimates.estimator)
-            sampling = Sampling(**given(options, SAMPLING))
-            options["vcov"] = built_in_variance(sampling, estimator.variances, options.get("lags")).name
+        options = self._changed_options(verb, changes)
         if self.shell:
             return shell_command(verb, [single_quoted(formula), self._path() or "DATA"], options)
         return python_call(f"lw.{verb}", [formula, self._path() or Verbatim("data")], options)
@@ -68,11 +79,41 @@ class Replication:
         is_implied = estimator is OLS or estimator.instrumented or estimator.options.keys() & self.options()
         return self.fit(verb, estimator=None if is_implied else estimator.name, **options)
 
-    def method(self, name: str, option: str, value: str) -> str:
-        """Return the call of a method of the fit, whose command takes the method's first argument as `option`."""
-        if self.shell:
-            return self.command(name, **{option: value})
-        return python_call(f"fit.{name}", [value], {})
+    def suggest_fit(
+        self,
+        label: str,
+        *,
+        estimator: str | None = None,
+        formula: str | None = None,
+        blank: str | None = None,
+        **changes: Any,
+    ) -> Suggestion:
+        """Return the suggestion of this fit with another estimator, formula or options."""
+        estimator = estimator or self.model.estimates.estimator.name
+        formula = " ".join((formula or self.model.estimates.design.formula.text).split())
+        options = self._changed_options(estimator, changes)
+        call = self.fit(estimator, formula, **changes)
+        return Suggestion(label, call, estimator, formula, {name: options.get(name) for name in changes}, blank)
+
+    def suggest_method(self, label: str, method: str, option: str, argument: str) -> Suggestion:
+        """Return the suggestion of a method of the fit, whose command takes the method's first argument as `option`."""
+        if not self.shell:
+            call = python_call(f"fit.{method}", [argument], {})
+        elif method == "test":  # It has no command of its own.
+            call = self.fit(test=argument)
+        else:
+            call = self.command(method, **{option: argument})
+        return Suggestion(label, call, method=method, argument=argument)
+
+    def _changed_options(self, verb: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that a call must give, after these changes."""
+        options = {name: value for name, value in {**self.options(), **changes}.items() if value is not None}
+        if user_defaults().vcov and "vcov" not in options:
+            # Without it, the call would take the user's default and not the variance that is meant.
+            estimator = ESTIMATORS.get(verb, self.model.estimates.estimator)
+            sampling = Sampling(**given(options, SAMPLING))
+            options["vcov"] = built_in_variance(sampling, estimator.variances, options.get("lags")).name
+        return options
 
     def _vcov_option(self) -> str | None:
         """Return the variance's name, unless it would be chosen anyway."""

@@ -13,13 +13,14 @@ An estimator declares its own options beside its code.
 """
 
 from leastwise.options.checks import column_name, column_names, confidence_level, distinct_column_names
-from leastwise.options.fitting import FITTING, LEVEL, READING, SAMPLING, THREADS, VARIANCE, WHERE, reading_of
+from leastwise.options.fitting import FITTING, LEVEL, LOCAL_READING, READING, SAMPLING, THREADS, VARIANCE, WHERE, reading_of
 from leastwise.options.keywords import FitOptions, FitOptionsButPanel, ReadOptions, checked, checked_with
 from leastwise.options.option import Names, Option, Options, flag, given, refuse_unknown, switch
 from leastwise.options.other_names import advice_on_attribute, advice_on_option
-from leastwise.options.parsing import read_value
+from leastwise.options.parsing import as_texts, read_value
 from leastwise.options.presentation import (
     BALANCE,
+    TITLE,
     CAPTIONS,
     DESCRIBE,
     HISTOGRAM,
@@ -47,6 +48,7 @@ from leastwise.options.questions import (
     SENSITIVITY,
     SIMULATION,
     SLOPES,
+    SQUARES,
     TESTING,
     WORKED_TERM,
 )
@@ -66,6 +68,7 @@ __all__ = [
     "LEGEND",
     "LEVEL",
     "LINE_PLOT",
+    "LOCAL_READING",
     "MEANS",
     "MULTIPLE_TESTS",
     "NEW_VALUES",
@@ -82,11 +85,13 @@ __all__ = [
     "SENSITIVITY",
     "SIMULATION",
     "SLOPES",
+    "SQUARES",
     "TABLE_CONTENTS",
     "TABLE_MARKUP",
     "TABLE_STYLE",
     "TESTING",
     "THREADS",
+    "TITLE",
     "VARIANCE",
     "WHERE",
     "WORKED_TERM",
@@ -99,6 +104,7 @@ __all__ = [
     "ReadOptions",
     "advice_on_attribute",
     "advice_on_option",
+    "as_texts",
     "checked",
     "checked_with",
     "column_name",

@@ -24,7 +24,7 @@ SAMPLING: Options = {
     "time": Option(str, "COLUMN", "The column of periods, which orders a series and gives lags.", column_name),
     "step": Option(str, "LENGTH", 'The length of a period, such as 5, month or "2 weeks".', period_length),
     "weights": Option(
-        str, "COLUMN", 'The inverse of each row\'s variance: a column, or such as "1 / x^2".', column_name
+        str, "WEIGHT", 'The inverse of each row\'s variance: a column, or such as "1 / x^2".', column_name
     ),
     "sampling_weights": Option(str, "COLUMN", "Population or survey weights.", column_name),
     "freq_weights": Option(str, "COLUMN", "How often each row occurs.", column_name),
@@ -61,8 +61,8 @@ def _check_reading(option: str, value: object) -> object:
     return value
 
 
-# These are the fields of `Reading`, which checks them.
-READING: Options = {
+# These are the fields of `Reading`, which checks them. The first group names no other file and no other machine.
+LOCAL_READING: Options = {
     "sep": Option(str, "MARK", "The separator in a text file: , ; | tab or space.", _check_reading),
     "decimal": Option(str, "MARK", "The decimal mark: . or ,", choices=(".", ",")),
     "encoding": Option(str, "NAME", "The encoding of a text file.", _check_reading),
@@ -72,6 +72,9 @@ READING: Options = {
     "date_format": Option(str, "PATTERN", "Such as %d/%m/%Y.", _check_reading),
     "level_case": one_of(("keep", "fold"), "Whether levels that differ only in letter case are distinct."),
     "totals": one_of(("skip", "keep"), "Skip the rows that may be totals or means, or keep every row."),
+}
+READING: Options = {
+    **LOCAL_READING,
     "scheduler": Option(str, "ADDRESS", "Have the workers of this Dask cluster read and reduce the files."),
 }
 

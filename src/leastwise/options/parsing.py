@@ -1,8 +1,9 @@
-"""The step from the text of a flag, or of a field in a form, to the value that Python takes."""
+"""The step from the text of a flag, or of a field in a form, to the value that Python takes, and back."""
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from leastwise.errors import LeastwiseError, quoted
 
@@ -101,3 +102,26 @@ def read_value(text: str) -> int | float | str | None:
 def split_values(text: str) -> list[int | float | str | None]:
     """Return the values between commas, each as `read_value` gives it."""
     return [read_value(part.strip()) for part in text.split(",")]
+
+
+def as_texts(value: Any) -> list[str]:
+    """Return the texts that spell a value: one for each item of a list or a dict, and one for anything else."""
+    if isinstance(value, tuple):
+        return [_cells(value)]
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    items = value if isinstance(value, list) else [value]
+    return [_pair(*item) if isinstance(item, tuple) else str(item) for item in items]
+
+
+def _pair(name: str, value: Any) -> str:
+    """Return NAME=VALUE, or NAME=A,B for several values."""
+    if "=" in name and "(" not in name:
+        name = f"`{name}`"
+    return f"{name}={_cells(value) if isinstance(value, list) else value}"
+
+
+def _cells(values: Iterable[Any]) -> str:
+    """Return values with commas between them. As in a line of CSV, one that has a comma or a quote is quoted."""
+    texts = map(str, values)
+    return ",".join('"' + text.replace('"', '""') + '"' if set(text) & set(",\"'") else text for text in texts)

@@ -4,7 +4,7 @@ from functools import partial
 
 from leastwise.options.fitting import THREADS
 from leastwise.options.option import Option, Options, one_of, switch
-from leastwise.options.parsing import split_lists, split_rows, split_values
+from leastwise.options.parsing import split_lists, split_numbers, split_rows, split_values
 
 _BACK_TRANSFORMS = ("normal", "smearing", "median")
 NOISE_MODELS = ("constant", "modelled")
@@ -65,6 +65,9 @@ MULTIPLE_TESTS: Options = {
 }
 
 WORKED_TERM: Options = {"term": Option(str, "TERM", "The coefficient to work out: the first regressor's unless given.")}
+SQUARES: Options = {
+    "line": Option(str, "INTERCEPT,SLOPE", "A line to set beside the fitted one.", parse=partial(split_numbers, "line"))
+}
 SENSITIVITY: Options = {
     "term": Option(str, "TERM", "The regressor in question: the first unless given."),
     "benchmark": Option(list[str], "TERM", "A regressor to compare with."),

@@ -1,6 +1,6 @@
-"""The laboratory's two verbs: `catalogue` lists the scenarios, and `simulate` runs one."""
+"""The laboratory's verbs: `catalogue` lists the scenarios, `workload` sizes one up, and `simulate` runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -9,7 +9,7 @@ from leastwise.errors import LeastwiseError, whole_number
 from leastwise.execution import thread_count
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import serial_blas
-from leastwise.options import confidence_level
+from leastwise.options import LEVEL, confidence_level
 from leastwise.simulation.experiment import Experiment
 from leastwise.simulation.parameters import read_list, read_number
 from leastwise.simulation.performance import MissingAnswers, count_missing_answers, note_missing_answers, summarise_run
@@ -22,6 +22,7 @@ from leastwise.simulation.simulations import Simulation
 
 _USUAL_REPS = 10_000
 _USUAL_REPS_OF_USER_CODE = 1000
+_CATALOGUED = ("default", "meaning", "choices", "label", "stops", "holds")  # of each parameter
 _MOST_KEPT = 60_000_000  # estimates, of 32 bytes each
 
 
@@ -30,16 +31,34 @@ def catalogue(*names: str) -> Catalogue:
     entries = {}
     for scenario in map(scenario_named, names or SCENARIOS):
         parameters = {
-            name: {"default": parameter.default, "meaning": parameter.meaning, "choices": parameter.choices}
+            name: {field: getattr(parameter, field) for field in _CATALOGUED}
             for name, parameter in scenario.parameters.items()
         }
         entries[scenario.name] = {
+            "title": scenario.title,
+            "place": scenario.place,
             "lesson": scenario.lesson,
             "model": scenario.model,
+            "lead": scenario.lead,
             "n": scenario.n,
+            "sizes": scenario.sizes,
             "parameters": parameters,
         }
     return Catalogue(entries)
+
+
+class Workload(NamedTuple):
+    """How much a simulation would draw."""
+
+    rows_per_rep: int  # over all its sample sizes
+    most_reps: int  # which are few where the samples are given and not drawn
+
+
+def workload(scenario: str, n: int | Sequence[int] | None, parameters: Mapping[str, Any]) -> Workload:
+    """Return how much a named scenario would draw, without drawing any of it."""
+    plan = plan_simulation(scenario, n, 0, LEVEL["level"].default, None, None, [], parameters)
+    largest = plan.experiment(plan.sizes[-1])
+    return Workload(sum(plan.sizes) * largest.rows_per_unit, largest.fixed_reps or MOST_REPS)
 
 
 @overload

@@ -1,4 +1,4 @@
-"""A scenario's parameters, and the checks on the values that users give them."""
+"""A scenario's parameters, their sliders, and the checks on the values that users give them."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from leastwise.errors import LeastwiseError, choice, quoted, suggestion, whole_number
+from leastwise.errors import LeastwiseError, choice, quoted, refusal_of, suggestion, whole_number
 
 # The options of `simulate`, which are suggested for a misspelt parameter too.
 SIMULATE_OPTIONS = ("n", "reps", "seed", "level", "estimators", "effects", "null", "threads")
@@ -22,12 +22,12 @@ _UNSTATED_X_SD = 20  # stands in for the spread of x, where no parameter gives i
 def read_number(name: str, value: object, least: float = -_LARGEST, most: float = _LARGEST) -> float:
     """Return the value as a float, and refuse anything but a number in the range."""
     if isinstance(value, bool) or not isinstance(value, Real) or value != value:  # Only NaN differs from itself.
-        raise LeastwiseError(f"{name} must be a number, not {quoted(value)}.")
+        raise refusal_of(name, f"{name} must be a number, not {quoted(value)}.")
     if not least <= value <= most:  # type: ignore[operator]
         wanted = f"from {least:g} to {most:g}"
         if most == _LARGEST and least >= 0 and value <= 0:
             wanted = "above 0" if least else "0 or more"
-        raise LeastwiseError(f"{name} must be {wanted}, not {quoted(value)}.")
+        raise refusal_of(name, f"{name} must be {wanted}, not {quoted(value)}.")
     return float(value)
 
 
@@ -41,12 +41,33 @@ def read_list(name: str, value: object) -> list[Any]:
     return values
 
 
+Stops = tuple[float, ...]  # the values at which a slider can rest, in rising order
+
+_ROUND_MULTIPLES = (1, 1.5, 2, 3, 4, 5, 7)  # of each power of ten
+
+
+def evenly(low: float, high: float, step: float) -> Stops:
+    """Return stops that are one step apart."""
+    count = round((high - low) / step)
+    return tuple(round(low + index * step, 10) for index in range(count + 1))
+
+
+def by_ratios(low: float, high: float) -> Stops:
+    """Return stops at round numbers, which are about evenly spaced on a log scale."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    values = (round(multiple * 10**power, 10) for power in powers for multiple in _ROUND_MULTIPLES)
+    return tuple(int(value) if value == int(value) else value for value in values if low <= value <= high)
+
+
 @dataclass(frozen=True)
 class Parameter:
     """One parameter of a scenario: a number in a range, or one of some words."""
 
+    label: str  # a few words, for its control
     default: float | str | None
     meaning: str
+    stops: Stops = ()  # the range that teaches, which is narrower than the valid one
+    holds: float | str | None = None  # the value at which the scenario's assumption holds
     least: float = -_LARGEST
     most: float = _LARGEST
     choices: tuple[str, ...] = ()
@@ -54,9 +75,9 @@ class Parameter:
     optional: bool = False  # whether it may be None
     effect: bool = False  # whether it is the one that `effects` varies
 
-    def with_default(self, default: float | str) -> Self:
-        """Return the same parameter with another default."""
-        return replace(self, default=default)
+    def with_default(self, default: float | str, stops: Stops = ()) -> Self:
+        """Return the same parameter with another default, and with any other stops."""
+        return replace(self, default=default, stops=stops or self.stops)
 
     def read(self, name: str, value: object) -> Any:
         """Return the user's value, or refuse it."""
@@ -69,14 +90,14 @@ class Parameter:
         return read_number(name, value, self.least, self.most)
 
 
-def positive(default: float, meaning: str) -> Parameter:
-    """Return a parameter that must be above 0."""
-    return Parameter(default, meaning, least=1 / _LARGEST)
+def positive(label: str, default: float, meaning: str) -> Parameter:
+    """Return a parameter that must be above 0. Its slider runs from a fifth of the default to four times it."""
+    return Parameter(label, default, meaning, by_ratios(default / 5, 4 * default), least=1 / _LARGEST)
 
 
-def one_of(meaning: str, *choices: str) -> Parameter:
+def one_of(label: str, meaning: str, *choices: str) -> Parameter:
     """Return a parameter that takes one of some words. The first is its default."""
-    return Parameter(choices[0], meaning, choices=choices)
+    return Parameter(label, choices[0], meaning, choices=choices)
 
 
 def read_parameters(scenario: str, parameters: Mapping[str, Parameter], given: Mapping[str, object]) -> dict[str, Any]:
@@ -97,4 +118,4 @@ def _refuse_lost_noise(values: Mapping[str, Any]) -> None:
     y_size = abs(values.get("intercept", 0)) + abs(values.get("slope", 0)) * x_size
     for name, size in (("x_sd", x_size), ("sigma", y_size)):
         if values.get(name, math.inf) < _LEAST_RELATIVE_SD * size:
-            raise LeastwiseError(f"{name} would be lost in rounding beside values of {size:g}. Make it larger.")
+            raise refusal_of(name, f"{name} would be lost in rounding beside values of {size:g}. Make it larger.")

@@ -185,7 +185,9 @@ class Catalogue(Record):
     Attributes
     ----------
     scenarios : mapping
-        By name, each one's "lesson", "model", "n" and "parameters".
+        By name, each one's "title", "place" in the two texts, "lesson", "model", "n" and "parameters". For sliders it
+        has the "sizes" of n and the "lead" parameter, and a parameter has its "label", its "stops" and the value at
+        which the assumption "holds".
 
     Examples
     --------

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from leastwise.output.plots.panel import Panel
+
 PLOTS = (
     "sample",
     "distribution",
@@ -185,6 +187,28 @@ class Simulation(SimulationFields):
         50
         """
         return self.batch(rep).table(0)
+
+    def panels(self, *, rep: int = 1, estimator: str = "ols") -> "dict[str, Panel]":
+        """The pictures of `plot` as values, by kind. `leastwise.api.panel_html` draws one for a web page.
+
+        Parameters
+        ----------
+        rep, estimator
+            As in `plot`.
+
+        Returns
+        -------
+        dict of str to Panel
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> list(lw.simulate("measurement-error", n=50, reps=200, seed=1).panels())
+        ['sample', 'distribution', 'coverage', 'intervals']
+        """
+        from leastwise.simulation.plots import applicable_panels
+
+        return {kind: make(self) for kind, make in applicable_panels(self, rep, estimator).items()}
 
     def plot(
         self,

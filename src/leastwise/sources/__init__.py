@@ -22,7 +22,7 @@ A *run* is some consecutive rows, and a *key* is a column's name as the request 
 
 from leastwise.sources.examples import EXAMPLES, example
 from leastwise.sources.files.folders import expand
-from leastwise.sources.opening import open_table, read
+from leastwise.sources.opening import HeldRows, open_table, read
 from leastwise.sources.reading import Reading
 
-__all__ = ["EXAMPLES", "Reading", "example", "expand", "open_table", "read"]
+__all__ = ["EXAMPLES", "HeldRows", "Reading", "example", "expand", "open_table", "read"]

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -27,15 +27,35 @@ from leastwise.writing import protect_unlisted
 _DEFAULT_READING = Reading()
 
 
-class _ExampleTable(MemoryTable):
-    """A bundled data set. It is named like a file, and so its rows are counted from 1."""
+@dataclass(frozen=True)
+class HeldRows:
+    """The rows of a file, held in memory, with the way in which the file names them."""
+
+    frame: pl.DataFrame
+    locate: Callable[[int], str]  # from a row's position in the frame
+
+
+class _HeldTable(MemoryTable):
+    """A table in memory whose rows are named as in the file that they came from."""
+
+    def __init__(self, held: HeldRows, request: Request | None, reading: Reading) -> None:
+        self._locate_in_file = held.locate
+        super().__init__(PolarsAdapter(held.frame), request, reading)
 
     def _place(self, row: int) -> str:
-        return f"row {row + 1}"
+        return self._locate_in_file(row)
+
+
+def _counted_from_one(row: int) -> str:
+    """Return the name of a row of a bundled data set, which is named like a file and counted like one."""
+    return f"row {row + 1}"
 
 
 def open_table(data: Any, request: Request | None, reading: Reading = _DEFAULT_READING) -> Table:
     """Return the requested columns of the data. With no request it has all of them, and a doubtful one stays text."""
+    if isinstance(data, HeldRows):
+        require_polars()
+        return _HeldTable(data, request, reading)
     frame = adapter_for(data)
     if frame is None or request is None or request.factors or request.keys or reading.na is not None:
         require_polars()  # Only plain numbers in memory can do without its threads.
@@ -44,7 +64,7 @@ def open_table(data: Any, request: Request | None, reading: Reading = _DEFAULT_R
         reading = replace(reading, scheduler=None)
     elif isinstance(data, str) and data.startswith("example:"):
         rows = example(data.removeprefix("example:"))
-        return _ExampleTable(PolarsAdapter(rows), request, reading)
+        return _HeldTable(HeldRows(rows, _counted_from_one), request, reading)
 
     if type(data).__module__.startswith("dask") and hasattr(data, "columns"):
         from leastwise.sources.dask.frames import DaskTable

@@ -92,6 +92,7 @@ class Table(ABC):
     skipped: Integers = NO_ROWS  # the positions in the data of the totals that are left out
     may_be_hand_typed = False  # whether it is a text file or a sheet, whose cells have no declared type
     borrowed: bool = False  # whether the owner can still change the values under us
+    sheets: tuple[str, ...] = ()  # the names of all the sheets, if it comes from a workbook
     descriptions: Mapping[str, str] = {}  # the variable labels of a Stata, SPSS or SAS file
     codebook: Mapping[str, CodebookEntry] = {}  # for the columns that are those of a bundled data set
     value_labels: Mapping[str, Mapping[float, str]] = {}  # what such a file calls the values of each column

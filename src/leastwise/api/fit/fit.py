@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from leastwise.output.plots.charts import Truth
     from leastwise.output.tables.equation import Equation
     from leastwise.output.words.explanation import Explanation
+    from leastwise.output.working.squares import Squares
     from leastwise.output.working.steps import Steps
     from leastwise.simulation import DesignSimulation
 
@@ -309,6 +310,27 @@ class Fit(FitAnswers, Result):
         22.58
         """
         return anova(self.model)
+
+    @checked
+    def squares(self, line: Sequence[float] | None = None) -> Squares:
+        """Return each point's residual and leverage, and the sum of squares that the line makes least.
+
+        It is for `ols` with an intercept, one regressor and no weights, on at most 1,000 rows.
+
+        Parameters
+        ----------
+        line
+            The intercept and the slope of any other line, whose sum of squares is then set beside the least.
+
+        Examples
+        --------
+        >>> round(fit.squares(line=(700, -2)).given_line.ss_residual)
+        162595
+        """
+        from leastwise.inference.working.squares import find_squares
+        from leastwise.output.working.squares import Squares
+
+        return Squares(**vars(find_squares(self.model.verified(), line)))
 
     @checked
     def estimator_weights(self, term: str | None = None) -> Floats:

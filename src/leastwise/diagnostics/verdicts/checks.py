@@ -6,6 +6,7 @@ With many rows every test rejects, so a departure is a problem only if it makes 
 from collections.abc import Iterable
 from dataclasses import replace
 
+from leastwise.diagnostics.verdicts.wording import suggestions_in
 from leastwise.diagnostics.findings import NOTHING, Check, Checks, GroupSpread
 from leastwise.diagnostics.statistics.heteroskedasticity import FittedRange
 from leastwise.diagnostics.statistics.influence import estimates_without
@@ -61,7 +62,8 @@ def _run_check(exam: Examination, name: str) -> Check:
 def _completed(check: Check) -> Check:
     """Return the check with some advice, and marked as needing action if it is a problem."""
     needs_action = check.needs_action or check.status == "problem"
-    return replace(check, advice=check.advice or NOTHING, needs_action=needs_action)
+    suggestions = suggestions_in(check.advice)
+    return replace(check, advice=str(check.advice) or NOTHING, needs_action=needs_action, suggestions=suggestions)
 
 
 def _caveats(model: Model, has_problems: bool) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.diagnostics.verdicts.wording import joined
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.breusch_godfrey import (
     SerialCorrelation,
@@ -114,7 +115,7 @@ def _with_lagged_outcome(exam: Examination, check: Check) -> Check:
             "used."
         ),
         gist="correlated, beside a lagged outcome",
-        advice="\n".join(filter(None, [check.advice, "Try more lags of the outcome."])),
+        advice=joined(check.advice, "Try more lags of the outcome."),
         needs_action=check.needs_action or check.p_value < CLEAR,
     )
 
@@ -140,9 +141,10 @@ def _check_within_units(exam: Examination, panel: str, time: str) -> Check:
     if vcov.variance.serial or any(clusters_hold_units(exam.estimation.sample, panel, name) for name in vcov.cluster):
         return _with_lagged_outcome(exam, _allowed_for(check, _CORRELATED, vcov))
     if len(vcov.cluster) == 1:
-        advice = next_step("Cluster by unit too", exam.calls.fit(vcov=None, cluster=[panel, *vcov.cluster]))
+        clustered = exam.calls.suggest_fit("Cluster by unit too", vcov=None, cluster=[panel, *vcov.cluster])
     else:
-        advice = next_step("Cluster by unit", exam.calls.fit(vcov=None, cluster=None))
+        clustered = exam.calls.suggest_fit("Cluster by unit", vcov=None, cluster=None)
+    advice = next_step(clustered.label, clustered)
     by_unit = Vcov(SMALL_SAMPLE.clusters, (panel,), sampled=vcov.sampled)
     return _with_lagged_outcome(exam, _not_allowed_for(exam, check, _CORRELATED, by_unit, advice))
 
@@ -185,7 +187,8 @@ def _judge_correlated_series(exam: Examination, check: Check, finding: str, time
         return check
     if vcov.variance.serial:
         return _with_lagged_outcome(exam, _allowed_for(check, finding, vcov))
-    advice = next_step("Use standard errors that allow for it", exam.calls.fit(vcov=None))
+    by_default = exam.calls.suggest_fit("Use the default standard errors", vcov=None)
+    advice = next_step("Use standard errors that allow for it", by_default)
     for_series = Vcov(SMALL_SAMPLE.series, time=time, sampled=vcov.sampled)
     return _with_lagged_outcome(exam, _not_allowed_for(exam, check, finding, for_series, advice))
 
@@ -229,8 +232,8 @@ def _sorting_explains(exam: Examination, alike: Neighbours) -> bool:
 
 def _check_row_order(exam: Examination) -> tuple[Check, bool]:
     """Judge a fit that names no time or groups by the order of its rows. Also say whether that goes by the outcome."""
-    clustered = exam.calls.fit(vcov=None, cluster="GROUP")
-    timed = exam.calls.fit(vcov=None, time="TIME")
+    clustered = exam.calls.suggest_fit("Name the groups", blank="cluster", vcov=None, cluster="GROUP")
+    timed = exam.calls.suggest_fit("Name the time", blank="time", vcov=None, time="TIME")
     check = replace(
         new_check(_NAME, "untested", "Not tested, as no time= was given."),
         title="Row order",
@@ -276,7 +279,8 @@ def _advice_on_trend(exam: Examination, time: str | None) -> str:
         return next_step("Add the time as a regressor, or fit the changes between periods, with diff()")
     formula = exam.estimates.design.formula.adding("TIME")
     sentence = "If the rows are periods, name their column, and add it as a regressor"
-    return next_step(sentence, exam.calls.fit(None, formula, vcov=None, time="TIME"))
+    with_trend = exam.calls.suggest_fit("Add a trend", formula=formula, blank="formula", vcov=None, time="TIME")
+    return next_step(sentence, with_trend)
 
 
 def _with_trend(exam: Examination, check: Check, time: str | None, is_sorted: bool) -> Check:

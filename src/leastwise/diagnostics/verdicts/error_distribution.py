@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from typing import Any
+from leastwise.inference.call_text import Suggestion
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.gram import LagrangeTest
 from leastwise.diagnostics.statistics.heteroskedasticity import (
@@ -36,14 +38,13 @@ HEAVY_KURTOSIS = 9.0  # that of a t distribution with 5 degrees of freedom
 _RESIDUALS = "the residuals"
 
 
-def _call_with_fgls(exam: Examination) -> str | None:
+def _call_with_fgls(exam: Examination) -> Suggestion | None:
     """Return the call that estimates weights, unless the fit has done so or its rows are too few."""
     estimates = exam.estimates
     if estimates.estimator.reweights or estimates.n < ROWS_PER_TERM * estimates.k:
         return None
-    if exam.model.vcov.variance.robust:
-        return exam.calls.fit("fgls")
-    return exam.calls.fit("fgls", vcov=None)
+    variance: dict[str, Any] = {} if exam.model.vcov.variance.robust else {"vcov": None}
+    return exam.calls.suggest_fit("Weight the rows", estimator="fgls", **variance)
 
 
 def _judge_unequal_variances(exam: Examination, check: Check) -> Check:
@@ -67,7 +68,7 @@ def _judge_unequal_variances(exam: Examination, check: Check) -> Check:
         "the classical one."
     )
     sentence = "Use robust standard errors. Weighting the rows may also make the estimates more precise"
-    advice = next_step(sentence, exam.calls.fit(vcov=None), weighting)
+    advice = next_step(sentence, exam.calls.suggest_fit("Use robust standard errors", vcov=None), weighting)
     check = replace(check, status="minor", meaning=meaning, advice=advice)
     if max(ratio, 1 / ratio) < ERROR_RATIO:
         verdict = "The errors have unequal variances, but that changes the standard errors little."

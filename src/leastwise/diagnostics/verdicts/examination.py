@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.inference.call_text import Suggestion
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.diagnostics.findings import Check, Inflation, Status
@@ -168,7 +169,7 @@ class Examination:
         """Whether the outcome is binary, and whether logs suit it."""
         return _outcome_shape(self.estimation)
 
-    def call_in_logs(self) -> str | None:
+    def call_in_logs(self) -> Suggestion | None:
         """Return the fit's call with the outcome in logs, if they suit it."""
         formula = self.estimates.design.formula
         if logarithm_of(self.estimates.design) or re.match(r"(?i:ln|log[\W_])", formula.outcome.name):
@@ -178,11 +179,11 @@ class Examination:
         left, right = formula.text.split("~", 1)
         if left.count("`") % 2:  # That tilde is inside a quoted name.
             return None
-        return self.calls.fit(None, f"log({left.strip()}) ~{right}")
+        return self.calls.suggest_fit("Take the log of the outcome", formula=f"log({left.strip()}) ~{right}")
 
-    def call_to_plot(self, kind: str) -> str:
+    def call_to_plot(self, kind: str) -> Suggestion:
         """Return the call that draws one of the fit's plots."""
-        return self.calls.method("plot", "kind", kind)
+        return self.calls.suggest_method(f"Show the {kind} plot", "plot", "kind", kind)
 
     @cached_property
     def default_vcov(self) -> Vcov:

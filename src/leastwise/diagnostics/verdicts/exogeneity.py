@@ -5,6 +5,10 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
+from leastwise.inference.call_text import Suggestion
+from leastwise.diagnostics.verdicts.wording import joined
+from typing import Any
+from leastwise.inference.call_spelling import Verbatim
 from leastwise.design.outcome_cuts import CUT
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.verdicts.examination import with_test
@@ -33,10 +37,10 @@ _EXAMPLE_RELIABILITY = 0.8
 class _RemedyCalls(NamedTuple):
     """For each way in which exogeneity fails, the call that would deal with it, if one can be written."""
 
-    truncation: str | None = None
-    measurement_error: str | None = None
-    simultaneity: str | None = None
-    omitted_variable: str | None = None
+    truncation: Suggestion | None = None
+    measurement_error: Suggestion | None = None
+    simultaneity: Suggestion | None = None
+    omitted_variable: Suggestion | None = None
 
 
 def _standalone_columns(estimates: Estimates) -> list[str]:
@@ -66,20 +70,23 @@ def _remedy_calls(model: Model, calls: Replication) -> _RemedyCalls:
     if estimates.estimator is not OLS or not slopes:
         return _RemedyCalls()
     columns = _standalone_columns(estimates)
-    variance = {"vcov": None} if model.vcov.variance.small_sample else {}
+    variance: dict[str, Any] = {"vcov": None} if model.vcov.variance.small_sample else {}
 
     truncated = None
     if not formula.absorbed:
-        truncated = calls.fit("truncated", upper="LIMIT", **variance).replace('"LIMIT"', "LIMIT")
+        truncated = calls.suggest_fit("Correct for a cut", estimator="truncated", blank="upper", upper=Verbatim("LIMIT"), **variance)
     eiv = None
     if columns and formula.intercept:
-        eiv = calls.fit("eiv", reliability={columns[0]: _EXAMPLE_RELIABILITY}, **variance)
-    instrumented = _instrumented_formula(formula, as_in_formula(columns[0]) if columns else "X")
+        example = {columns[0]: _EXAMPLE_RELIABILITY}
+        eiv = calls.suggest_fit("Correct for measurement error", estimator="eiv", blank="reliability", reliability=example, **variance)
+    iv = None
+    if instrumented := _instrumented_formula(formula, as_in_formula(columns[0]) if columns else "X"):
+        iv = calls.suggest_fit("Use an instrument", estimator="iv", formula=instrumented, blank="formula")
     return _RemedyCalls(
         truncation=truncated,
         measurement_error=eiv,
-        simultaneity=calls.fit("iv", instrumented) if instrumented else None,
-        omitted_variable=calls.method("sensitivity", "term", (columns or slopes)[0]),
+        simultaneity=iv,
+        omitted_variable=calls.suggest_method("See how strong it must be", "sensitivity", "term", (columns or slopes)[0]),
     )
 
 
@@ -124,7 +131,7 @@ def check_exogeneity(model: Model, calls: Replication) -> Check:
             "If the errors are related to the regressors, the coefficients show association and not cause. Judge "
             "that from what you know of how the data arose."
         ),
-        advice="\n".join(map(next_step, failures, remedies)),
+        advice=joined(*map(next_step, failures, remedies)),
         gist="the data cannot show it",
     )
 
@@ -179,7 +186,8 @@ def _check_first_stage(instruments: Instruments, calls: Replication) -> Check:
             "They predict it so poorly that the estimate is biased towards that of OLS, and its intervals may miss "
             "the true value more often than they claim."
         )
-        advice = next_step("Use the default interval, or find stronger instruments", calls.fit(vcov=None, method=None))
+        by_default = calls.suggest_fit("Use the default interval", vcov=None, method=None)
+        advice = next_step("Use the default interval, or find stronger instruments", by_default)
     return replace(
         check,
         status="problem",

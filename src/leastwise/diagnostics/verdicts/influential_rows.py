@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.inference.call_text import Suggestion
 from leastwise.arrays import Floats
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.influence import Candidate, estimates_without, outlier_p_value, slopes_of_interest
@@ -51,7 +52,7 @@ def _sentence_without(exam: Examination, rows: list[Candidate], term: int) -> st
     return f"Without {_locate(exam, rows)}, {name} would be {without:.4g} and not {values[term]:.4g}."
 
 
-def _call_without(exam: Examination, rows: list[Candidate]) -> str | None:
+def _call_without(exam: Examination, rows: list[Candidate]) -> Suggestion | None:
     """Return the fit's call with a condition that leaves out these rows, by their values."""
     design = exam.estimates.design
     columns = list(dict.fromkeys([*design.formula.outcome.numbers, *number_columns(design)]))[:_IDENTIFYING_COLUMNS]
@@ -62,9 +63,10 @@ def _call_without(exam: Examination, rows: list[Candidate]) -> str | None:
     for row in rows:
         differences = (f"{as_in_formula(name)} != {row.numbers[name]!r}".removesuffix(".0") for name in columns)
         conditions.append(" | ".join(differences))
-    if len(conditions) == 1:
-        return exam.calls.fit(where=conditions[0])
-    return exam.calls.fit(where=" & ".join(f"({condition})" for condition in conditions))
+    if len(conditions) > 1:
+        conditions = [f"({condition})" for condition in conditions]
+    label = "Leave out that row" if len(rows) == 1 else "Leave out those rows"
+    return exam.calls.suggest_fit(label, where=" & ".join(conditions))
 
 
 def _advice_on_rows(exam: Examination, rows: list[Candidate]) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.inference.call_text import Suggestion
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.curves import best_square, reset_test, sharpest_bend
 from leastwise.diagnostics.verdicts.examination import Examination, new_check, untestable, with_test
@@ -50,7 +51,7 @@ def _curve_matters(exam: Examination, share: float) -> bool:
     return share > OF_THE_NOISE**2 * (1 - share) and not exam.outcome_shape.is_binary
 
 
-def _call_with_square(exam: Examination) -> str | None:
+def _call_with_square(exam: Examination) -> Suggestion | None:
     """Return the fit's call with the square that would explain most, of those of its plain columns."""
     design = exam.estimates.design
     names = {}
@@ -61,7 +62,8 @@ def _call_with_square(exam: Examination) -> str | None:
     best = best_square(exam.residuals, list(names)) if names else None
     if best is None:
         return None
-    return exam.calls.fit(None, design.formula.adding(f"{as_in_formula(names[best])}^2"))
+    formula = design.formula.adding(f"{as_in_formula(names[best])}^2")
+    return exam.calls.suggest_fit(f"Add the square of {names[best]}", formula=formula)
 
 
 def _advice_on_curve(exam: Examination) -> str:

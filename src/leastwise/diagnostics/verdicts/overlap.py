@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from leastwise.inference.call_text import Suggestion
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.collinearity import HIGH_INFLATION
 from leastwise.diagnostics.verdicts.examination import Examination, new_check
@@ -11,7 +12,7 @@ from leastwise.errors import listed, quoted
 _MOST_TESTED = 6  # terms, in the joint test that the advice shows
 
 
-def _call_to_test(exam: Examination, terms: list[str]) -> str | None:
+def _call_to_test(exam: Examination, terms: list[str]) -> Suggestion | None:
     """Return the call that tests these terms together."""
     hypotheses = []
     for name in terms[:_MOST_TESTED]:
@@ -19,10 +20,7 @@ def _call_to_test(exam: Examination, terms: list[str]) -> str | None:
             hypotheses.append(name)
         else:
             hypotheses.append(f"{as_in_formula(name) if name.isdigit() else name} = 0")
-    together = ", ".join(hypotheses)
-    if exam.calls.shell:
-        return exam.calls.fit(test=together)
-    return exam.calls.method("test", "test", together)
+    return exam.calls.suggest_method("Test them together", "test", "test", ", ".join(hypotheses))
 
 
 def check_overlap(exam: Examination) -> Check:

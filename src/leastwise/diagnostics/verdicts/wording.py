@@ -4,6 +4,7 @@ import re
 
 from scipy.special import chdtrc
 
+from leastwise.inference.call_text import Suggestion
 from leastwise.model.results import JointTest
 
 SIGNIFICANT = 0.05
@@ -46,8 +47,28 @@ def as_in_formula(column: str) -> str:
     return column if re.fullmatch(r"[^\W\d][\w.]*", column) else f"`{column}`"
 
 
-def next_step(sentence: str, *calls: str | None) -> str:
-    """Return advice as a sentence, and then an indented line for each call that is not None."""
-    lines = [f"  {call}" for call in calls if call]
-    ending = ":" if lines else "."
-    return "\n".join([sentence + ending, *lines])
+class Advice(str):
+    """The text of some advice, which keeps the suggestions that it spells out until its check is complete."""
+
+    suggestions: tuple[Suggestion, ...] = ()
+
+
+def next_step(sentence: str, *suggestions: Suggestion | None) -> Advice:
+    """Return advice as a sentence, and then an indented line for the call of each suggestion that is not None."""
+    made = tuple(suggestion for suggestion in suggestions if suggestion)
+    ending = ":" if made else "."
+    advice = Advice("\n".join([sentence + ending, *(f"  {suggestion.call}" for suggestion in made)]))
+    advice.suggestions = made
+    return advice
+
+
+def suggestions_in(advice: str) -> tuple[Suggestion, ...]:
+    """Return the suggestions of some advice, of which a plain sentence has none."""
+    return advice.suggestions if isinstance(advice, Advice) else ()
+
+
+def joined(*parts: str) -> Advice:
+    """Return several pieces of advice as one, without those that are empty."""
+    advice = Advice("\n".join(filter(None, parts)))
+    advice.suggestions = tuple(suggestion for part in parts for suggestion in suggestions_in(part))
+    return advice

@@ -9,5 +9,6 @@ where f is how often a row occurs and W is its weight. So b = Σ f w Y, where w 
 *estimator's weights*.
 
 `partialling` finds X̃ and Ỹ, and `sums` adds up their products. `arithmetic` goes on from there to the interval, and
-`records` holds what it finds. `anova` splits the sum of squares, and `row_weights` gives w for every row.
+`records` holds what it finds. `anova` splits the sum of squares, `squares` sets it beside that about another line, and
+`row_weights` gives w for every row.
 """

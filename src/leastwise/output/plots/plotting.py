@@ -62,6 +62,11 @@ def kind_of(kind: object, options: Iterable[str]) -> str:
     return name
 
 
+def options_of(kind: str) -> list[str]:
+    """Return the names of the options that belong to one kind of plot, beside its title and its axes' labels."""
+    return [*_OPTIONS[kind], "by"] if kind == "fit" else _OPTIONS[kind]
+
+
 def _given(**options: object) -> dict[str, Any]:
     """Return the options that are not None."""
     return {name: value for name, value in options.items() if value is not None}

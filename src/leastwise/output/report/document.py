@@ -29,7 +29,7 @@ from leastwise.output.report.unnamed_rows import with_unnamed_rows
 from leastwise.output.tables.equation import equation_terms
 from leastwise.output.tables.layout import Cell, PointAligner
 from leastwise.output.text.summary import coefficient_grid, facts, parts_after_coefficients, shown_rows
-from leastwise.output.text.verdicts import MARKS, sections
+from leastwise.output.text.verdicts import check_sections
 from leastwise.output.words.explanation import paragraphs
 from leastwise.output.words.meaning import meaning
 from leastwise.writing import PathLike, replacing
@@ -166,9 +166,8 @@ def _report_html(
         notes=dict.fromkeys(notes if row_names else public(notes)),
         lead=_picture(lead) | {"wide": _data_url(lead, _WIDE)},
         paragraphs=paragraphs(words),
-        sections=sections(checks),
+        sections=check_sections(checks),
         pictures=_diagnostic_pictures(model),
-        marks=MARKS,
         reproduction=_reproduction(model, file_name, options, row_names),
     )
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from leastwise.diagnostics.findings import NOTHING, Check, Checks, Omitted, Sensitivity
 from leastwise.diagnostics.statistics.collinearity import HIGH_INFLATION
+from leastwise.inference.call_text import Suggestion
 from leastwise.output.captions import one_line
 from leastwise.output.numbers import number, percent, share
 from leastwise.output.page import Grid, Lines, Page, view
 
-MARKS = {"fine": "ok", "minor": "note", "problem": "PROBLEM", "untested": "not tested"}  # as each status is printed
+_MARKS = {"fine": "ok", "minor": "note", "problem": "PROBLEM", "untested": "not tested"}  # as each status is printed
 _SEVERITY = ("problem", "minor", "fine", "untested")  # from the gravest down
 _HARMLESS_ROWS = 3  # how many of the most influential rows are listed where they are no problem
 
@@ -27,10 +28,29 @@ class CheckSection(NamedTuple):
     advice: Sequence[str]  # a line that starts with two spaces is a call
     grids: Sequence[Grid]
 
+    @property
+    def mark(self) -> str:
+        """The status as it is printed."""
+        return _MARKS[self.status]
+
+    @property
+    def gist(self) -> str:
+        """A few words for the scoreboard, from the check that decides the status."""
+        check = self.checks[0]
+        if check.name != "exogeneity":
+            decisive = [other for other in self.checks if other.status == self.status]
+            check = max(decisive, key=lambda other: other.needs_action)
+        return check.gist or "does not apply here"
+
+    @property
+    def suggestions(self) -> dict[str, Suggestion]:
+        """The suggestions of its checks, by the call that stands for each in the advice."""
+        return {suggestion.call: suggestion for check in self.checks for suggestion in check.suggestions}
+
     def paragraph(self) -> Lines:
         """Return the verdicts, the evidence, what it means and what to do, under the assumption and its mark."""
         evidence = [f"{check.title}: {check.evidence}" for check in self.checks if check.evidence]
-        heading = f"{self.assumption} [{MARKS[self.status]}]"
+        heading = f"{self.assumption} [{self.mark}]"
         return Lines([*self.verdicts, *evidence, *self.meanings, *self.advice], heading)
 
 
@@ -90,19 +110,17 @@ def _evidence_grids(record: Checks, checks: Sequence[Check]) -> Iterator[Grid]:
         yield _influence_grid(record)
 
 
-def sections(record: Checks) -> list[CheckSection]:
-    """Return a section for each assumption, in the order of the checks."""
+def check_sections(record: Checks) -> list[CheckSection]:
+    """Return a section for each assumption, in the order of the checks.
+
+    Examples
+    --------
+    >>> from leastwise import api
+    >>> api.check_sections(fit.check())[-1].mark
+    'not tested'
+    """
     groups = [list(group) for _, group in groupby(record.checks.values(), lambda check: check.assumption)]
     return [_section(checks, list(_evidence_grids(record, checks))) for checks in groups]
-
-
-def _gist(section: CheckSection) -> str:
-    """Return a section's few words for the scoreboard, from the check that decides its status."""
-    check = section.checks[0]
-    if check.name != "exogeneity":
-        decisive = [other for other in section.checks if other.status == section.status]
-        check = max(decisive, key=lambda other: other.needs_action)
-    return check.gist or "does not apply here"
 
 
 def _inflation_lines(record: Checks) -> Lines:
@@ -122,8 +140,8 @@ def _inflation_lines(record: Checks) -> Lines:
 def _checks_page(record: Checks) -> Page:
     """Return a scoreboard of all the assumptions, and then in full only what calls for action, problems first."""
     title = f"Checks: {one_line(record.formula)} ({record.n:,} rows, {record.vcov})"
-    all_sections = sections(record)
-    scores = [[section.assumption, MARKS[section.status], _gist(section)] for section in all_sections]
+    all_sections = check_sections(record)
+    scores = [[section.assumption, section.mark, section.gist] for section in all_sections]
     parts: list[Grid | Lines] = [Lines([title, record.verdict]), Grid(["", "", ""], scores, "lll")]
     if record.inflation_by_term:
         parts.append(_inflation_lines(record))

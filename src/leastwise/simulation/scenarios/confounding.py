@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.clusters import ClusteredFit
@@ -12,7 +13,7 @@ from leastwise.simulation.scenarios.parts import R_SQUARED, normal_theory, ols, 
 from leastwise.simulation.scenarios.scenario import LINE, Setting, scenario
 from leastwise.variance.leverage.variances import CR2
 
-_CONFOUNDER = {"z_slope": Parameter(2, "the coefficient of z"), "z_sd": positive(2, "standard deviation of z")}
+_CONFOUNDER = {"z_slope": Parameter("Effect of z", 2, "the coefficient of z", evenly(-3, 3, 0.25), holds=0), "z_sd": positive("Spread of z", 2, "standard deviation of z")}
 
 
 def _controlled(theory: Theory) -> Method:
@@ -20,14 +21,18 @@ def _controlled(theory: Theory) -> Method:
 
 
 @scenario(
+    title="An omitted variable",
+    place="chapter 5.6.2, example 5.9; slide 16",
     lesson="A regressor takes the credit for whatever is left out and moves with it.",
     model="y = intercept + slope·x + z_slope·z + e",
     parameters={
         **LINE,
         **_CONFOUNDER,
-        "correlation": Parameter(0.6, "of x and z", least=-0.9999, most=0.9999),
-        "periods": Parameter(1, "rows of each unit, in which z stays the same", least=1, most=1000, whole=True),
+        "correlation": Parameter("Correlation of x and z", 0.6, "of x and z", evenly(-0.9, 0.9, 0.1), holds=0, least=-0.9999, most=0.9999),
+        "periods": Parameter("Periods", 1, "rows of each unit, in which z stays the same", (1, 2, 4, 5, 10), least=1, most=1000, whole=True),
     },
+    lead="correlation",
+    sizes=by_ratios(20, 500),
 )
 def omitted_variable(p: Setting) -> Experiment:
     """Return the experiment that leaves z out or controls for it. In a panel, unit effects remove it too."""
@@ -77,15 +82,18 @@ def omitted_variable(p: Setting) -> Experiment:
 
 
 @scenario(
+    title="A common cause",
+    place="chapter 5.6.2, example 5.10",
     lesson="When z drives both x and y, x predicts y well even if changing x does nothing.",
     model="x = z + noise, and y = intercept + slope·x + z_slope·z + e",
     parameters={
         "intercept": LINE["intercept"],
-        "slope": Parameter(0, "what x itself does to y", effect=True),
+        "slope": Parameter("Effect of x", 0, "what x itself does to y", evenly(-2, 2, 0.25), effect=True),
         "sigma": LINE["sigma"].with_default(1),
         **_CONFOUNDER,
-        "noise_sd": positive(1, "standard deviation of the noise in x"),
+        "noise_sd": positive("Noise in x", 1, "standard deviation of the noise in x"),
     },
+    lead="z_slope",
 )
 def common_cause(p: Setting) -> Experiment:
     """Return the experiment that observes x, beside one on the same rows that sets x at random."""

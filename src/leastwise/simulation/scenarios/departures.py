@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.clusters import ClusteredFit
@@ -43,9 +44,12 @@ _WIDTHS = ("mean_std_error", "mean_width")  # These lessons are about intervals,
 
 
 @scenario(
+    title="Unequal variances",
+    place="chapter 5.6.1; slide 66",
     lesson="Unequal variances leave least squares unbiased, but the classical interval no longer covers as it says.",
     model=f"{LINE_MODEL}, where the spread of e changes with x",
     parameters={**LINE, "errors": ERRORS, "spread": SPREAD},
+    lead="spread",
 )
 def heteroskedasticity(p: Setting) -> Experiment:
     """Return the experiment that compares the robust intervals, and weighting by estimated and by true weights."""
@@ -72,17 +76,20 @@ def heteroskedasticity(p: Setting) -> Experiment:
 
 
 @scenario(
+    title="Outliers",
+    place="slides 19 and 20",
     lesson="One wrong row far out in x can pull the whole line.",
     model=f"{LINE_MODEL}, with x fixed, and shift added to y in the outliers",
     parameters={
         **LINE,
         "errors": ERRORS,
-        "outliers": Parameter(1, "how many rows are wrong", least=0, most=1_000_000, whole=True),
-        "distance": Parameter(4, "their x, in x_sd from x_mean", least=-1000, most=1000),
-        "shift": Parameter(-25, "the mistake in their y"),
-        "cook": positive(1, "Cook's distance at which to drop a row"),
+        "outliers": Parameter("Outliers", 1, "how many rows are wrong", evenly(0, 5, 1), holds=0, least=0, most=1_000_000, whole=True),
+        "distance": Parameter("Distance in x", 4, "their x, in x_sd from x_mean", evenly(0, 8, 0.5), least=-1000, most=1000),
+        "shift": Parameter("Mistake in y", -25, "the mistake in their y", evenly(-40, 40, 2.5), holds=0),
+        "cook": positive("Limit of Cook's distance", 1, "Cook's distance at which to drop a row"),
     },
     n=50,
+    lead="shift",
 )
 def outliers(p: Setting) -> Experiment:
     """Return the experiment whose first rows are wrong. It keeps them, drops them by Cook's distance, or knows them."""
@@ -122,17 +129,21 @@ def outliers(p: Setting) -> Experiment:
 
 
 @scenario(
+    title="Clusters",
+    place="slide 18",
     lesson="Rows that share a shock say less than their number suggests. Only clustered intervals allow for that.",
     model=f"{LINE_MODEL}, where x and e each have a part that the cluster shares",
     parameters={
         **LINE,
         "errors": ERRORS,
-        "clusters": Parameter(20, "how many there are", least=3, most=1_000_000, whole=True),
-        "correlation": Parameter(0.5, "of the errors within a cluster", least=0, most=1),
-        "x_correlation": Parameter(0.8, "of x within a cluster", least=0, most=1),
-        "imbalance": Parameter(1, "largest cluster over smallest, roughly", least=1, most=1e6),
+        "clusters": Parameter("Clusters", 20, "how many there are", (3, 4, 5, 7, 10, 15, 20, 30, 50), least=3, most=1_000_000, whole=True),
+        "correlation": Parameter("Correlation of the errors", 0.5, "of the errors within a cluster", evenly(0, 0.95, 0.05), holds=0, least=0, most=1),
+        "x_correlation": Parameter("Correlation of x", 0.8, "of x within a cluster", evenly(0, 1, 0.05), holds=0, least=0, most=1),
+        "imbalance": Parameter("Imbalance", 1, "largest cluster over smallest, roughly", by_ratios(1, 30), least=1, most=1e6),
     },
     n=200,
+    lead="correlation",
+    sizes=by_ratios(50, 500),
 )
 def clustering(p: Setting) -> Experiment:
     """Return the experiment that compares CR0 to CR3 with the intervals that ignore clusters."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.remedies import TwoStageFit, eiv
@@ -35,14 +36,17 @@ def _iv(meaning: str, instrument: str, theory: Theory) -> Method:
 
 
 @scenario(
+    title="Measurement error",
+    place="chapter 5.6.2, example 5.7",
     lesson="Noise in a regressor pulls its slope towards zero. Noise in the outcome does not.",
     model=f"{LINE_MODEL}, and then noise is added to x or to y",
     parameters={
         **WIDE_LINE,
-        "sigma": WIDE_LINE["sigma"].with_default(10),
-        "noise_sd": Parameter(10, "standard deviation of the noise", least=0),
-        "noise_in": one_of("what is measured with noise", "x", "y"),
+        "sigma": WIDE_LINE["sigma"].with_default(10, by_ratios(2, 50)),
+        "noise_sd": Parameter("Size of the noise", 10, "standard deviation of the noise", evenly(0, 30, 1), holds=0, least=0),
+        "noise_in": one_of("Noise in", "what is measured with noise", "x", "y"),
     },
+    lead="noise_sd",
 )
 def measurement_error(p: Setting) -> Experiment:
     """Return the experiment with noise in x, or the one with noise in y."""
@@ -124,18 +128,22 @@ def _noise_in_x(p: Setting) -> Experiment:
 
 
 @scenario(
+    title="Supply and demand",
+    place="chapter 5.6.2, example 5.8",
     lesson="Where supply meets demand, a regression of quantity on price finds neither curve.",
     model="quantity y is linear in price x along each curve, each curve has a shock, and the market clears",
     parameters={
-        "demand_intercept": Parameter(10, "of the demand curve"),
-        "demand_slope": Parameter(-1, "of the demand curve", effect=True),
-        "demand_sd": positive(1, "standard deviation of its shock"),
-        "supply_intercept": Parameter(4, "of the supply curve"),
-        "supply_slope": Parameter(0.5, "of the supply curve"),
-        "supply_sd": positive(1, "standard deviation of its shock"),
-        "strength": Parameter(0.8, "correlation of z with the supply shock", least=0.001, most=1),
+        "demand_intercept": Parameter("Intercept of demand", 10, "of the demand curve", evenly(6, 14, 0.5)),
+        "demand_slope": Parameter("Slope of demand", -1, "of the demand curve", evenly(-3, -0.25, 0.25), effect=True),
+        "demand_sd": positive("Shocks to demand", 1, "standard deviation of its shock"),
+        "supply_intercept": Parameter("Intercept of supply", 4, "of the supply curve", evenly(0, 8, 0.5)),
+        "supply_slope": Parameter("Slope of supply", 0.5, "of the supply curve", evenly(0.25, 3, 0.25)),
+        "supply_sd": positive("Shocks to supply", 1, "standard deviation of its shock"),
+        "strength": Parameter("Strength of the instrument", 0.8, "correlation of z with the supply shock", evenly(0.05, 1, 0.05), least=0.001, most=1),
     },
     n=500,
+    lead="demand_sd",
+    sizes=by_ratios(20, 700),
 )
 def simultaneity(p: Setting) -> Experiment:
     """Return the experiment on a market's demand slope, with a shifter of supply as the instrument."""

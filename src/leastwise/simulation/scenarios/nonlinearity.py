@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Flags, Floats
 from leastwise.errors import counted
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
@@ -38,17 +39,21 @@ class _Predictor(NamedTuple):
 
 
 @scenario(
+    title="A curved mean",
+    place="chapter 5.3, example 5.4",
     lesson="A line through a curved mean is biased, yet it can predict better than the mean of the rows at one x.",
     model="y = intercept + slope·x + curvature·(x − 13.5)² + e, with x fixed and even over 7, 8, …, 20",
     parameters={
-        "intercept": Parameter(1.2, "of the true mean"),
-        "slope": Parameter(0.11, "of the true mean, at x = 13.5"),
-        "curvature": Parameter(0.004, "of the true mean"),
-        "sigma": LINE["sigma"].with_default(0.5),
+        "intercept": Parameter("Intercept", 1.2, "of the true mean", evenly(0, 2.4, 0.1)),
+        "slope": Parameter("Slope", 0.11, "of the true mean, at x = 13.5", evenly(0, 0.2, 0.01)),
+        "curvature": Parameter("Curvature", 0.004, "of the true mean", evenly(0, 0.016, 0.001), holds=0),
+        "sigma": LINE["sigma"].with_default(0.5, by_ratios(0.1, 2)),
         "errors": ERRORS,
-        "at": Parameter(16, "the x at which to predict", least=_LOWEST, most=_HIGHEST, whole=True),
+        "at": Parameter("Predict at", 16, "the x at which to predict", evenly(7, 20, 1), least=_LOWEST, most=_HIGHEST, whole=True),
     },
     n=540,
+    lead="curvature",
+    sizes=by_ratios(30, 1000),
 )
 def nonlinearity(p: Setting) -> Experiment:
     """Return the experiment that predicts at one x by a line, by the local mean and by a parabola."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
@@ -28,14 +29,17 @@ _FEWEST_IN_COHORT = 2  # which its variance needs
 
 
 @scenario(
+    title="Spurious regression",
+    place="slide 18",
     lesson="Two series that wander seem related even when they are not, however long they run.",
     model=f"{LINE_MODEL}, where x and e are independent random walks",
     parameters={
         "intercept": LINE["intercept"],
         "slope": LINE["slope"].with_default(0),
-        "sigma": positive(1, "standard deviation of each step of e"),
-        "x_sd": positive(1, "standard deviation of each step of x"),
+        "sigma": positive("Steps of the error", 1, "standard deviation of each step of e"),
+        "x_sd": positive("Steps of x", 1, "standard deviation of each step of x"),
     },
+    lead="n",
 )
 def spurious_regression(p: Setting) -> Experiment:
     """Return the experiment that regresses one random walk on another, in levels and in differences."""
@@ -60,20 +64,24 @@ def spurious_regression(p: Setting) -> Experiment:
 
 
 @scenario(
+    title="Staggered treatment",
+    place="beyond the two texts",
     lesson="Where treatment starts at different times and its effect grows, the two-way regression is biased.",
     model="y = unit effect + period effect + treatment effect + e for each of n units, "
     "and x is 1 once a unit is treated",
     parameters={
-        "effect": Parameter(2, "averaged over all treated rows", effect=True),
-        "growth": Parameter(1, "rise in the effect each period, over its first", least=0, most=1000),
-        "periods": Parameter(10, "how many there are", least=3, most=100, whole=True),
-        "early": Parameter(3, "first treated period of one cohort", least=2, most=100, whole=True),
-        "late": Parameter(7, "and of the other", least=3, most=100, whole=True),
-        "never": Parameter(0.2, "share of the units never treated", least=0, most=1),
+        "effect": Parameter("Average effect", 2, "averaged over all treated rows", evenly(0, 4, 0.25), effect=True),
+        "growth": Parameter("Growth of the effect", 1, "rise in the effect each period, over its first", evenly(0, 2, 0.1), holds=0, least=0, most=1000),
+        "periods": Parameter("Periods", 10, "how many there are", evenly(8, 20, 1), least=3, most=100, whole=True),
+        "early": Parameter("Start of the early cohort", 3, "first treated period of one cohort", evenly(2, 6, 1), least=2, most=100, whole=True),
+        "late": Parameter("Start of the late cohort", 7, "and of the other", evenly(4, 10, 1), least=3, most=100, whole=True),
+        "never": Parameter("Share never treated", 0.2, "share of the units never treated", evenly(0, 0.8, 0.1), least=0, most=1),
         "sigma": LINE["sigma"].with_default(1),
-        "persistence": Parameter(0.5, "correlation of a unit's neighbouring errors", least=-0.99, most=0.99),
+        "persistence": Parameter("Persistence of the errors", 0.5, "correlation of a unit's neighbouring errors", evenly(0, 0.9, 0.1), least=-0.99, most=0.99),
     },
     n=50,
+    lead="growth",
+    sizes=by_ratios(20, 150),
 )
 def staggered_adoption(p: Setting) -> Experiment:
     """Return the experiment that compares two-way fixed effects with an event study, on a balanced panel."""

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import betaln, ndtr, stdtr
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.simulation.batched.estimate import BatchEstimate
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
@@ -40,14 +41,17 @@ _T_TARGET = "centre of the t statistic"
 
 
 @scenario(
+    title="The spread of x",
+    place="chapter 5.2.1; slide 30",
     lesson="The more x is spread out, the less the slope varies from sample to sample.",
     model=f"{LINE_MODEL}, on a fixed x and again on that x drawn in towards x_mean",
     parameters={
-        "narrowing": Parameter(4, "how many times less x is spread in the narrow sample", least=1, most=100),
+        "narrowing": Parameter("Narrowing", 4, "how many times less x is spread in the narrow sample", evenly(1, 6, 0.25), least=1, most=100),
         **LINE,
         "errors": ERRORS,
     },
     n=50,
+    lead="narrowing",
 )
 def spread_of_x(p: Setting) -> Experiment:
     """Return the experiment on two samples that have the same errors, and differ only in the spread of x."""
@@ -92,11 +96,15 @@ def _student(df: int) -> Distribution:
 
 
 @scenario(
+    title="Student's t",
+    place="chapter 5.4",
     lesson="Because sigma is estimated, the t statistic has heavier tails than the normal curve. In a small sample, "
     "normal critical values reject a true hypothesis too often.",
     model=f"{LINE_MODEL}, with x fixed",
     parameters={**LINE, "errors": ERRORS},
     n=CHAPTER_ROWS,
+    lead="n",
+    sizes=(4, 5, 6, 7, 8, 10, 15, 20, 30, 50, 100, 200),
 )
 def t_distribution(p: Setting) -> Experiment:
     """Return the experiment on the t statistic of the true slope, and on intervals from its critical values."""

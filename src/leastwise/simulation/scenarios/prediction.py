@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.model.contrasts.distributions import critical_value
@@ -35,8 +36,8 @@ from leastwise.simulation.scenarios.parts import (
 from leastwise.simulation.scenarios.scenario import ERRORS, LINE, LINE_MODEL, Setting, line_parameters, scenario
 from leastwise.variance.classical import CLASSICAL
 
-_AT = Parameter(8, "the x at which to predict")
-_SLOPE = Parameter(1.5, "of the true line")  # It is no effect to test here, since the target is a prediction.
+_AT = Parameter("Predict at", 8, "the x at which to predict", evenly(0, 20, 0.5))
+_SLOPE = Parameter("Slope", 1.5, "of the true line", evenly(0, 3, 0.15))  # It is no effect to test here, since the target is a prediction.
 _FARTHEST = 1e6  # from x_mean to `at`, in x_sd. Farther still, the spread of x would be lost in rounding.
 _LARGEST_LOG = 100  # Squares of y stay well within float64.
 
@@ -55,11 +56,15 @@ def _line_of(p: Setting, fit: LeastSquares) -> Curve:
 
 
 @scenario(
+    title="Predicting a new row",
+    place="chapter 5.3",
     lesson="A new row misses the prediction by its own error, and by the fitted line's miss too. An interval that "
     "allows for only one of the two holds the new row too seldom.",
     model=f"{LINE_MODEL}, with x fixed, and one new row at x = at",
     parameters={"at": _AT, **LINE, "slope": _SLOPE, "errors": ERRORS},
     n=20,
+    lead="at",
+    sizes=by_ratios(5, 500),
 )
 def prediction_interval(p: Setting) -> Experiment:
     """Return the experiment on intervals for the mean at one x, and for a new row there.
@@ -174,18 +179,21 @@ def _refuse_unbounded_levels(p: Setting, x: Floats) -> None:
 
 
 @scenario(
+    title="From logs to levels",
+    place="chapter 5.3",
     lesson="exp of a predicted log falls short of the mean of y, however large the sample. A factor for the spread "
     "of the errors corrects it.",
     model="log(y) = intercept + slope·x + e, with x fixed",
     parameters={
         **line_parameters(intercept=1.2, slope=0.11, sigma=0.6, x_mean=13.5, x_sd=2.5),
-        "slope": _SLOPE.with_default(0.11),
-        "sigma": Parameter(0.6, "standard deviation of the errors", least=1e-6, most=3),
+        "slope": _SLOPE.with_default(0.11, evenly(0, 0.2, 0.01)),
+        "sigma": Parameter("Size of the errors", 0.6, "standard deviation of the errors", evenly(0.1, 1.2, 0.05), least=1e-6, most=3),
         # With heavy tails y would have no mean.
-        "errors": one_of("shape of the errors", "normal", "skewed"),
-        "at": _AT.with_default(16),
+        "errors": one_of("Shape of the errors", "shape of the errors", "normal", "skewed"),
+        "at": _AT.with_default(16, evenly(8, 20, 0.5)),
     },
     n=200,
+    lead="sigma",
 )
 def log_to_levels(p: Setting) -> Experiment:
     """Return the experiment that predicts the mean of y from a regression of its log, in three ways."""

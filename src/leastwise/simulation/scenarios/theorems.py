@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.estimate import BatchEstimate
@@ -32,15 +33,19 @@ from leastwise.variance.classical import CLASSICAL
 
 
 @scenario(
+    title="Right on average",
+    place="chapter 5.2.1, example 5.3; slides 22 to 27 and 52",
     lesson="Least squares is right on average, and so is its estimate of the error variance.",
     model=LINE_MODEL,
     parameters={
         **LINE,
         "errors": ERRORS,
-        "design": one_of("x from sample to sample", "fixed", "redrawn"),
-        "samples": one_of("chapter replays example_5_3", "random", "chapter"),
+        "design": one_of("The values of x", "x from sample to sample", "fixed", "redrawn"),
+        "samples": one_of("Samples", "chapter replays example_5_3", "random", "chapter"),
     },
     n=CHAPTER_ROWS,
+    lead="n",
+    sizes=by_ratios(5, 300),
 )
 def unbiasedness(p: Setting) -> Experiment:
     """Return the experiment on the slope, the intercept and two estimates of the error variance."""
@@ -103,15 +108,19 @@ def _chapter_samples(p: Setting) -> Columns:
 
 
 @scenario(
+    title="Closing in on the truth",
+    place="chapter 5.5; slides 34, 35 and 37",
     lesson="As the sample grows the estimates close in on the truth, even with skewed errors.",
     model=LINE_MODEL,
     parameters={
         **LINE,
         "errors": ERRORS.with_default("skewed"),
-        "tolerance": positive(0.1, "how near the truth counts as close"),
+        "tolerance": positive("Tolerance", 0.1, "how near the truth counts as close"),
     },
     n=1000,
     grows=True,
+    lead="n",
+    sizes=by_ratios(30, 1000),
 )
 def consistency(p: Setting) -> Experiment:
     """Return the experiment that sets least squares against an estimator that does not use the added rows."""
@@ -133,16 +142,20 @@ def consistency(p: Setting) -> Experiment:
 
 
 @scenario(
+    title="Turning normal",
+    place="chapter 5.5; slides 36 and 38",
     lesson="As the sample grows the estimates become normal, even with skewed errors.",
     model=LINE_MODEL,
     parameters={
         **LINE,
         "errors": ERRORS.with_default("skewed"),
         # On a symmetric x the slope is symmetric whatever the errors, and there would be little to watch.
-        "x_shape": one_of("shape of x", *SHAPES).with_default("skewed"),
+        "x_shape": one_of("Shape of x", "shape of x", *SHAPES).with_default("skewed"),
     },
     n=1000,
     grows=True,
+    lead="n",
+    sizes=by_ratios(30, 1000),
 )
 def normality(p: Setting) -> Experiment:
     """Return the experiment that measures how far the estimates are from normal."""
@@ -183,11 +196,14 @@ def _distance_from_normal(estimates: Floats) -> float:
 
 
 @scenario(
+    title="The best linear estimator",
+    place="chapter 5.2.1; slides 76 to 79",
     lesson="With equal variances no linear unbiased estimator varies less than least squares. Once they differ, "
     "weighting does better.",
     model=f"{LINE_MODEL}, with x fixed",
     parameters={**LINE, "errors": ERRORS, "spread": SPREAD},
     n=50,
+    lead="spread",
 )
 def gauss_markov(p: Setting) -> Experiment:
     """Return the experiment on linear unbiased estimators, with the same noise scaled equally and unequally."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.truncated import truncated_moments
 from leastwise.simulation.batched.truncated import TruncatedEstimates, truncated
@@ -26,13 +27,17 @@ _NEGLIGIBLE_LOG_MASS = -100  # An x whose rows are kept less often than this add
 
 
 @scenario(
+    title="A truncated sample",
+    place="chapter 5.6.2, example 5.6",
     lesson="A sample that is cut on the outcome flattens the line.",
     model=f"{LINE_MODEL}, and rows with y outside the bounds are never seen",
     parameters={
         **WIDE_LINE,
-        "lower": Parameter(None, "rows with y below this are lost", optional=True),
-        "upper": Parameter(1500, "rows with y above this are lost", optional=True),
+        "lower": Parameter("Lower bound", None, "rows with y below this are lost", evenly(1100, 1400, 20), optional=True),
+        "upper": Parameter("Upper bound", 1500, "rows with y above this are lost", (*evenly(1380, 1700, 20), 2000), holds=2000, optional=True),
     },
+    lead="upper",
+    sizes=by_ratios(30, 200),
 )
 def truncation(p: Setting) -> Experiment:
     """Return the experiment that compares least squares on the kept rows with maximum likelihood."""

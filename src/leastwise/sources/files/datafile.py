@@ -43,6 +43,7 @@ class DataFile(ABC):
     value_labels: Mapping[int, Mapping[float, str]] = {}
     ordered: Set[int] = frozenset()  # as in Table.ordered
     periods: Mapping[int, str] = {}  # as in Table.periods
+    sheets: tuple[str, ...] = ()  # as in Table.sheets
     kind = "data"  # what to call it in a refusal
     may_be_hand_typed = False  # whether people type such files
     comma_separated = False

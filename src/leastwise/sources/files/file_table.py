@@ -69,6 +69,7 @@ class FileTable(StreamTable):
         while True:
             self._profiles = {}
             self._load(as_written)
+            self.sheets = self._files[0].sheets
             self.may_be_hand_typed = any(file.may_be_hand_typed for file in self._files)
             origin = self._origin(self._skip_totals())
             self.columns = decide(self._profiles, origin)

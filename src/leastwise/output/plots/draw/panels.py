@@ -8,6 +8,9 @@ from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from leastwise.writing import PathLike
+from matplotlib.figure import Figure
+from leastwise.output.plots import style
 from leastwise.output.plots.panel import Mark, Panel, Scale
 from leastwise.output.plots.style import literal
 
@@ -67,3 +70,13 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     ax.set(title=literal(panel.title), xlim=panel.x_limits, ylim=panel.y_limits)
     ax.set_box_aspect(panel.aspect)
     _add_legend(ax)
+
+
+def panel_figure(panel: Panel, size: tuple[float, float], ax: Axes | None, path: PathLike | None) -> Figure:
+    """Draw a panel on the user's axes or on a new figure of `size` inches, and save it to any path."""
+    with style.drawing(ax, size) as axes:
+        draw_panel(axes, panel)
+    figure = style.figure_of(axes)
+    if isinstance(figure, style.Picture):
+        figure.description = panel.description
+    return style.handed_over(figure, path)

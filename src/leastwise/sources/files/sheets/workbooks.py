@@ -48,6 +48,7 @@ class Workbook(DataFile):
         if len(book.sheet_names) > 1 and reading.sheet is None:
             which = Private(f"sheet {quoted(sheet.name)}", "one sheet")
             self.remarks.append(note("sheet", "read {sheet} of {count}", sheet=which, count=len(book.sheet_names)))
+        self.sheets = tuple(book.sheet_names)
         self._sheet_name = sheet.name
         self._text = sheet.text
         self._merged = sheet.merged

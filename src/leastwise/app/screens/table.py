@@ -1,0 +1,134 @@
+"""The table of the models that were kept. Each is kept as its settings, from which it can be fitted again."""
+
+from dataclasses import replace
+from inspect import signature
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from leastwise import api
+from leastwise.app.forms import fields, read_options
+from leastwise.app.screen import CONFIRMATION, Context, File, Screen
+from leastwise.app.state import Changes, Refusal, State, blaming
+from leastwise.app.workspace import Unfinished, Workspace
+from leastwise.errors import LeastwiseError, choice
+from leastwise.options import TABLE_CONTENTS, TABLE_MARKUP, TABLE_STYLE
+
+_MOST_MODELS = 20
+_FORMATS = {"docx": "Word", "tex": "LaTeX", "csv": "CSV", "html": "HTML", "md": "Markdown", "txt": "Text"}
+# The headings are typed beside the models, and some options of the command's table are not those of Python's.
+_OPTIONS = {
+    name: option
+    for name, option in {**TABLE_MARKUP, **TABLE_STYLE, **TABLE_CONTENTS}.items()
+    if name in signature(api.table).parameters and name != "headings"
+}
+_IN_VIEW = ("below", "digits", "stars")
+
+screen = Screen("table.html")
+
+
+class KeptModel(NamedTuple):
+    """One column of the table."""
+
+    heading: str
+    settings: State  # the sections "data" and "model", as they stood
+
+
+def _kept(state: State) -> list[KeptModel]:
+    settings = state.texts("kept.settings")[:_MOST_MODELS]
+    headings = state.texts("kept.headings")[: len(settings)]
+    return [KeptModel(heading, State.from_json(text)) for heading, text in zip_longest(headings, settings, fillvalue="")]
+
+
+def _keeping(models: list[KeptModel]) -> Changes:
+    """Return the changes after which these are the kept models."""
+    return {
+        "kept.headings": [model.heading for model in models],
+        "kept.settings": [model.settings.to_json() for model in models],
+    }
+
+
+def _position(models: list[KeptModel], text: str) -> int:
+    """Return the position that a button names."""
+    if text not in map(str, range(len(models))):
+        raise LeastwiseError("That model is no longer in the table.")
+    return int(text)
+
+
+@screen.action
+def keep_model(workspace: Workspace, state: State, _: str) -> Changes:
+    """Add the model on the screen to the table."""
+    fit = workspace.fit(state)
+    models = _kept(state)
+    if len(models) == _MOST_MODELS:
+        raise LeastwiseError(f"The table holds {_MOST_MODELS} models. Remove one first.")
+    models.append(KeptModel(fit.summary().outcome, state.within(["data", "model"])))
+    return {**_keeping(models), CONFIRMATION: f"Kept as model {len(models)} of the table."}
+
+
+@screen.action
+def remove_model(workspace: Workspace, state: State, position: str) -> Changes:
+    """Take a model out of the table."""
+    models = _kept(state)
+    del models[_position(models, position)]
+    return _keeping(models)
+
+
+@screen.action
+def move_model_up(workspace: Workspace, state: State, position: str) -> Changes:
+    """Exchange a model with the one before it."""
+    models = _kept(state)
+    index = _position(models, position)
+    models.insert(max(index - 1, 0), models.pop(index))
+    return _keeping(models)
+
+
+@screen.action
+def reopen_model(workspace: Workspace, state: State, position: str) -> Changes:
+    """Put a kept model, with its data, on the screen of the model."""
+    models = _kept(state)
+    settings = models[_position(models, position)].settings
+    cleared = state.cleared("data", "describe", "histogram", "rows", "model", "plot", "test", "predict")
+    return {**cleared, **settings.values, "view.screen": "model"}
+
+
+@screen.part("kept")
+def kept_models(workspace: Workspace, state: State) -> Context:
+    """List the kept models, with the controls that rename, move, reopen and remove each."""
+    return {"models": _kept(state)}
+
+
+@screen.part("kept", "table")
+def table_form(workspace: Workspace, state: State) -> Context:
+    """Show the options of the table."""
+    form = fields("table", _OPTIONS, state)
+    in_view = [replace(form.pop(name), help="") for name in _IN_VIEW]
+    return {"form": in_view, "more": form.values()}
+
+
+def _make_table(workspace: Workspace, state: State) -> tuple[Any, api.Calls]:
+    """Return the table of the kept models, and its calls."""
+    models = _kept(state)
+    if not models:
+        raise Unfinished("Keep a model first.")
+    try:
+        fits = [workspace.fit(model.settings) for model in models]
+    except Refusal as refusal:  # as when its file has gone
+        raise Refusal(str(refusal), "kept", None) from None
+    with blaming("table", state):
+        options = {"headings": [model.heading for model in models], **read_options("table", _OPTIONS, state)}
+        return api.table(fits, **options), api.table_calls(fits, **options)
+
+
+@screen.part("kept", "table")
+def table(workspace: Workspace, state: State) -> Context:
+    """Show the kept models side by side."""
+    made, calls = _make_table(workspace, state)
+    return {"made": made, "formats": _FORMATS, "calls": calls}
+
+
+@screen.download
+def table_file(workspace: Workspace, state: State, ending: str) -> File:
+    """Return the table as the file that has this ending."""
+    made, _ = _make_table(workspace, state)
+    ending = choice("format", ending, list(_FORMATS))
+    return File(f"table.{ending}", made.to_bytes(ending))
