@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml setup.py $(wildcard src/leastwise/kernels/*.[ch])
 
-.PHONY: demo test docs grid lint sanitize oldest bench clean
+.PHONY: demo test docs grid lint lint-page sanitize oldest bench clean
 
 demo: .venv/.package
 	$(BIN)/leastwise ols "testscr ~ str" example:caschool --vcov HC1
@@ -29,6 +29,17 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The page's JavaScript and CSS. Needs Node.js, which nothing else here does.
+PAGE := src/leastwise/app/static
+lint-page: node_modules/.installed
+	npx eslint $(PAGE)
+	npx tsc --project jsconfig.json
+	npx prettier --check "$(PAGE)/*.{js,css}"
+
+node_modules/.installed: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+	touch $@
+
 # The kernel's tests, on a copy of the package built with the address and undefined-behaviour sanitizers. Needs GCC.
 sanitize: .venv/.test
 	rm -rf build/sanitize && mkdir -p build/sanitize && cp -R src/leastwise build/sanitize/
@@ -43,6 +54,7 @@ sanitize: .venv/.test
 # The main job, with each dependency at the lower bound in pyproject.toml. For every test, give OLDEST=tests.
 OLDEST ?= tests/project/test_texts.py tests/cli/test_predicting.py tests/absorb/test_effects.py tests/estimators/test_accuracy.py \
 	tests/variance/test_against_r.py $(addprefix tests/sources/test_,formats.py arrow_types.py r_and_gretl.py) \
+	tests/app/test_safety.py \
 	$(addprefix tests/output/test_,commands.py tables.py)
 oldest: build/oldest/bounds.txt
 	build/oldest/bin/pytest -q --disable-warnings $(OLDEST)
@@ -57,7 +69,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 clean:
-	rm -rf .venv build src/*.egg-info src/leastwise/kernels/*.so
+	rm -rf .venv build node_modules src/*.egg-info src/leastwise/kernels/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

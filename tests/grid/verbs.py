@@ -43,6 +43,12 @@ def _worked_numbers(trial):
     return {key: worked[key] for key in ("sum_xx", "sum_xy", "estimate", "ss_residual", "std_error", "p_value")}
 
 
+def _squares_of_a_line(trial):
+    """The sums about one straight line through the trial's rows, whatever its own model is."""
+    fit = lw.ols("y ~ x", trial.data, **trial.options_among("where"))
+    return {key: value for key, value in fit.squares((1, 0.5)).to_dict().items() if key not in ("points", "notes")}
+
+
 def _under_defaults(trial):
     with lw.defaults(vcov="HC1", digits=5):
         return str(trial.fit)
@@ -84,6 +90,7 @@ ANSWERS = {
     "fit.sensitivity": lambda t: t.fit.sensitivity("x"),
     "fit.steps": _worked_numbers,
     "fit.anova": lambda t: [t.fit.anova().explained._asdict(), t.fit.anova().residual._asdict()],
+    "fit.squares": _squares_of_a_line,
     "fit.estimator_weights": lambda t: t.fit.estimator_weights("x") @ t.fit.fitted,
     "compare": lambda t: lw.compare(t.short, t.fit),
     "omitted": lambda t: lw.omitted(t.short_formula, t.formula, t.data, **t.options_among(*SAMPLE)),
@@ -129,6 +136,7 @@ DISPLAYS = {
     "fit.predictions": lambda t: t.fit.predictions(t.new),
     "fit.explain": lambda t: t.fit.explain(),
     "fit.steps shown": lambda t: t.fit.steps(),
+    "fit.squares shown": lambda t: t.fit.squares(),
     "fit.anova shown": lambda t: t.fit.anova(),
     "defaults": _under_defaults,
     "fit.equation": lambda t: t.fit.equation(format="latex"),

@@ -1,17 +1,28 @@
 """The pictures show the result's own numbers."""
 
+import re
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
 import leastwise as lw
+from leastwise import api
 from leastwise.simulation import simulate
 from leastwise.simulation.scenarios.registry import SCENARIOS
 
 
-def lines(ax):
-    return {line.get_label(): line for line in ax.lines}
+def labelled(panel):
+    return {mark.look.label: mark for mark in panel.marks}
+
+
+def of_kind(panel, kind):
+    return [mark for mark in panel.marks if mark.kind == kind]
+
+
+def drawn(ax):
+    return {artist.get_label(): artist for artist in (*ax.lines, *ax.collections)}
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -19,19 +30,51 @@ def test_every_scenario_draws_its_sample_estimates_and_coverage(name):
     result = simulate(name, reps=50, seed=1, n=60)
     sample, distribution, *rest = result.plot(rep=2).axes
     table = result.sample(2)
-    fit, (x, y) = lw.ols("y ~ x", table), lines(sample)["ols"].get_data()
+    fit, (x, y) = lw.ols("y ~ x", table), drawn(sample)["ols"].get_data()
     if name == "staggered-adoption":
         assert y == pytest.approx(lw.ols("y ~ x | unit + period", table).coef["x"])
     elif name == "log-to-levels":
         assert np.log(y) == pytest.approx(lw.ols("log(y) ~ x", table).predict({"x": x})["fit"].to_numpy())
     else:
         assert y == pytest.approx(fit.coef["Intercept"] + fit.coef["x"] * x)
-    assert lines(distribution)["truth"].get_xdata()[0] == result.truth
-    assert result.estimators["ols"].theory in [
-        line.get_xdata()[0] for line in distribution.lines if len(line.get_xdata())
-    ]
+    assert drawn(distribution)["truth"].get_xdata()[0] == result.truth
+    pointers = of_kind(result.panels()["distribution"], "dots")
+    assert result.estimators["ols"].theory in np.concatenate([mark.x for mark in pointers])
     coverage = next(ax for ax in rest if "coverage" in ax.get_xlabel())
-    assert coverage.lines[0].get_xdata()[0] == result.estimators["ols"].coverage
+    assert coverage.collections[0].get_offsets()[0, 0] == result.estimators["ols"].coverage
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
+def test_every_parameter_has_a_control(scenario):
+    assert scenario.lead in {"n", *scenario.parameters}
+    assert scenario.sizes[0] <= scenario.n <= scenario.sizes[-1]
+    assert len({parameter.label for parameter in scenario.parameters.values()}) == len(scenario.parameters)
+    for parameter in scenario.parameters.values():
+        assert parameter.choices or list(parameter.stops) == sorted(set(parameter.stops)) != []
+        assert parameter.holds is None or parameter.holds in parameter.stops
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter"),
+    [(name, key) for name, each in SCENARIOS.items() for key in each.parameters if each.parameters[key].holds is not None],
+)
+def test_least_squares_is_right_where_the_assumption_is_said_to_hold(name, parameter):
+    result = simulate(name, reps=2000, seed=1, **{parameter: SCENARIOS[name].parameters[parameter].holds})
+    assert abs(result.estimators["ols"].bias) < 4 * result.estimators["ols"].mc_error
+    classical = result.estimators.get("ols-classical", result.estimators["ols"])
+    assert classical.coverage > 0.93
+
+
+def test_the_html_of_a_panel_puts_each_point_where_its_axes_say():
+    panel = simulate("outliers", reps=5, seed=1).panels()["sample"]
+    html = api.panel_html(panel)
+    frame = re.search(r'class="frame" x="(\S+)" y="(\S+)" width="(\S+)" height="(\S+)"', html)
+    left, top, width, height = map(float, frame.groups())
+    across, down = np.array(re.findall(r"M([\d.]+) ([\d.]+)m", html), float).T
+    points = panel.marks[0]
+    count = len(points.x)
+    assert across[:count] == pytest.approx(np.interp(points.x, panel.x_limits, [left, left + width]), abs=0.06)
+    assert down[:count] == pytest.approx(np.interp(points.y, panel.y_limits, [top + height, top]), abs=0.06)
 
 
 def test_truncation_shows_the_rows_that_were_cut_off():
@@ -41,62 +84,65 @@ def test_truncation_shows_the_rows_that_were_cut_off():
 
 
 def test_power_on_the_users_axes_and_labels_that_stay_text(tmp_path):
-    own = {"$\\nonsense{$": lambda sample: (1.0, 0.1)}
+    own = {"$\\nonsense{$<b>": lambda sample: (1.0, 0.1)}
     result, ax = simulate("omitted-variable", reps=20, seed=1, effects=[0, 1], estimators=own), Figure().add_subplot()
     assert result.plot("power", ax=ax, path=tmp_path / "p.svg") is ax.figure
-    np.testing.assert_array_equal(lines(ax)["ols"].get_ydata(), [row.rejection["ols"] for row in result.power])
+    np.testing.assert_array_equal(drawn(ax)["ols"].get_ydata(), [row.rejection["ols"] for row in result.power])
     assert (tmp_path / "p.svg").stat().st_size
+    assert "<b>" not in "".join(map(api.panel_html, result.panels().values()))
 
 
 def test_the_design_has_a_panel_for_each_term():
     result = lw.ols("testscr ~ str + elpct", lw.example("caschool")).simulate(reps=100, seed=1)
     first, _ = result.plot().axes
-    assert list(lines(first)["unequal"].get_xdata()) == [row["unequal"] for row in result.coverage["str"].values()]
+    shares = drawn(first)["unequal"].get_offsets()[:, 0]
+    assert list(shares) == [row["unequal"] for row in result.coverage["str"].values()]
 
 
 def test_the_line_of_ols_lies_over_a_wider_one_that_agrees_with_it():
-    drawn = lines(simulate("heteroskedasticity", spread=0, reps=5, seed=1).plot("sample").axes[0])
-    assert drawn["ols"].get_zorder() > drawn["fgls"].get_zorder()
-    assert drawn["ols"].get_linewidth() < drawn["fgls"].get_linewidth()
+    lines = drawn(simulate("heteroskedasticity", spread=0, reps=5, seed=1).plot("sample").axes[0])
+    assert lines["ols"].get_zorder() > lines["fgls"].get_zorder()
+    assert lines["ols"].get_linewidth() < lines["fgls"].get_linewidth()
 
 
 def test_each_size_has_its_histogram_under_the_normal_curve_of_theory():
     result = simulate("normality", n=[20, 80], reps=500, seed=1)
-    (ax,) = result.plot("sizes").axes
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["n = 20", "n = 80"]
-    for n, bars, curve in zip((20, 80), ax.patches, ax.lines[:2], strict=True):
-        heights, edges, base = bars.get_data()
+    panel = result.panels()["sizes"]
+    assert list(panel.y.ticks.values()) == ["n = 20", "n = 80"]
+    for n, bars, curve in zip((20, 80), of_kind(panel, "area"), of_kind(panel, "line")[:2], strict=True):
+        edges = bars.x[::2]
+        base = bars.y[0]
+        heights = bars.y[1:-1:2] - base
         estimates = result.draws().filter(estimator="ols", n=n)["estimate"].to_numpy()
         density = np.histogram(estimates, edges)[0] / 500 / np.diff(edges)
-        scale = (heights - base).max() / density.max()
-        assert heights - base == pytest.approx(scale * density)
-        x, y = curve.get_data()
-        assert y - base == pytest.approx(scale * stats.norm.pdf(x, 1.5, 3 / (2 * np.sqrt(n))))
+        scale = heights.max() / density.max()
+        assert heights == pytest.approx(scale * density)
+        assert curve.y - base == pytest.approx(scale * stats.norm.pdf(curve.x, 1.5, 3 / (2 * np.sqrt(n))))
 
 
 def test_a_normal_curve_without_theory_is_called_fitted():
     def model(rng, n):
         return {"x": rng.normal(size=n), "y": rng.normal(size=n)}
 
-    assert "normal, fitted" in lines(simulate(model, n=[10, 40], reps=30, seed=1).plot("sizes").axes[0])
+    assert "normal, fitted" in drawn(simulate(model, n=[10, 40], reps=30, seed=1).plot("sizes").axes[0])
 
 
 def test_the_tails_are_the_shares_of_statistics_beyond_each_value():
     result = simulate("t-distribution", n=6, reps=500, seed=1)
-    drawn = lines(result.plot("tails").axes[0])
+    tails = labelled(result.panels()["tails"])
     sizes = result.draws().filter(estimator="t")["estimate"].abs().to_numpy()
-    critical, shares = drawn["t"].get_data()
-    assert shares == pytest.approx([(sizes > value).mean() for value in critical])
-    densities = lines(result.plot("others").axes[0])
+    assert tails["t"].y == pytest.approx([(sizes > value).mean() for value in tails["t"].x])
+    densities = labelled(result.panels()["others"])
     for label, law in (("Student's t(4)", stats.t(4)), ("normal", stats.norm)):
-        assert drawn[label].get_ydata() == pytest.approx(2 * law.sf(drawn[label].get_xdata()))
-        assert densities[label].get_ydata() == pytest.approx(law.pdf(densities[label].get_xdata()))
+        assert tails[label].y == pytest.approx(2 * law.sf(tails[label].x))
+        assert densities[label].y == pytest.approx(law.pdf(densities[label].x))
 
 
 def test_the_lines_of_many_samples_have_their_estimated_slopes():
     result = simulate("spread-of-x", reps=6, seed=1)
-    ends = [line.get_xydata() for line in result.plot("lines").axes[0].lines if line.get_label().startswith("_")]
-    slopes = [(right[1] - left[1]) / (right[0] - left[0]) for left, right in ends]
+    slopes = []
+    for mark in result.panels()["lines"].marks[:2]:
+        slopes += list(np.diff(mark.y)[::3] / np.diff(mark.x)[::3])
     assert sorted(slopes) == pytest.approx(sorted(result.draws()["estimate"]))
 
 

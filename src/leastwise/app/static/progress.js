@@ -33,6 +33,7 @@ export class Job {
   async send(path, options, read) {
     const { signal } = this.#controller;
     running.add(this);
+    document.body.classList.add("working");
     pollTimer ||= setTimeout(poll, PATIENCE_MS);
     try {
       return await read(await send(path, { ...options, signal }));
@@ -69,6 +70,7 @@ function hideBar() {
   clearTimeout(pollTimer);
   pollTimer = 0;
   box.hidden = true;
+  document.body.classList.remove("working");
 }
 
 async function poll() {
