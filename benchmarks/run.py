@@ -14,6 +14,7 @@ USUAL = (
     "answers",
     "simulation",
     "plots",
+    "page",
     "files",
     "many_machines",
     "verdicts",

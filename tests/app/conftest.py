@@ -1,6 +1,5 @@
 import pytest
 import served
-
 from app.user import User
 
 

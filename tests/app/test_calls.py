@@ -4,9 +4,9 @@ import base64
 
 import polars as pl
 import pytest
+from app.user import numbers_in
 
 import leastwise as lw
-from app.user import numbers_in
 
 
 def assert_calls_give_the_numbers(user, part):
@@ -51,7 +51,7 @@ def test_on_the_screen_of_the_model(wages):
     wages.type("Formula", "log(wage) ~ `years at school` + gender")
     wages.unfold("More: estimator")
     wages.select("Cluster", "occupation")
-    wages.type("Use rows where", "age > 25 & region != \"south\"")
+    wages.type("Use rows where", 'age > 25 & region != "south"')
     wages.type("Confidence level", "0.9")
     wages.type("Hypothesis", "`years at school` = 0.1")
     wages.type("years at school", "12, 16")
@@ -87,7 +87,7 @@ def test_on_the_screen_of_the_table(wages):
     wages.fit("cps1985", "wage ~ age | occupation")
     wages.click("Keep in table")
     wages.click("Table")
-    wages.type("Heading of model 2", "It's \"within\"")
+    wages.type("Heading of model 2", 'It\'s "within"')
     wages.select("Below each estimate", "p value")
     wages.click("Stars", "checkbox")
     assert_calls_give_the_numbers(wages, "table")

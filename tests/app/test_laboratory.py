@@ -150,7 +150,9 @@ def test_my_line_never_beats_least_squares(line):
     line.click("My line", "checkbox")
     left, right = scene(line)["handles"]
     level = figure(line, "About your line")
-    drag(line, (right["x"], right["y"]), (right["x"] - 1, figure(line, "Intercept") + figure(line, "Slope") * right["x"]))
+    drag(
+        line, (right["x"], right["y"]), (right["x"] - 1, figure(line, "Intercept") + figure(line, "Slope") * right["x"])
+    )
     assert scene(line)["handles"][1]["x"] == right["x"]
     height = figure(line, "Intercept") + figure(line, "Slope") * left["x"]
     line.type(f"Height at x = {left['x']:g}", f"{height:.2f}")
@@ -176,4 +178,6 @@ def test_the_points_may_be_two_columns_of_the_data(user):
     user.select("Column for x", "age")
     points = scene(user)
     assert len(points["x"]) == 200
-    assert set(zip(points["x"], points["y"], strict=True)) <= set(lw.example("cps1985").select("age", "education").rows())
+    assert set(zip(points["x"], points["y"], strict=True)) <= set(
+        lw.example("cps1985").select("age", "education").rows()
+    )

@@ -49,7 +49,9 @@ def upload(server, content, name):
 
 
 def run(*words):
-    return subprocess.run([sys.executable, "-m", "leastwise", "app", *words], capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        [sys.executable, "-m", "leastwise", "app", *words], capture_output=True, text=True, timeout=60
+    )
 
 
 def test_it_listens_on_the_loopback_address_alone(server):
@@ -138,7 +140,9 @@ def test_no_text_from_the_browser_becomes_a_path(server, saved):
         assert "refusal" in work(server, "/download", {"data.id": identifier}, name="pasted_file")
 
     written = private.with_name("written.png")
-    unlisted = {f"{section}.{name}": str(written) for section in ("data", "model", "plot") for name in ("path", "output")}
+    unlisted = {
+        f"{section}.{name}": str(written) for section in ("data", "model", "plot") for name in ("path", "output")
+    }
     assert "<img" in part(server, "plot", SCHOOLS | unlisted | {"model.save": str(written)})["html"]
     assert "refusal" in work(server, "/download", SCHOOLS, name="plot_file", argument=f"png/../{written}")
     assert not written.exists()
@@ -148,7 +152,10 @@ def test_no_option_names_a_scheduler(server):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
         state = {"data.id": upload(server, b"y,x\n1,2\n3,5\n4,4\n", "data.csv"), "model.formula": "y ~ x"}
-        assert "3 used" in part(server, "estimates", state | {"data.scheduler": address, "model.scheduler": address})["html"]
+        assert (
+            "3 used"
+            in part(server, "estimates", state | {"data.scheduler": address, "model.scheduler": address})["html"]
+        )
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()

@@ -76,7 +76,9 @@ def test_clicks_rewrite_the_formula_and_typing_moves_the_ticks(user):
     user.from_menu("experience", "Add its square")
     user.from_menu("gender", "Interact with education")
     user.from_menu("occupation", "Absorb as fixed effects")
-    assert user.formula == "log(wage) ~ education + experience + I(experience^2) + gender + education:gender | occupation"
+    assert (
+        user.formula == "log(wage) ~ education + experience + I(experience^2) + gender + education:gender | occupation"
+    )
     user.tick("education", "regressor")
     user.from_menu("experience", "Treat as categories")
     assert user.formula == "log(wage) ~ C(experience) + gender | occupation"
@@ -89,7 +91,9 @@ def test_clicks_rewrite_the_formula_and_typing_moves_the_ticks(user):
 
 def test_quick_clicks_all_count(user):
     user.fit("cps1985", "wage ~ 1")
-    user.page.locator("[data-action=toggle_regressor]").evaluate_all("ticks => ticks.slice(1, 4).forEach(t => t.click())")
+    user.page.locator("[data-action=toggle_regressor]").evaluate_all(
+        "ticks => ticks.slice(1, 4).forEach(t => t.click())"
+    )
     user.settle()
     assert user.formula == "wage ~ " + " + ".join(lw.example("cps1985").columns[1:4])
 
@@ -229,7 +233,9 @@ def test_kept_models_are_renamed_moved_reopened_and_removed(schools):
 
     schools.click("Copy for Word")
     expect(schools.page.get_by_role("alert")).to_have_text("Copied.")
-    copied = schools.page.evaluate("async () => (await (await navigator.clipboard.read())[0].getType('text/html')).text()")
+    copied = schools.page.evaluate(
+        "async () => (await (await navigator.clipboard.read())[0].getType('text/html')).text()"
+    )
     assert all(words in copied for words in ("<table", "Schools", "border-top", "-2.28"))
 
     schools.click("Remove: model 1")

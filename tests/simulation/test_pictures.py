@@ -56,7 +56,12 @@ def test_every_parameter_has_a_control(scenario):
 
 @pytest.mark.parametrize(
     ("name", "parameter"),
-    [(name, key) for name, each in SCENARIOS.items() for key in each.parameters if each.parameters[key].holds is not None],
+    [
+        (name, key)
+        for name, each in SCENARIOS.items()
+        for key in each.parameters
+        if each.parameters[key].holds is not None
+    ],
 )
 def test_least_squares_is_right_where_the_assumption_is_said_to_hold(name, parameter):
     result = simulate(name, reps=2000, seed=1, **{parameter: SCENARIOS[name].parameters[parameter].holds})

@@ -14,7 +14,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from leastwise.api.calls import Calls, codebook_calls, data_calls, fit_calls, simulation_calls, squares_calls, table_calls
+from leastwise.api.calls import (
+    Calls,
+    codebook_calls,
+    data_calls,
+    fit_calls,
+    simulation_calls,
+    squares_calls,
+    table_calls,
+)
 from leastwise.api.comparing import compare, omitted, plot_coefficients, table
 from leastwise.api.data import correlations, describe, descriptives, histogram, line_plot, read, scatter
 from leastwise.api.files import csv_bytes, report_bytes, save, table_ending, write_report, write_table
@@ -64,8 +72,8 @@ from leastwise.sources import example
 __all__ = [
     "ESTIMATORS",
     "ESTIMATOR_OPTIONS",
-    "example_titles",
     "Calls",
+    "CheckSection",
     "Contrast",
     "Fit",
     "FormulaDraft",
@@ -73,10 +81,15 @@ __all__ = [
     "Latex",
     "Many",
     "OpenData",
+    "Panel",
     "Predictions",
     "Record",
     "Result",
+    "Simulation",
+    "Squares",
+    "Suggestion",
     "check_report_name",
+    "check_sections",
     "codebook",
     "codebook_calls",
     "compare",
@@ -91,11 +104,13 @@ __all__ = [
     "eiv",
     "event_study",
     "example",
+    "example_titles",
     "fgls",
     "fit_by_formula",
     "fit_calls",
     "fit_with",
     "format_notes",
+    "frame_about",
     "histogram",
     "iv",
     "kernel_in_use",
@@ -105,10 +120,12 @@ __all__ = [
     "ols",
     "omitted",
     "open_data",
+    "panel_html",
     "picture_format",
     "plot_coefficients",
     "plot_kind",
     "plot_options",
+    "points_panel",
     "printout",
     "read",
     "report_bytes",
@@ -119,31 +136,22 @@ __all__ = [
     "simulate",
     "simulation_calls",
     "squares_calls",
-    "workload",
-    "panel_html",
-    "points_panel",
-    "frame_about",
-    "Panel",
-    "Squares",
-    "Simulation",
-    "Suggestion",
-    "CheckSection",
-    "check_sections",
     "style_sheet",
     "table",
     "table_calls",
     "table_ending",
     "truncated",
+    "workload",
     "write_predictions",
     "write_report",
     "write_table",
 ]
 
 if TYPE_CHECKING:
-    from leastwise.output.text.codebooks import codebook
     from leastwise.output.plots.panel import Panel
     from leastwise.output.plots.panel_html import panel_html
     from leastwise.output.plots.squares_panel import frame_about, points_panel
+    from leastwise.output.text.codebooks import codebook
     from leastwise.output.text.verdicts import CheckSection, check_sections
     from leastwise.output.working.squares import Squares
     from leastwise.simulation import Simulation, simulate

@@ -94,7 +94,9 @@ def open_data(path: PathLike, *, name: str | None = None, **options: Unpack[Read
     # Reading the rows once more, now from memory, makes dates of the columns that have no times of day.
     table = sources.read(rows, totals="keep", level_case=options.get("level_case"))
     notes = tuple(map(renamed, opened.schema.notes))
-    return OpenData(path, name or path, kept_options, table, notes, opened.sheets, opened.locate, is_read_again=declares_more)
+    return OpenData(
+        path, name or path, kept_options, table, notes, opened.sheets, opened.locate, is_read_again=declares_more
+    )
 
 
 class VerbInput(NamedTuple):

@@ -76,7 +76,9 @@ def _choices(option: Option, columns: Sequence[str], texts: Sequence[str]) -> di
         return {}
     unset = option.default or ("none" if is_column else "default")
     values = [value for value in (*offered, *texts) if value and value != option.default]
-    return {"": str(unset).replace("_", " ")} | {value: value if is_column else value.replace("_", " ") for value in values}
+    return {"": str(unset).replace("_", " ")} | {
+        value: value if is_column else value.replace("_", " ") for value in values
+    }
 
 
 def fields(section: str, options: Options, state: State, columns: Sequence[str] = ()) -> dict[str, Field]:

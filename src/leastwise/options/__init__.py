@@ -13,14 +13,23 @@ An estimator declares its own options beside its code.
 """
 
 from leastwise.options.checks import column_name, column_names, confidence_level, distinct_column_names
-from leastwise.options.fitting import FITTING, LEVEL, LOCAL_READING, READING, SAMPLING, THREADS, VARIANCE, WHERE, reading_of
+from leastwise.options.fitting import (
+    FITTING,
+    LEVEL,
+    LOCAL_READING,
+    READING,
+    SAMPLING,
+    THREADS,
+    VARIANCE,
+    WHERE,
+    reading_of,
+)
 from leastwise.options.keywords import FitOptions, FitOptionsButPanel, ReadOptions, checked, checked_with
 from leastwise.options.option import Names, Option, Options, flag, given, refuse_unknown, switch
 from leastwise.options.other_names import advice_on_attribute, advice_on_option
 from leastwise.options.parsing import as_texts, read_value
 from leastwise.options.presentation import (
     BALANCE,
-    TITLE,
     CAPTIONS,
     DESCRIBE,
     HISTOGRAM,
@@ -36,6 +45,7 @@ from leastwise.options.presentation import (
     TABLE_CONTENTS,
     TABLE_MARKUP,
     TABLE_STYLE,
+    TITLE,
 )
 from leastwise.options.questions import (
     DESIGN_SIMULATION,

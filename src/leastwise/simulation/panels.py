@@ -69,7 +69,9 @@ def distribution_panel(result: SimulationFields, others: bool = False) -> Panel:
     if any(row.name in distributions for row in rows):
         grid = np.linspace(-_STATISTIC_REACH, _STATISTIC_REACH, 201)
         for dashes, distribution in zip(DASHES, distributions.values(), strict=False):
-            marks.append(line(grid, distribution.density(grid), TRUTH._replace(label=distribution.label, dashes=dashes)))
+            marks.append(
+                line(grid, distribution.density(grid), TRUTH._replace(label=distribution.label, dashes=dashes))
+            )
         x = Scale("estimate less the truth, in standard errors", (grid[0], grid[-1]), has_grid=False)
         return Panel(f"Statistics from {samples}", x, _density_scale(marks), marks, description)
 
@@ -114,7 +116,9 @@ def coverage_panel(result: SimulationFields) -> Panel:
         marks.append(dots(in_theory, np.arange(len(rows)), Look(label="theory", marker="|", size=15, width=1)))
     labels = [f"{row.name} {row.coverage:.1%}" for row in rows]
     least = min(rows, key=lambda row: row.coverage)
-    words = f"The intervals claim {percent(result.level)}. The least coverage is {least.coverage:.1%}, for {least.name}."
+    words = (
+        f"The intervals claim {percent(result.level)}. The least coverage is {least.coverage:.1%}, for {least.name}."
+    )
     return coverage_frame("How often the interval holds the truth", result.level, result.reps, labels, marks, words)
 
 
@@ -206,7 +210,9 @@ def trade_off_panel(result: SimulationFields) -> Panel:
     assert trade_off
     grid = np.linspace(0, trade_off.most_curvature, 100)
     curvature = abs(result.parameters["curvature"])
-    simulated = {name: result.estimators[name].rmse ** 2 for name in trade_off.squared_errors if name in result.estimators}
+    simulated = {
+        name: result.estimators[name].rmse ** 2 for name in trade_off.squared_errors if name in result.estimators
+    }
     marks = []
     for name, squared_error in simulated.items():
         look = look_of(result, name)

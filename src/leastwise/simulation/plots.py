@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.errors import LeastwiseError, choice, listed
@@ -14,7 +15,6 @@ from leastwise.output.plots.panel import Look, Panel, dots
 from leastwise.simulation import panels, sample_panels, sampling_panels
 from leastwise.simulation.records import DesignSimulationFields, SimulationFields, main_run
 from leastwise.writing import PathLike
-from matplotlib.axes import Axes
 
 # Sizes are in inches.
 _PANEL_WIDTH = 5.4

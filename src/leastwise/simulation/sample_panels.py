@@ -110,4 +110,6 @@ def lines_panel(result: SimulationFields) -> Panel:
     spreads = listed(f"{number(result.estimators[name].sd, 3)} for {name}" for name in lines)
     x_label, y_label = scene.axes
     y = Scale(y_label, is_steady=True)
-    return Panel(f"The lines of {count} samples", Scale(x_label), y, marks, f"The slopes' standard deviation is {spreads}.")
+    return Panel(
+        f"The lines of {count} samples", Scale(x_label), y, marks, f"The slopes' standard deviation is {spreads}."
+    )

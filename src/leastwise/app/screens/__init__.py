@@ -1,11 +1,11 @@
 """The screens. Each module declares its parts, actions and downloads, and has a template of the same name.
 
-    files        the bar that opens data, above every screen of the workbench
-    data         the columns, the rows, and how they were read
-    model        the formula and the options of a fit
-    results      a fit's estimates, words, checks, plot and working
-    questions    a test and a prediction
-    table        the models that were kept
-    experiments  the scenarios, with sliders
-    line         points that can be dragged, which begin as one of the `starting_points`
+files        the bar that opens data, above every screen of the workbench
+data         the columns, the rows, and how they were read
+model        the formula and the options of a fit
+results      a fit's estimates, words, checks, plot and working
+questions    a test and a prediction
+table        the models that were kept
+experiments  the scenarios, with sliders
+line         points that can be dragged, which begin as one of the `starting_points`
 """

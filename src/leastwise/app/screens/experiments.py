@@ -46,7 +46,14 @@ def _scenario(state: State) -> str:
 def _parameters(scenario: str) -> dict[str, Entry]:
     """Return a scenario's parameters with n among them. The one that makes the point comes first, and then n."""
     entry = _catalogue()[scenario]
-    n = {"label": "Sample size", "default": entry["n"], "meaning": "", "choices": (), "stops": entry["sizes"], "holds": None}
+    n = {
+        "label": "Sample size",
+        "default": entry["n"],
+        "meaning": "",
+        "choices": (),
+        "stops": entry["sizes"],
+        "holds": None,
+    }
     parameters = {"n": n, **entry["parameters"]}
     return {entry["lead"]: parameters[entry["lead"]]} | parameters
 
@@ -132,7 +139,9 @@ def _seed(state: State) -> int:
 
 def _setting(state: State) -> str:
     """Return a text that changes with any of the controls."""
-    return State({name: value for name, value in state.within(["lab"]).values.items() if name != "lab.thorough"}).to_json()
+    return State(
+        {name: value for name, value in state.within(["lab"]).values.items() if name != "lab.thorough"}
+    ).to_json()
 
 
 @screen.part("lab")

@@ -15,7 +15,19 @@ MOST_UPLOAD_BYTES = 500_000_000
 TOO_LARGE = "The page takes files of up to 500 MB. Start it with the file's name instead: leastwise app FILE"
 
 _PASTED_NAME = "pasted.txt"
-_ABOUT_THE_DATA = ("data", "describe", "rows", "histogram", "columns", "model", "plot", "working", "test", "predict", "incoming")
+_ABOUT_THE_DATA = (
+    "data",
+    "describe",
+    "rows",
+    "histogram",
+    "columns",
+    "model",
+    "plot",
+    "working",
+    "test",
+    "predict",
+    "incoming",
+)
 
 screen = Screen("files.html")
 
@@ -84,7 +96,10 @@ def incoming(workspace: Workspace, state: State) -> Context:
     """Show why a new file cannot be read, or that it now can."""
     if not state.text("incoming.id"):
         raise Unfinished
-    context = {"name": workspace.source(state.text("incoming.id")).name, "form": reading_fields("incoming", state).values()}
+    context = {
+        "name": workspace.source(state.text("incoming.id")).name,
+        "form": reading_fields("incoming", state).values(),
+    }
     try:
         return {**context, "size": size_of(workspace.data(_incoming_as_data(state))), "refusal": None}
     except Refusal as refusal:

@@ -90,7 +90,9 @@ def _first_frame(state: State) -> tuple[Limits, Limits]:
 def _frame(state: State, points: Points) -> tuple[Limits, Limits]:
     """Return the limits of the axes, which move only to take in a point that was typed beyond them."""
     across, up = (
-        limits if all(limits[0] <= value <= limits[1] for value in values) else api.frame_about([*limits, *values], [])[0]
+        limits
+        if all(limits[0] <= value <= limits[1] for value in values)
+        else api.frame_about([*limits, *values], [])[0]
         for limits, values in zip(_first_frame(state), points, strict=True)
     )
     return across, up
@@ -153,7 +155,10 @@ def start_form(workspace: Workspace, state: State) -> Context:
     if columns and chosen == _OWN_DATA:
         choices = {name: name for name in columns}
         x, y = _chosen_columns(state, columns)
-        form += [Field("start.x", "Column for x", [x], choices=choices), Field("start.y", "Column for y", [y], choices=choices)]
+        form += [
+            Field("start.x", "Column for x", [x], choices=choices),
+            Field("start.y", "Column for y", [y], choices=choices),
+        ]
     is_thinned = len(form) > 1 and workspace.data(state).table.height > MOST_POINTS
     return {"form": form, "most_points": MOST_POINTS if is_thinned else None}
 

@@ -10,7 +10,6 @@ from leastwise import api
 from leastwise.api import FormulaDraft
 from leastwise.app.forms import Field, fields
 from leastwise.app.screen import Context, Screen
-from leastwise.app.screens.data import number_columns
 from leastwise.app.state import Changes, Refusal, State
 from leastwise.app.workspace import Workspace, draft_of, model_options
 
@@ -65,7 +64,9 @@ def columns(workspace: Workspace, state: State) -> Context:
     entries = []
     for name in filter(listed.__contains__, names):
         partners = [] if name in outcomes else [other for other in regressors[:_MOST_PARTNERS] if other != name]
-        entries.append(ColumnEntry(name, _kind(schema[name]), name in outcomes, name in regressors, name in effects, partners))
+        entries.append(
+            ColumnEntry(name, _kind(schema[name]), name in outcomes, name in regressors, name in effects, partners)
+        )
     return {
         "entries": entries,
         "search": search if len(names) > _FEW_COLUMNS else None,
@@ -81,7 +82,9 @@ def model_form(workspace: Workspace, state: State) -> Context:
     estimators = {name: f"{name}: {estimator.title}" for name, estimator in api.ESTIMATORS.items()}
     form["estimator"] = replace(form["estimator"], help="", choices={"": "ols, or iv with instruments", **estimators})
     vcov = replace(form.pop("vcov"), help="")
-    formula = Field("model.formula", "Formula", [state.text("model.formula")], placeholder="outcome ~ regressor + another")
+    formula = Field(
+        "model.formula", "Formula", [state.text("model.formula")], placeholder="outcome ~ regressor + another"
+    )
     return {"formula": formula, "vcov": vcov, "more": form.values()}
 
 

@@ -25,7 +25,10 @@ def test_form(workspace: Workspace, state: State) -> Context:
     """Show the line that takes a hypothesis, with one of the model's own terms as the example."""
     last_term = list(workspace.fit(state).coef)[-1]
     hypothesis = Field("test.hypothesis", "Hypothesis", [state.text("test.hypothesis")], placeholder=f"{last_term} = 0")
-    return {"hypothesis": hypothesis, "alternative": replace(fields("test", _ALTERNATIVE, state)["alternative"], help="")}
+    return {
+        "hypothesis": hypothesis,
+        "alternative": replace(fields("test", _ALTERNATIVE, state)["alternative"], help=""),
+    }
 
 
 def _picture_of(result: api.Contrast | api.JointTest) -> Image | None:

@@ -10,7 +10,7 @@ from leastwise import api
 from leastwise.app.forms import Field, as_changes, fields, read_options
 from leastwise.app.screen import Context, File, Screen, image_of
 from leastwise.app.state import Changes, State, blaming
-from leastwise.app.workspace import Unfinished, Workspace, draft_of
+from leastwise.app.workspace import Unfinished, Workspace
 from leastwise.errors import LeastwiseError, choice
 from leastwise.options import CAPTIONS, FITTING, PLOT, PLOT_KIND, SEGMENTS, WORKED_TERM, Options
 
@@ -35,7 +35,9 @@ def estimates(workspace: Workspace, state: State) -> Context:
         fit = workspace.fit(state)
     except Unfinished as next_step:
         return {"next_step": str(next_step), "fit": None, "said": "", "calls": None}
-    said = fit.equation().text(notes=False).splitlines()[0] if len(fit.coef) <= _FEW_TERMS else f"{fit.formula} is fitted."
+    said = (
+        fit.equation().text(notes=False).splitlines()[0] if len(fit.coef) <= _FEW_TERMS else f"{fit.formula} is fitted."
+    )
     return {"next_step": None, "fit": fit, "said": said, "calls": api.fit_calls(fit)}
 
 
@@ -149,7 +151,9 @@ def working_form(workspace: Workspace, state: State) -> Context:
     if method in _WORKINGS_OF_A_TERM:
         terms = {term: term for term in list(fit.coef)[:_MOST_TERMS]}
         term = fields("working", WORKED_TERM, state)["term"]
-        form.append(replace(term, help="", texts=[options.get("term", "")], choices={"": "the first regressor", **terms}))
+        form.append(
+            replace(term, help="", texts=[options.get("term", "")], choices={"": "the first regressor", **terms})
+        )
     return {"form": form}
 
 

@@ -39,7 +39,9 @@ class Start(NamedTuple):
 
 _OUTLIER = Points([1, 2, 2.5, 3, 4, 4.5, 5, 6, 6.5, 14], [2.2, 2.6, 3.9, 3.4, 5.1, 4.7, 6.2, 6.4, 7.6, 2])
 # The line rises within each group, and falls across them.
-_TWO_GROUPS = Points([1, 1.5, 2, 2.5, 3, 3.5, 6.5, 7, 7.5, 8, 8.5, 9], [6.1, 7, 6.8, 7.9, 7.7, 8.8, 2, 2.9, 2.7, 3.6, 4.3, 4.1])
+_TWO_GROUPS = Points(
+    [1, 1.5, 2, 2.5, 3, 3.5, 6.5, 7, 7.5, 8, 8.5, 9], [6.1, 7, 6.8, 7.9, 7.7, 8.8, 2, 2.9, 2.7, 3.6, 4.3, 4.1]
+)
 
 STARTS: Mapping[str, Start] = {
     "example-5-2": Start("Example 5.2", partial(_of_example, "example_5_2", "X", "Y")),

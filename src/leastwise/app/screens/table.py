@@ -36,7 +36,9 @@ class KeptModel(NamedTuple):
 def _kept(state: State) -> list[KeptModel]:
     settings = state.texts("kept.settings")[:_MOST_MODELS]
     headings = state.texts("kept.headings")[: len(settings)]
-    return [KeptModel(heading, State.from_json(text)) for heading, text in zip_longest(headings, settings, fillvalue="")]
+    return [
+        KeptModel(heading, State.from_json(text)) for heading, text in zip_longest(headings, settings, fillvalue="")
+    ]
 
 
 def _keeping(models: list[KeptModel]) -> Changes:

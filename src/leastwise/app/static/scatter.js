@@ -37,7 +37,9 @@ class Axis {
    * @param {number} step
    */
   constructor(limits, step) {
-    [this.low, this.high] = (limits ?? "").split(" ").map(Number);
+    const [low, high] = (limits ?? "").split(" ").map(Number);
+    this.low = low;
+    this.high = high;
     this.step = step;
   }
 
@@ -92,7 +94,11 @@ class Board {
     const handle = this.scene.handles[item - this.x.length];
     if (handle) return { [handle.name]: y, "line.point": String(item) };
     const index = Math.min(item, this.x.length);
-    return { "line.x": this.x.toSpliced(index, 1, x), "line.y": this.y.toSpliced(index, 1, y), "line.point": `${index}` };
+    return {
+      "line.x": this.x.toSpliced(index, 1, x),
+      "line.y": this.y.toSpliced(index, 1, y),
+      "line.point": `${index}`,
+    };
   }
 
   /**
@@ -134,7 +140,8 @@ class Board {
     const cy = y + (1 - this.up.shareOf(this.items[item].y)) * height;
     if (!Number.isFinite(cx + cy)) return;
     const circle = document.createElementNS("http://www.w3.org/2000/svg", "circle");
-    for (const [name, value] of Object.entries({ cx, cy, r: radius, class: kind })) circle.setAttribute(name, `${value}`);
+    for (const [name, value] of Object.entries({ cx, cy, r: radius, class: kind }))
+      circle.setAttribute(name, `${value}`);
     this.frame.parentElement?.append(circle);
   }
 }

@@ -6,7 +6,6 @@ With many rows every test rejects, so a departure is a problem only if it makes 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from leastwise.diagnostics.verdicts.wording import suggestions_in
 from leastwise.diagnostics.findings import NOTHING, Check, Checks, GroupSpread
 from leastwise.diagnostics.statistics.heteroskedasticity import FittedRange
 from leastwise.diagnostics.statistics.influence import estimates_without
@@ -17,6 +16,7 @@ from leastwise.diagnostics.verdicts.exogeneity import check_exogeneity, check_in
 from leastwise.diagnostics.verdicts.influential_rows import check_influence
 from leastwise.diagnostics.verdicts.linearity import check_linearity
 from leastwise.diagnostics.verdicts.overlap import check_overlap
+from leastwise.diagnostics.verdicts.wording import suggestions_in
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import CHECKS_OF_REGRESSORS, EVERY_CHECK
 from leastwise.inference.call_text import Replication

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.diagnostics.verdicts.wording import joined
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.breusch_godfrey import (
     SerialCorrelation,
@@ -31,6 +30,7 @@ from leastwise.diagnostics.verdicts.wording import (
     ERROR_RATIO,
     SIGNIFICANT,
     chi_square_evidence,
+    joined,
     next_step,
     p_text,
 )

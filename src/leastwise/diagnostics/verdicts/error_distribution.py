@@ -1,11 +1,10 @@
 """The verdicts on the distribution of the errors: equal variances, normality and heavy tails."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from typing import Any
-from leastwise.inference.call_text import Suggestion
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.gram import LagrangeTest
 from leastwise.diagnostics.statistics.heteroskedasticity import (
@@ -27,6 +26,7 @@ from leastwise.diagnostics.verdicts.wording import (
 )
 from leastwise.errors import quoted
 from leastwise.estimators.fgls import ROWS_PER_TERM
+from leastwise.inference.call_text import Suggestion
 
 # A sample is large with so many degrees of freedom, and so many for each unit of squared skewness (Cochran's rule).
 LARGE_SAMPLE = 100

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.inference.call_text import Suggestion
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.diagnostics.findings import Check, Inflation, Status
@@ -28,7 +27,7 @@ from leastwise.diagnostics.statistics.residuals import (
 )
 from leastwise.diagnostics.verdicts.wording import CANNOT_BE_TESTED
 from leastwise.estimators.estimates import Estimation
-from leastwise.inference.call_text import Replication
+from leastwise.inference.call_text import Replication, Suggestion
 from leastwise.inference.infer import infer
 from leastwise.model.predictive import logarithm_of
 from leastwise.model.results import JointTest

@@ -3,12 +3,8 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from leastwise.inference.call_text import Suggestion
-from leastwise.diagnostics.verdicts.wording import joined
-from typing import Any
-from leastwise.inference.call_spelling import Verbatim
 from leastwise.design.outcome_cuts import CUT
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.verdicts.examination import with_test
@@ -18,13 +14,15 @@ from leastwise.diagnostics.verdicts.wording import (
     as_in_formula,
     chi_square_evidence,
     f_evidence,
+    joined,
     next_step,
 )
 from leastwise.errors import quoted
 from leastwise.estimators.estimates import Estimates
 from leastwise.estimators.ols import OLS
 from leastwise.formula.terms import Formula
-from leastwise.inference.call_text import Replication
+from leastwise.inference.call_spelling import Verbatim
+from leastwise.inference.call_text import Replication, Suggestion
 from leastwise.inference.instruments.assessment import WEAK
 from leastwise.model.model import Model
 from leastwise.model.results import Instruments
@@ -74,11 +72,15 @@ def _remedy_calls(model: Model, calls: Replication) -> _RemedyCalls:
 
     truncated = None
     if not formula.absorbed:
-        truncated = calls.suggest_fit("Correct for a cut", estimator="truncated", blank="upper", upper=Verbatim("LIMIT"), **variance)
+        truncated = calls.suggest_fit(
+            "Correct for a cut", estimator="truncated", blank="upper", upper=Verbatim("LIMIT"), **variance
+        )
     eiv = None
     if columns and formula.intercept:
         example = {columns[0]: _EXAMPLE_RELIABILITY}
-        eiv = calls.suggest_fit("Correct for measurement error", estimator="eiv", blank="reliability", reliability=example, **variance)
+        eiv = calls.suggest_fit(
+            "Correct for measurement error", estimator="eiv", blank="reliability", reliability=example, **variance
+        )
     iv = None
     if instrumented := _instrumented_formula(formula, as_in_formula(columns[0]) if columns else "X"):
         iv = calls.suggest_fit("Use an instrument", estimator="iv", formula=instrumented, blank="formula")
@@ -86,7 +88,9 @@ def _remedy_calls(model: Model, calls: Replication) -> _RemedyCalls:
         truncation=truncated,
         measurement_error=eiv,
         simultaneity=iv,
-        omitted_variable=calls.suggest_method("See how strong it must be", "sensitivity", "term", (columns or slopes)[0]),
+        omitted_variable=calls.suggest_method(
+            "See how strong it must be", "sensitivity", "term", (columns or slopes)[0]
+        ),
     )
 
 

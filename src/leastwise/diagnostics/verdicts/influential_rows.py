@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.inference.call_text import Suggestion
 from leastwise.arrays import Floats
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.influence import Candidate, estimates_without, outlier_p_value, slopes_of_interest
@@ -12,6 +11,7 @@ from leastwise.diagnostics.statistics.outliers import Outliers, find_outliers
 from leastwise.diagnostics.verdicts.examination import Examination, new_check
 from leastwise.diagnostics.verdicts.wording import SIGNIFICANT, as_in_formula, next_step
 from leastwise.errors import listed, quoted
+from leastwise.inference.call_text import Suggestion
 from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.ranges import number_columns
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.inference.call_text import Suggestion
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.curves import best_square, reset_test, sharpest_bend
 from leastwise.diagnostics.verdicts.examination import Examination, new_check, untestable, with_test
@@ -19,6 +18,7 @@ from leastwise.diagnostics.verdicts.wording import (
     reasons_for_no_test,
 )
 from leastwise.errors import quoted
+from leastwise.inference.call_text import Suggestion
 
 # A curve matters if its spread is this much of the residuals', or of the fitted values'.
 OF_THE_NOISE = 0.25

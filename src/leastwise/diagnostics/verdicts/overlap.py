@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from leastwise.inference.call_text import Suggestion
 from leastwise.diagnostics.findings import Check
 from leastwise.diagnostics.statistics.collinearity import HIGH_INFLATION
 from leastwise.diagnostics.verdicts.examination import Examination, new_check
 from leastwise.diagnostics.verdicts.wording import as_in_formula, next_step
 from leastwise.errors import listed, quoted
+from leastwise.inference.call_text import Suggestion
 
 _MOST_TESTED = 6  # terms, in the joint test that the advice shows
 

@@ -104,7 +104,8 @@ def _points(model: Model) -> tuple[Point, ...]:
 
     def points_of(block: Block) -> Floats:
         results = observe(block, dfbetas=False)
-        return np.column_stack([block.columns[regressor], block.columns[-1], *map(results.get, Point._fields[2:])])
+        measures = [results[name] for name in ("fitted", "residual", "leverage", "cooks_distance")]
+        return np.column_stack([block.columns[regressor], block.columns[-1], *measures])
 
     rows = np.concatenate(list(estimation.sample.each(points_of)))
     return tuple(map(Point._make, rows.tolist()))

@@ -87,7 +87,11 @@ def _tick_texts(scale: Scale, limits: Limits) -> dict[float, str]:
     if ticks is None:
         values = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
         ticks = {value: f"{value:z.0%}" if scale.is_percent else f"{value:z,.10g}" for value in values}
-    return {value: text.replace("-", "−") if scale.ticks is None else text for value, text in ticks.items() if low <= value <= high}
+    return {
+        value: text.replace("-", "−") if scale.ticks is None else text
+        for value, text in ticks.items()
+        if low <= value <= high
+    }
 
 
 class _Shape(NamedTuple):

@@ -87,7 +87,8 @@ def squares_panel(squares: SquaresFields, layers: Collection[str], frame: Frame 
     marks = [line(ends, squares.intercept + squares.slope * ends, Look(BLUE, "least squares", width=2.2))]
     if "band" in layers:
         look = Look(BLUE, f"{percent(squares.level)} band for the mean", opacity=0.1, layer=0.5)
-        marks.append(band(*np.transpose(squares.band), look=look))
+        grid, low, high = np.transpose(squares.band)
+        marks.append(band(grid, low, high, look))
     if "squares" in layers:
         marks.append(_squares(x, y, fitted, squares.slope, frame, Look(BLUE, "squared residuals")))
 

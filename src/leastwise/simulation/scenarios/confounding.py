@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.clusters import ClusteredFit
 from leastwise.simulation.batched.panels import WithinRegression
 from leastwise.simulation.experiment import Columns, Experiment, Method, SampleBatch, SampleTally, Scene, Theory
-from leastwise.simulation.parameters import Parameter, positive
+from leastwise.simulation.parameters import Parameter, by_ratios, evenly, positive
 from leastwise.simulation.scenarios.parts import R_SQUARED, normal_theory, ols, true_line
 from leastwise.simulation.scenarios.scenario import LINE, Setting, scenario
 from leastwise.variance.leverage.variances import CR2
 
-_CONFOUNDER = {"z_slope": Parameter("Effect of z", 2, "the coefficient of z", evenly(-3, 3, 0.25), holds=0), "z_sd": positive("Spread of z", 2, "standard deviation of z")}
+_CONFOUNDER = {
+    "z_slope": Parameter("Effect of z", 2, "the coefficient of z", evenly(-3, 3, 0.25), holds=0),
+    "z_sd": positive("Spread of z", 2, "standard deviation of z"),
+}
 
 
 def _controlled(theory: Theory) -> Method:
@@ -28,8 +30,18 @@ def _controlled(theory: Theory) -> Method:
     parameters={
         **LINE,
         **_CONFOUNDER,
-        "correlation": Parameter("Correlation of x and z", 0.6, "of x and z", evenly(-0.9, 0.9, 0.1), holds=0, least=-0.9999, most=0.9999),
-        "periods": Parameter("Periods", 1, "rows of each unit, in which z stays the same", (1, 2, 4, 5, 10), least=1, most=1000, whole=True),
+        "correlation": Parameter(
+            "Correlation of x and z", 0.6, "of x and z", evenly(-0.9, 0.9, 0.1), holds=0, least=-0.9999, most=0.9999
+        ),
+        "periods": Parameter(
+            "Periods",
+            1,
+            "rows of each unit, in which z stays the same",
+            (1, 2, 4, 5, 10),
+            least=1,
+            most=1000,
+            whole=True,
+        ),
     },
     lead="correlation",
     sizes=by_ratios(20, 500),

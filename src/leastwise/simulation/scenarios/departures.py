@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats, Integers
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.clusters import ClusteredFit
@@ -20,7 +19,7 @@ from leastwise.simulation.experiment import (
     Scene,
     Theory,
 )
-from leastwise.simulation.parameters import Parameter, positive
+from leastwise.simulation.parameters import Parameter, by_ratios, evenly, positive
 from leastwise.simulation.random_numbers import draw_standard
 from leastwise.simulation.scenarios.parts import (
     fgls,
@@ -83,8 +82,12 @@ def heteroskedasticity(p: Setting) -> Experiment:
     parameters={
         **LINE,
         "errors": ERRORS,
-        "outliers": Parameter("Outliers", 1, "how many rows are wrong", evenly(0, 5, 1), holds=0, least=0, most=1_000_000, whole=True),
-        "distance": Parameter("Distance in x", 4, "their x, in x_sd from x_mean", evenly(0, 8, 0.5), least=-1000, most=1000),
+        "outliers": Parameter(
+            "Outliers", 1, "how many rows are wrong", evenly(0, 5, 1), holds=0, least=0, most=1_000_000, whole=True
+        ),
+        "distance": Parameter(
+            "Distance in x", 4, "their x, in x_sd from x_mean", evenly(0, 8, 0.5), least=-1000, most=1000
+        ),
         "shift": Parameter("Mistake in y", -25, "the mistake in their y", evenly(-40, 40, 2.5), holds=0),
         "cook": positive("Limit of Cook's distance", 1, "Cook's distance at which to drop a row"),
     },
@@ -136,10 +139,24 @@ def outliers(p: Setting) -> Experiment:
     parameters={
         **LINE,
         "errors": ERRORS,
-        "clusters": Parameter("Clusters", 20, "how many there are", (3, 4, 5, 7, 10, 15, 20, 30, 50), least=3, most=1_000_000, whole=True),
-        "correlation": Parameter("Correlation of the errors", 0.5, "of the errors within a cluster", evenly(0, 0.95, 0.05), holds=0, least=0, most=1),
-        "x_correlation": Parameter("Correlation of x", 0.8, "of x within a cluster", evenly(0, 1, 0.05), holds=0, least=0, most=1),
-        "imbalance": Parameter("Imbalance", 1, "largest cluster over smallest, roughly", by_ratios(1, 30), least=1, most=1e6),
+        "clusters": Parameter(
+            "Clusters", 20, "how many there are", (3, 4, 5, 7, 10, 15, 20, 30, 50), least=3, most=1_000_000, whole=True
+        ),
+        "correlation": Parameter(
+            "Correlation of the errors",
+            0.5,
+            "of the errors within a cluster",
+            evenly(0, 0.95, 0.05),
+            holds=0,
+            least=0,
+            most=1,
+        ),
+        "x_correlation": Parameter(
+            "Correlation of x", 0.8, "of x within a cluster", evenly(0, 1, 0.05), holds=0, least=0, most=1
+        ),
+        "imbalance": Parameter(
+            "Imbalance", 1, "largest cluster over smallest, roughly", by_ratios(1, 30), least=1, most=1e6
+        ),
     },
     n=200,
     lead="correlation",

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.remedies import TwoStageFit, eiv
@@ -17,7 +16,7 @@ from leastwise.simulation.experiment import (
     Theory,
     straight_line,
 )
-from leastwise.simulation.parameters import Parameter, one_of, positive
+from leastwise.simulation.parameters import Parameter, by_ratios, evenly, one_of, positive
 from leastwise.simulation.scenarios.parts import large_sample_theory, normal_theory, ols, other_intervals, true_line
 from leastwise.simulation.scenarios.scenario import LINE_MODEL, WIDE_LINE, Setting, scenario
 from leastwise.variance.robust import HC1
@@ -43,7 +42,9 @@ def _iv(meaning: str, instrument: str, theory: Theory) -> Method:
     parameters={
         **WIDE_LINE,
         "sigma": WIDE_LINE["sigma"].with_default(10, by_ratios(2, 50)),
-        "noise_sd": Parameter("Size of the noise", 10, "standard deviation of the noise", evenly(0, 30, 1), holds=0, least=0),
+        "noise_sd": Parameter(
+            "Size of the noise", 10, "standard deviation of the noise", evenly(0, 30, 1), holds=0, least=0
+        ),
         "noise_in": one_of("Noise in", "what is measured with noise", "x", "y"),
     },
     lead="noise_sd",
@@ -139,7 +140,14 @@ def _noise_in_x(p: Setting) -> Experiment:
         "supply_intercept": Parameter("Intercept of supply", 4, "of the supply curve", evenly(0, 8, 0.5)),
         "supply_slope": Parameter("Slope of supply", 0.5, "of the supply curve", evenly(0.25, 3, 0.25)),
         "supply_sd": positive("Shocks to supply", 1, "standard deviation of its shock"),
-        "strength": Parameter("Strength of the instrument", 0.8, "correlation of z with the supply shock", evenly(0.05, 1, 0.05), least=0.001, most=1),
+        "strength": Parameter(
+            "Strength of the instrument",
+            0.8,
+            "correlation of z with the supply shock",
+            evenly(0.05, 1, 0.05),
+            least=0.001,
+            most=1,
+        ),
     },
     n=500,
     lead="demand_sd",

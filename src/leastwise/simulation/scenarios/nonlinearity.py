@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Flags, Floats
 from leastwise.errors import counted
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
@@ -20,7 +19,7 @@ from leastwise.simulation.experiment import (
     Theory,
     TradeOff,
 )
-from leastwise.simulation.parameters import Parameter
+from leastwise.simulation.parameters import Parameter, by_ratios, evenly
 from leastwise.simulation.random_numbers import draw_standard
 from leastwise.simulation.scenarios.parts import WITH_DEFAULT_INTERVAL, linear_theory
 from leastwise.simulation.scenarios.scenario import ERRORS, LINE, Setting, scenario
@@ -49,7 +48,9 @@ class _Predictor(NamedTuple):
         "curvature": Parameter("Curvature", 0.004, "of the true mean", evenly(0, 0.016, 0.001), holds=0),
         "sigma": LINE["sigma"].with_default(0.5, by_ratios(0.1, 2)),
         "errors": ERRORS,
-        "at": Parameter("Predict at", 16, "the x at which to predict", evenly(7, 20, 1), least=_LOWEST, most=_HIGHEST, whole=True),
+        "at": Parameter(
+            "Predict at", 16, "the x at which to predict", evenly(7, 20, 1), least=_LOWEST, most=_HIGHEST, whole=True
+        ),
     },
     n=540,
     lead="curvature",

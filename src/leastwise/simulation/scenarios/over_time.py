@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
@@ -18,7 +17,7 @@ from leastwise.simulation.experiment import (
     Theory,
     straight_line,
 )
-from leastwise.simulation.parameters import Parameter, positive
+from leastwise.simulation.parameters import Parameter, by_ratios, evenly, positive
 from leastwise.simulation.scenarios.parts import R_SQUARED, normal_theory, ols, other_intervals, true_line
 from leastwise.simulation.scenarios.scenario import LINE, LINE_MODEL, Setting, scenario
 from leastwise.variance.classical import CLASSICAL
@@ -71,13 +70,40 @@ def spurious_regression(p: Setting) -> Experiment:
     "and x is 1 once a unit is treated",
     parameters={
         "effect": Parameter("Average effect", 2, "averaged over all treated rows", evenly(0, 4, 0.25), effect=True),
-        "growth": Parameter("Growth of the effect", 1, "rise in the effect each period, over its first", evenly(0, 2, 0.1), holds=0, least=0, most=1000),
+        "growth": Parameter(
+            "Growth of the effect",
+            1,
+            "rise in the effect each period, over its first",
+            evenly(0, 2, 0.1),
+            holds=0,
+            least=0,
+            most=1000,
+        ),
         "periods": Parameter("Periods", 10, "how many there are", evenly(8, 20, 1), least=3, most=100, whole=True),
-        "early": Parameter("Start of the early cohort", 3, "first treated period of one cohort", evenly(2, 6, 1), least=2, most=100, whole=True),
-        "late": Parameter("Start of the late cohort", 7, "and of the other", evenly(4, 10, 1), least=3, most=100, whole=True),
-        "never": Parameter("Share never treated", 0.2, "share of the units never treated", evenly(0, 0.8, 0.1), least=0, most=1),
+        "early": Parameter(
+            "Start of the early cohort",
+            3,
+            "first treated period of one cohort",
+            evenly(2, 6, 1),
+            least=2,
+            most=100,
+            whole=True,
+        ),
+        "late": Parameter(
+            "Start of the late cohort", 7, "and of the other", evenly(4, 10, 1), least=3, most=100, whole=True
+        ),
+        "never": Parameter(
+            "Share never treated", 0.2, "share of the units never treated", evenly(0, 0.8, 0.1), least=0, most=1
+        ),
         "sigma": LINE["sigma"].with_default(1),
-        "persistence": Parameter("Persistence of the errors", 0.5, "correlation of a unit's neighbouring errors", evenly(0, 0.9, 0.1), least=-0.99, most=0.99),
+        "persistence": Parameter(
+            "Persistence of the errors",
+            0.5,
+            "correlation of a unit's neighbouring errors",
+            evenly(0, 0.9, 0.1),
+            least=-0.99,
+            most=0.99,
+        ),
     },
     n=50,
     lead="growth",

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from scipy.special import betaln, ndtr, stdtr
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.simulation.batched.estimate import BatchEstimate
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
@@ -21,7 +20,7 @@ from leastwise.simulation.experiment import (
     Theory,
     normal_density,
 )
-from leastwise.simulation.parameters import Parameter
+from leastwise.simulation.parameters import Parameter, evenly
 from leastwise.simulation.random_numbers import draw_standard
 from leastwise.simulation.scenarios.parts import (
     CHAPTER_ROWS,
@@ -46,7 +45,14 @@ _T_TARGET = "centre of the t statistic"
     lesson="The more x is spread out, the less the slope varies from sample to sample.",
     model=f"{LINE_MODEL}, on a fixed x and again on that x drawn in towards x_mean",
     parameters={
-        "narrowing": Parameter("Narrowing", 4, "how many times less x is spread in the narrow sample", evenly(1, 6, 0.25), least=1, most=100),
+        "narrowing": Parameter(
+            "Narrowing",
+            4,
+            "how many times less x is spread in the narrow sample",
+            evenly(1, 6, 0.25),
+            least=1,
+            most=100,
+        ),
         **LINE,
         "errors": ERRORS,
     },

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.model.contrasts.distributions import critical_value
@@ -23,7 +22,7 @@ from leastwise.simulation.experiment import (
     Theory,
     straight_line,
 )
-from leastwise.simulation.parameters import Parameter, one_of
+from leastwise.simulation.parameters import Parameter, by_ratios, evenly, one_of
 from leastwise.simulation.random_numbers import draw_standard
 from leastwise.simulation.scenarios.parts import (
     WITH_DEFAULT_INTERVAL,
@@ -37,7 +36,9 @@ from leastwise.simulation.scenarios.scenario import ERRORS, LINE, LINE_MODEL, Se
 from leastwise.variance.classical import CLASSICAL
 
 _AT = Parameter("Predict at", 8, "the x at which to predict", evenly(0, 20, 0.5))
-_SLOPE = Parameter("Slope", 1.5, "of the true line", evenly(0, 3, 0.15))  # It is no effect to test here, since the target is a prediction.
+_SLOPE = Parameter(
+    "Slope", 1.5, "of the true line", evenly(0, 3, 0.15)
+)  # It is no effect to test here, since the target is a prediction.
 _FARTHEST = 1e6  # from x_mean to `at`, in x_sd. Farther still, the spread of x would be lost in rounding.
 _LARGEST_LOG = 100  # Squares of y stay well within float64.
 
@@ -187,7 +188,9 @@ def _refuse_unbounded_levels(p: Setting, x: Floats) -> None:
     parameters={
         **line_parameters(intercept=1.2, slope=0.11, sigma=0.6, x_mean=13.5, x_sd=2.5),
         "slope": _SLOPE.with_default(0.11, evenly(0, 0.2, 0.01)),
-        "sigma": Parameter("Size of the errors", 0.6, "standard deviation of the errors", evenly(0.1, 1.2, 0.05), least=1e-6, most=3),
+        "sigma": Parameter(
+            "Size of the errors", 0.6, "standard deviation of the errors", evenly(0.1, 1.2, 0.05), least=1e-6, most=3
+        ),
         # With heavy tails y would have no mean.
         "errors": one_of("Shape of the errors", "shape of the errors", "normal", "skewed"),
         "at": _AT.with_default(16, evenly(8, 20, 0.5)),

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.simulation.batched.estimate import BatchEstimate
 from leastwise.simulation.batched.least_squares import CONSTANT, LeastSquares
 from leastwise.simulation.batched.remedies import TwoStageFit
 from leastwise.simulation.experiment import Columns, Experiment, Method, SampleBatch, Scene, Theory
-from leastwise.simulation.parameters import one_of, positive
+from leastwise.simulation.parameters import by_ratios, one_of, positive
 from leastwise.simulation.random_numbers import KURTOSIS, SHAPES, draw_standard
 from leastwise.simulation.scenarios.parts import (
     CHAPTER_ROWS,

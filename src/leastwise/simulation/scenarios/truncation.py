@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.simulation.parameters import by_ratios, evenly
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.truncated import truncated_moments
 from leastwise.simulation.batched.truncated import TruncatedEstimates, truncated
 from leastwise.simulation.experiment import KEPT, Columns, Experiment, Method, PointCloud, SampleBatch, Scene, Theory
-from leastwise.simulation.parameters import Parameter
+from leastwise.simulation.parameters import Parameter, by_ratios, evenly
 from leastwise.simulation.scenarios.parts import (
     WITH_DEFAULT_INTERVAL,
     large_sample_theory,
@@ -33,8 +32,17 @@ _NEGLIGIBLE_LOG_MASS = -100  # An x whose rows are kept less often than this add
     model=f"{LINE_MODEL}, and rows with y outside the bounds are never seen",
     parameters={
         **WIDE_LINE,
-        "lower": Parameter("Lower bound", None, "rows with y below this are lost", evenly(1100, 1400, 20), optional=True),
-        "upper": Parameter("Upper bound", 1500, "rows with y above this are lost", (*evenly(1380, 1700, 20), 2000), holds=2000, optional=True),
+        "lower": Parameter(
+            "Lower bound", None, "rows with y below this are lost", evenly(1100, 1400, 20), optional=True
+        ),
+        "upper": Parameter(
+            "Upper bound",
+            1500,
+            "rows with y above this are lost",
+            (*evenly(1380, 1700, 20), 2000),
+            holds=2000,
+            optional=True,
+        ),
     },
     lead="upper",
     sizes=by_ratios(30, 200),

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
-from leastwise.writing import PathLike
-from matplotlib.figure import Figure
 from leastwise.output.plots import style
 from leastwise.output.plots.panel import Mark, Panel, Scale
 from leastwise.output.plots.style import literal
+from leastwise.writing import PathLike
 
 _STROKED_MARKERS = ("x", "|")  # which have no inside to fill
 
