@@ -1,14 +1,14 @@
 """The answers to the browser's requests. They take and return plain values, and know nothing of HTTP."""
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import jinja2
 from polars.exceptions import PanicException
 
-from leastwise.app.screen import File
+from leastwise.app.screen import Context, File
 from leastwise.app.screens import data, experiments, files, line, model, questions, results, table
 from leastwise.app.state import Refusal, State
 from leastwise.app.workspace import Unfinished, Workspace
@@ -38,8 +38,8 @@ def _templates() -> jinja2.Environment:
     )
 
 
-def _macro(template: str, name: str) -> Callable[..., str]:
-    return getattr(_templates().get_template(template).module, name)
+def _render(template: str, macro: str, context: Context) -> str:
+    return str(getattr(_templates().get_template(template).module, macro)(**context))
 
 
 def page() -> str:
@@ -66,12 +66,12 @@ def _draw(workspace: Workspace, state: State, name: str) -> Answer:
     part = PARTS[name]
     try:
         context = part.draw(workspace, state.within(part.uses))
-        return {"html": _macro(part.template, name)(**context)}
+        return {"html": _render(part.template, name, context)}
     except Unfinished:
         return {"html": ""}
     except LeastwiseError as error:
         # No control is at fault: the model is sound, and has no such result.
-        return {"html": _macro("shared.html", "prompt")(str(error))}
+        return {"html": _render("shared.html", "prompt", {"sentence": str(error)})}
     except (Exception, PanicException) as error:
         return _failure(error)
 
