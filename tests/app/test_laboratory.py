@@ -155,7 +155,7 @@ def test_my_line_never_beats_least_squares(line):
     )
     assert scene(line)["handles"][1]["x"] == right["x"]
     height = figure(line, "Intercept") + figure(line, "Slope") * left["x"]
-    line.type(f"Height at x = {left['x']:g}", f"{height:.2f}")
+    line.type(f"y at x = {left['x']:g}", f"{height:.2f}")
     assert figure(line, "The least") <= figure(line, "About your line") < 1.01 * figure(line, "The least") < level
 
 

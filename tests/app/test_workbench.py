@@ -226,7 +226,7 @@ def test_kept_models_are_renamed_moved_reopened_and_removed(schools):
     schools.click("Table")
     schools.type("Heading of model 1", "Schools")
     schools.click("Down: model 1")
-    assert re.search(r"wage\s+Schools", schools.shown("table"))
+    assert re.search(r"\(1\)\s+Schools", schools.shown("table"))
     (table,) = docx.Document(schools.download("Word")).tables
     assert "Schools" in [cell.text for row in table.rows for cell in row.cells]
     assert r"\toprule" in schools.download("LaTeX").read_text()

@@ -13,6 +13,7 @@ from leastwise import sources
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.progress import progress
 from leastwise.options import READING, ReadOptions, checked_with, given, reading_of
+from leastwise.sources.examples import codebook_facts
 from leastwise.writing import PathLike
 
 Data: TypeAlias = object  # a table of any library, a dict of columns, a path, glob or folder, or an `OpenData`
@@ -34,6 +35,8 @@ class OpenData:
         Every row and column, as `leastwise.read` gives them.
     notes
         What the reader skipped or assumed. Fits on the table do not repeat these.
+    labels
+        What each column means, where the file or a bundled codebook says.
     sheets
         The names of all the sheets, if the file is a workbook.
     locate
@@ -48,6 +51,7 @@ class OpenData:
     options: Mapping[str, Any]
     table: pl.DataFrame
     notes: tuple[str, ...]
+    labels: Mapping[str, str]
     sheets: tuple[str, ...]
     locate: Callable[[int], str]
     is_read_again: bool
@@ -94,8 +98,19 @@ def open_data(path: PathLike, *, name: str | None = None, **options: Unpack[Read
     # Reading the rows once more, now from memory, makes dates of the columns that have no times of day.
     table = sources.read(rows, totals="keep", level_case=options.get("level_case"))
     notes = tuple(map(renamed, opened.schema.notes))
+    labels = opened.descriptions
+    if path.startswith("example:"):
+        labels = codebook_facts().get(path.removeprefix("example:"), {}).get("columns", {})
     return OpenData(
-        path, name or path, kept_options, table, notes, opened.sheets, opened.locate, is_read_again=declares_more
+        path,
+        name or path,
+        kept_options,
+        table,
+        notes,
+        labels,
+        opened.sheets,
+        opened.locate,
+        is_read_again=declares_more,
     )
 
 

@@ -10,6 +10,8 @@ from leastwise.app.workspace import Workspace
 
 CONFIRMATION = "confirmation"  # Among an action's changes, this is a sentence for one that shows nowhere on its screen.
 
+_PHONE_WIDTH = 310
+
 Context = Mapping[str, Any]  # the arguments of a part's macro
 Draw = Callable[[Workspace, State], Context]
 
@@ -62,6 +64,11 @@ class Screen:
         """Declare a function that returns a file."""
         self.downloads[function.__name__] = function
         return function
+
+
+def panel_width(state: State, usual: int) -> int:
+    """Return the pixels that a panel is laid out for, which are fewer on a phone so that its text can be read."""
+    return _PHONE_WIDTH if state.text("window.narrow") else usual
 
 
 class Image(NamedTuple):

@@ -94,12 +94,12 @@ def coverage_frame(title: str, level: float, reps: int, labels: list[str], marks
     """Return a panel with a row of coverages for each label, and with the level and its Monte Carlo margin marked."""
     margin = 1.96 * math.sqrt(level * (1 - level) / reps)
     guides = [
-        boxes(level - margin, min(level + margin, 1), -np.inf, np.inf, Look(style.FAINT, width=0, layer=0)),
+        filled(boxes(level - margin, min(level + margin, 1), -np.inf, np.inf, Look(style.FAINT, layer=0)), opacity=1),
         vertical_rule(level, unlabelled(TRUTH)),
     ]
     lowest = min(float(np.nanmin(mark.x, initial=level - 0.04)) for mark in marks)
     spare = 0.06 * (1 - lowest)
-    x_label = f"coverage, with {percent(level)} and its margin marked"
+    x_label = f"coverage; grey is {percent(level)} ± chance"
     x = Scale(x_label, (lowest - spare, 1 + spare / 3), is_percent=True, is_steady=True)
     y = Scale(limits=(len(labels) - 0.5, -0.5), ticks=dict(enumerate(labels)))
     return Panel(title, x, y, [*marks, *guides], words)

@@ -14,6 +14,7 @@ from leastwise.options import DESCRIBE, HISTOGRAM
 _ROWS_AT_ONCE = 50
 _MOST_COLUMNS = 60  # that the rows are shown with
 _LONGEST_CELL = 60
+_LARGE = 1e6  # A larger number may be an id, and so keeps all its digits.
 _HISTOGRAM = {name: HISTOGRAM[name] for name in ("bins", "by")}
 
 screen = Screen("data.html")
@@ -68,15 +69,20 @@ def codebook(workspace: Workspace, state: State) -> Context:
     return {"book": api.codebook(name), "calls": api.codebook_calls(name)}
 
 
+def _drawn_column(data: api.OpenData, state: State) -> str:
+    """Return the histogram's column. Until one is chosen it is the first with fractions, which is seldom an id."""
+    columns = sorted(number_columns(data), key=lambda name: data.table[name].dtype.is_integer())
+    if not columns:
+        raise Unfinished
+    return chosen_column(state, "histogram.column", columns)
+
+
 @screen.part("data", "histogram")
 def histogram_form(workspace: Workspace, state: State) -> Context:
     """Show the choice of a column to draw."""
     data = workspace.data(state)
-    columns = number_columns(data)
-    if not columns:
-        raise Unfinished
-    chosen = chosen_column(state, "histogram.column", columns)
-    column = Field("histogram.column", "Column", [chosen], choices={name: name for name in columns})
+    choices = {name: name for name in number_columns(data)}
+    column = Field("histogram.column", "Column", [_drawn_column(data, state)], choices=choices)
     others = fields("histogram", _HISTOGRAM, state, data.table.columns).values()
     return {"form": [column, *(replace(field, help="") for field in others)]}
 
@@ -85,10 +91,7 @@ def histogram_form(workspace: Workspace, state: State) -> Context:
 def histogram(workspace: Workspace, state: State) -> Context:
     """Draw how the chosen column's values are spread."""
     data = workspace.data(state)
-    columns = number_columns(data)
-    if not columns:
-        raise Unfinished
-    column = typed(chosen_column(state, "histogram.column", columns))
+    column = typed(_drawn_column(data, state))
     with blaming("histogram", state):
         options = read_options("histogram", _HISTOGRAM, state)
         image = image_of(api.histogram(data, column, **options))
@@ -99,7 +102,9 @@ def _cell(value: object) -> str:
     """Return a value as the table of rows shows it."""
     if value is None or value != value:  # Only NaN differs from itself.
         return ""
-    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    text = str(value)
+    if isinstance(value, float):
+        text = f"{value:.7g}" if abs(value) < _LARGE else f"{value:.15g}"
     return printable(text[:_LONGEST_CELL]) + ("…" if len(text) > _LONGEST_CELL else "")
 
 

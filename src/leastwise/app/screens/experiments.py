@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from leastwise import api
 from leastwise.app.forms import Field
-from leastwise.app.screen import Context, Screen
+from leastwise.app.screen import Context, Screen, panel_width
 from leastwise.app.state import Changes, Refusal, State, blaming
 from leastwise.app.workspace import Workspace
 from leastwise.errors import LeastwiseError, choice
@@ -16,6 +16,7 @@ _LIVE_REPS = 1000
 _THOROUGH_REPS = 10_000
 _MOST_ROWS = 10**8  # in all the samples together
 _FIRST_SCENARIO = "heteroskedasticity"
+_PANEL_WIDTH = 520
 _LAST_SEED = 10**9
 
 Entry = Mapping[str, Any]  # a scenario or one of its parameters, as the catalogue has it
@@ -49,7 +50,7 @@ def _parameters(scenario: str) -> dict[str, Entry]:
     n = {
         "label": "Sample size",
         "default": entry["n"],
-        "meaning": "",
+        "meaning": "how many in each sample",
         "choices": (),
         "stops": entry["sizes"],
         "holds": None,
@@ -68,7 +69,7 @@ def _control(scenario: str, key: str, parameter: Entry, state: State) -> Field |
     """Return a parameter's control. Its name has the scenario's in it, so that each scenario keeps its settings."""
     name = f"lab.{scenario}.{key}"
     text = state.text(name, _spelt(parameter["default"]))
-    help = f"{key}: {parameter['meaning']}" if parameter["meaning"] else key
+    help = f"{key}: {parameter['meaning']}"
     if parameter["choices"]:
         return Field(name, parameter["label"], [text], help, choices={word: word for word in parameter["choices"]})
     stops = sorted({*parameter["stops"], parameter["default"]} - {None})
@@ -144,7 +145,7 @@ def _setting(state: State) -> str:
     ).to_json()
 
 
-@screen.part("lab")
+@screen.part("lab", "window")
 def experiment(workspace: Workspace, state: State) -> Context:
     """Run the scenario, and show its panels and its tables."""
     scenario = _scenario(state)
@@ -158,7 +159,7 @@ def experiment(workspace: Workspace, state: State) -> Context:
         raise
     panels = [_steady(scenario, kind, panel) for kind, panel in simulation.panels().items()]
     return {
-        "figures": list(map(api.panel_html, panels)),
+        "figures": [api.panel_html(panel, panel_width(state, _PANEL_WIDTH)) for panel in panels],
         "said": " ".join(panel.description for panel in panels[1:3]),
         "simulation": simulation,
         "calls": api.simulation_calls(scenario, **options),

@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise import api
 from leastwise.app.forms import Field
-from leastwise.app.screen import Context, File, Screen
+from leastwise.app.screen import Context, File, Screen, panel_width
 from leastwise.app.screens.data import chosen_column, number_columns
 from leastwise.app.screens.starting_points import MOST_POINTS, STARTS, Points, points_in
 from leastwise.app.state import Changes, Refusal, State
@@ -27,6 +27,7 @@ _FILE_NAME = "points.csv"
 _VARIANCE = "classical"  # as in the chapter, and defined even where a point has a leverage of 1
 _HANDLE_PLACES = (0.15, 0.85)  # across the frame
 _STEPS_ACROSS = 100  # A point moves in round steps, of which the frame has at least so many.
+_PANEL_WIDTH = 720
 _OWN_DATA = "data"
 _FIRST_START = next(iter(STARTS))
 # Each switch's label, and whether it starts on.
@@ -215,7 +216,7 @@ def line_form(workspace: Workspace, state: State) -> Context:
         Field(f"line.{name}", label, ["on" if _is_on(state, name) else ""], is_switch=True)
         for name, (label, _) in _SWITCHES.items()
     ]
-    heights = [Field(handle.name, f"Height at x = {handle.x:.15g}", [handle.text]) for handle in _handles(state)]
+    heights = [Field(handle.name, f"y at x = {handle.x:.15g}", [handle.text]) for handle in _handles(state)]
     return {"switches": switches, "heights": heights}
 
 
@@ -233,7 +234,7 @@ def _why_no_line(points: Points) -> str | None:
     return None
 
 
-@screen.part("line")
+@screen.part("line", "window")
 def scatter(workspace: Workspace, state: State) -> Context:
     """Draw the points with their line, and show its numbers and those of the chosen point."""
     points = _points(state)
@@ -254,18 +255,19 @@ def scatter(workspace: Workspace, state: State) -> Context:
         "shows_means": _is_on(state, "means"),
     }
     own_line = _own_line(handles)
+    width = panel_width(state, _PANEL_WIDTH)
     try:
         if reason := _why_no_line(points):
             raise LeastwiseError(reason)
         squares = api.ols("y ~ x", points._asdict(), vcov=_VARIANCE, totals="keep").squares(own_line)
     except LeastwiseError as error:
-        figure = api.panel_html(api.points_panel(*points, frame), large=True)
+        figure = api.panel_html(api.points_panel(*points, frame), width)
         return {**context, "figure": figure, "request": str(error)}
 
     panel = squares.panel([name for name in _SWITCHES if name != "mine" and _is_on(state, name)], frame)
     return {
         **context,
-        "figure": api.panel_html(panel, large=True),
+        "figure": api.panel_html(panel, width),
         "said": panel.description,
         "figures": squares.figures(),
         "point": squares.figures(chosen) if chosen < len(points.x) else None,

@@ -24,6 +24,7 @@ class ColumnEntry(NamedTuple):
     """One column in the list, and its place in the formula."""
 
     name: str
+    meaning: str
     kind: str
     is_outcome: bool
     is_regressor: bool
@@ -48,7 +49,8 @@ def _kind(dtype: pl.DataType) -> str:
 @screen.part("data", "model", "columns")
 def columns(workspace: Workspace, state: State) -> Context:
     """List the columns, with ticks for those in the formula."""
-    schema = workspace.data(state).table.schema
+    data = workspace.data(state)
+    schema = data.table.schema
     names = tuple(filter(None, schema))
     try:
         draft = draft_of(state)
@@ -64,9 +66,16 @@ def columns(workspace: Workspace, state: State) -> Context:
     entries = []
     for name in filter(listed.__contains__, names):
         partners = [] if name in outcomes else [other for other in regressors[:_MOST_PARTNERS] if other != name]
-        entries.append(
-            ColumnEntry(name, _kind(schema[name]), name in outcomes, name in regressors, name in effects, partners)
+        entry = ColumnEntry(
+            name,
+            meaning=data.labels.get(name, ""),
+            kind=_kind(schema[name]),
+            is_outcome=name in outcomes,
+            is_regressor=name in regressors,
+            is_effect=name in effects,
+            partners=partners,
         )
+        entries.append(entry)
     return {
         "entries": entries,
         "search": search if len(names) > _FEW_COLUMNS else None,

@@ -20,7 +20,9 @@ class Points(NamedTuple):
 
 def points_in(table: pl.DataFrame, x: str, y: str) -> Points:
     """Return the rows that have both numbers. Of too many, some are taken at even steps."""
-    pairs = pl.DataFrame({"x": table[x], "y": table[y]}).cast(pl.Float64).filter(pl.all_horizontal(pl.all().is_finite()))
+    pairs = (
+        pl.DataFrame({"x": table[x], "y": table[y]}).cast(pl.Float64).filter(pl.all_horizontal(pl.all().is_finite()))
+    )
     count = min(pairs.height, MOST_POINTS)
     taken = pairs[[index * pairs.height // count for index in range(count)]]
     return Points(taken["x"].to_list(), taken["y"].to_list())

@@ -59,11 +59,11 @@ def _position(models: list[KeptModel], text: str) -> int:
 @screen.action
 def keep_model(workspace: Workspace, state: State, _: str) -> Changes:
     """Add the model on the screen to the table."""
-    fit = workspace.fit(state)
+    workspace.fit(state)  # One that is refused is not kept.
     models = _kept(state)
     if len(models) == _MOST_MODELS:
         raise LeastwiseError(f"The table holds {_MOST_MODELS} models. Remove one first.")
-    models.append(KeptModel(fit.summary().outcome, state.within(["data", "model"])))
+    models.append(KeptModel("", state.within(["data", "model"])))
     return {**_keeping(models), CONFIRMATION: f"Kept as model {len(models)} of the table."}
 
 
@@ -116,8 +116,13 @@ def _make_table(workspace: Workspace, state: State) -> tuple[Any, api.Calls]:
         fits = [workspace.fit(model.settings) for model in models]
     except Refusal as refusal:  # as when its file has gone
         raise Refusal(str(refusal), "kept", None) from None
+    options: dict[str, Any] = {}
+    if any(model.heading.strip() for model in models):
+        options["headings"] = [model.heading.strip() or f"({place})" for place, model in enumerate(models, start=1)]
+        with blaming("kept", state):
+            api.table(fits, **options)
     with blaming("table", state):
-        options = {"headings": [model.heading for model in models], **read_options("table", _OPTIONS, state)}
+        options |= read_options("table", _OPTIONS, state)
         return api.table(fits, **options), api.table_calls(fits, **options)
 
 

@@ -11,6 +11,7 @@ const SAVE_MS = 350; // Browsers refuse to have their history written much more 
 
 /** @type {Values} */
 let values = {};
+const narrow = matchMedia("(width < 30rem)");
 /** @type {(() => void)[]} */
 const listeners = [];
 let lastGesture = { name: "", time: 0 };
@@ -48,7 +49,7 @@ export function onChange(listener) {
 
 /** @param {Values} next */
 function become(next) {
-  values = { ...DEFAULTS, ...next };
+  values = { ...DEFAULTS, ...next, "window.narrow": narrow.matches ? "on" : "" };
   for (const listener of listeners) listener();
 }
 
@@ -98,6 +99,7 @@ export function startState(first) {
     become(event.state ?? first);
   });
   addEventListener("beforeunload", save);
+  narrow.addEventListener("change", () => become(values));
   become(history.state ?? first);
   save();
 }

@@ -23,7 +23,7 @@ class Look(NamedTuple):
 
     colour: str = INK
     label: str = ""  # in the legend
-    width: float = 1.8  # of a line, or of an area's outline
+    width: float = 1.8  # of a line
     dashes: str = "-"  # as Matplotlib spells them
     opacity: float = 1.0
     marker: str = "o"  # the shape of a dot, as Matplotlib spells it
@@ -38,6 +38,12 @@ class Mark(NamedTuple):
     x: Floats
     y: Floats
     look: Look
+
+    def pieces(self) -> list["Mark"]:
+        """Return a mark for each piece that has any points."""
+        corners = np.column_stack([self.x, self.y])
+        runs = (run[~np.isnan(run).any(axis=1)] for run in np.split(corners, np.flatnonzero(np.isnan(self.x))))
+        return [self._replace(x=run[:, 0], y=run[:, 1]) for run in runs if len(run)]
 
 
 def line(x: Any, y: Any, look: Look) -> Mark:
@@ -72,14 +78,14 @@ def vertical_segments(x: Floats, bottom: Floats, top: Floats, look: Look) -> Mar
 
 
 def boxes(left: Any, right: Any, bottom: Any, top: Any, look: Look) -> Mark:
-    """Return one rectangle, or several."""
-    return Mark("area", _in_pieces(left, right, right, left), _in_pieces(bottom, bottom, top, top), look)
+    """Return the outline of one rectangle, or of several."""
+    return line(_in_pieces(left, right, right, left, left), _in_pieces(bottom, bottom, top, top, bottom), look)
 
 
 def band(x: Any, low: Floats, high: Floats, look: Look) -> Mark:
-    """Return the area between two curves, with no outline."""
+    """Return the area between two curves."""
     across = np.asarray(x, float)
-    return Mark("area", np.r_[across, across[::-1]], np.r_[low, high[::-1]], look._replace(width=0))
+    return Mark("area", np.r_[across, across[::-1]], np.r_[low, high[::-1]], look)
 
 
 def steps(heights: Floats, edges: Floats, look: Look, baseline: float = 0.0) -> Mark:
@@ -88,8 +94,8 @@ def steps(heights: Floats, edges: Floats, look: Look, baseline: float = 0.0) -> 
 
 
 def filled(outline: Mark, opacity: float) -> Mark:
-    """Return the area within a line, with no outline."""
-    return outline._replace(kind="area", look=outline.look._replace(opacity=opacity, width=0))
+    """Return the area within a line."""
+    return outline._replace(kind="area", look=outline.look._replace(opacity=opacity))
 
 
 def range_of(values: Sequence[Floats], margin: float = _MARGIN) -> Limits:

@@ -12,9 +12,7 @@ from leastwise.output.plots.panel import Limits, Look, Mark, Panel, Scale
 from leastwise.output.plots.style import FAINT, INK
 
 # Sizes are in the picture's own units, which are about a pixel.
-_WIDTH = 420
-_LARGE_WIDTH = 680
-_USUAL_ASPECT = 0.58
+_USUAL_HEIGHT = 190  # of the axes
 _TOP = 10
 _RIGHT = 14
 _BOTTOM = 44  # for the ticks and the label of the horizontal axis
@@ -133,7 +131,7 @@ def _shape(mark: Mark) -> _Shape:
     if mark.kind == "line":
         return _Shape(_through(mark.x, mark.y, ""), "none", colour, width, _DASHES[look.dashes], opacity)
     if mark.kind == "area":
-        return _Shape(_through(mark.x, mark.y, "z"), colour, colour, width, "none", opacity)
+        return _Shape(_through(mark.x, mark.y, "z"), colour, "none", 0, "none", opacity)
     stroke_width = width if look.marker in _STROKED_MARKERS else 0
     return _Shape(_markers(mark.x, mark.y, look), colour, colour, stroke_width, "none", opacity)
 
@@ -153,13 +151,13 @@ def _template() -> jinja2.Template:
     return environment.get_template("panel.html")
 
 
-def panel_html(panel: Panel, *, large: bool = False) -> str:
+def panel_html(panel: Panel, width: int = 520) -> str:
     """Return a panel as a figure in HTML, with its picture in SVG, its legend and its sentence.
 
     Parameters
     ----------
-    large
-        Lay it out for a wider space, with its text smaller beside its marks.
+    width
+        In pixels, of the space that it is laid out for. It stretches, with its text, to fill any other.
 
     Examples
     --------
@@ -171,13 +169,14 @@ def panel_html(panel: Panel, *, large: bool = False) -> str:
     """
     letters = max(map(len, _tick_texts(panel.y, panel.y_limits).values()), default=0)
     left = _LABEL_ROOM * bool(panel.y.label) + 8 + round(_LETTER_WIDTH * max(letters, _LEAST_TICK_LETTERS))
-    width = _LARGE_WIDTH if large else _WIDTH
     inner_width = width - left - _RIGHT
-    inner_height = round(inner_width * panel.aspect if panel.aspect else (width - 60) * _USUAL_ASPECT)
+    inner_height = round(inner_width * panel.aspect if panel.aspect else _USUAL_HEIGHT)
     x = _Ruler(panel.x, panel.x_limits, start=left, length=inner_width)
     y = _Ruler(panel.y, panel.y_limits, start=_TOP + inner_height, length=-inner_height)
 
-    marks = sorted(panel.framed_marks(), key=lambda mark: mark.look.layer)
+    # Each piece of an area is an element of its own, so that where two overlap it shows.
+    marks = [piece for mark in panel.framed_marks() for piece in (mark.pieces() if mark.kind == "area" else [mark])]
+    marks.sort(key=lambda mark: mark.look.layer)
     return _template().render(
         panel=panel,
         width=width,

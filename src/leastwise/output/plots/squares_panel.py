@@ -17,12 +17,13 @@ from leastwise.output.plots.panel import (
     band,
     boxes,
     dots,
+    filled,
     horizontal_rule,
     line,
     range_of,
     vertical_rule,
 )
-from leastwise.output.plots.style import BLUE, GREEN, VERMILION
+from leastwise.output.plots.style import BLUE, GREEN, GREY, VERMILION
 
 LAYERS = ("squares", "leverage", "band", "means")  # what the panel can show beside the points and the lines
 USUAL_LAYERS = ("squares", "leverage", "band")
@@ -62,11 +63,12 @@ def points_panel(x: Sequence[float], y: Sequence[float], frame: Frame, names: Se
     return Panel("The points", Scale(names[0], frame[0]), Scale(names[1], frame[1]), marks, description, _ASPECT)
 
 
-def _squares(x: Floats, y: Floats, on_line: Floats, slope: float, frame: Frame, look: Look) -> Mark:
+def _squares(x: Floats, y: Floats, on_line: Floats, slope: float, frame: Frame, look: Look) -> list[Mark]:
     """Return a square on each gap between a point and a line. It lies on the side where the line does not cross it."""
     (left, right), (bottom, top) = frame
     sides = (y - on_line) * _ASPECT * (right - left) / (top - bottom)
-    return boxes(x, x - np.copysign(1, slope) * sides, y, on_line, look._replace(width=0.8, opacity=0.22, layer=1))
+    outlines = boxes(x, x - np.copysign(1, slope) * sides, y, on_line, look._replace(width=0.7, layer=1))
+    return [filled(outlines, opacity=0.15), outlines._replace(look=outlines.look._replace(label=""))]
 
 
 def _description(squares: SquaresFields) -> str:
@@ -86,17 +88,17 @@ def squares_panel(squares: SquaresFields, layers: Collection[str], frame: Frame 
     ends = np.array(frame[0])
     marks = [line(ends, squares.intercept + squares.slope * ends, Look(BLUE, "least squares", width=2.2))]
     if "band" in layers:
-        look = Look(BLUE, f"{percent(squares.level)} band for the mean", opacity=0.1, layer=0.5)
+        look = Look(GREY, f"{percent(squares.level)} band for the mean", opacity=0.14, layer=0.5)
         grid, low, high = np.transpose(squares.band)
         marks.append(band(grid, low, high, look))
     if "squares" in layers:
-        marks.append(_squares(x, y, fitted, squares.slope, frame, Look(BLUE, "squared residuals")))
+        marks += _squares(x, y, fitted, squares.slope, frame, Look(BLUE, "its squares"))
 
     if given := squares.given_line:
         marks.append(line(ends, given.intercept + given.slope * ends, Look(VERMILION, "your line", 2.2, "--")))
         if "squares" in layers:
             on_line = given.intercept + given.slope * x
-            marks.append(_squares(x, y, on_line, given.slope, frame, Look(VERMILION, "your squares")))
+            marks += _squares(x, y, on_line, given.slope, frame, Look(VERMILION, "your squares", dashes="--"))
     if "means" in layers:
         guide = Look(GREEN, width=1, dashes=":")
         marks += [vertical_rule(squares.x_mean, guide), horizontal_rule(squares.y_mean, guide)]

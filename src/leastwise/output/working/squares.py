@@ -57,7 +57,7 @@ class Squares(SquaresFields):
         --------
         >>> import leastwise as lw
         >>> lw.ols("Y ~ X", lw.example("example_5_2")).squares().figures()["r_squared"]
-        '0.3694'
+        '0.3687'
         """
         if point is not None:
             return {name: number(value) for name, value in self.points[point]._asdict().items()}

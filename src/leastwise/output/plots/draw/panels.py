@@ -28,10 +28,8 @@ def _draw_mark(ax: Axes, mark: Mark) -> None:
         stroke = look.width if look.marker in _STROKED_MARKERS else 0
         ax.scatter(mark.x, mark.y, s=np.square(look.size), marker=look.marker, linewidths=stroke, **shared)
     else:
-        corners = np.column_stack([mark.x, mark.y])
-        pieces = np.split(corners, np.flatnonzero(np.isnan(mark.x)))
-        polygons = [piece[np.isfinite(piece).all(axis=1)] for piece in pieces]
-        ax.add_collection(PolyCollection([shape for shape in polygons if len(shape)], linewidths=look.width, **shared))
+        polygons = [np.column_stack([piece.x, piece.y]) for piece in mark.pieces()]
+        ax.add_collection(PolyCollection(polygons, linewidths=0, **shared))
 
 
 def _set_scale(axis: Axis, scale: Scale) -> None:
