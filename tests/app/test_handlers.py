@@ -82,7 +82,7 @@ def test_every_kind_of_plot_is_drawn_or_refused_at_its_list(workspace, kind):
 @pytest.mark.parametrize(
     ("example", "settings"),
     [
-        ("cigarettes", {"formula": "log(packs) ~ [log(price) ~ tax] | state", "cluster": ["state"]}),
+        ("cigarettes", {"formula": "log(packs) ~ [log(price) ~ tax]", "cluster": ["state"]}),
         ("caschool", {"formula": "testscr ~ str", "estimator": "fgls"}),
         ("caschool", {"formula": "testscr ~ str", "estimator": "eiv", "reliability": ["str=0.8"]}),
         ("grunfeld", {"formula": "invest ~ lag(value) | firm", "panel": "firm", "time": "year"}),

@@ -33,7 +33,7 @@ def test_a_dropped_file_and_two_ticks_give_the_whole_result(user):
     assert "Errors unrelated to the regressors" in user.shown("checks")
     assert "Σ" in user.shown("working") or "∑" in user.shown("working")
     assert user.part("plot").locator("img").evaluate("image => image.naturalWidth") > 0
-    expect(user.page.get_by_role("status")).to_contain_text("2.2798")
+    expect(user.page.get_by_role("status")).to_contain_text("698.93 - 2.28 str")
 
 
 def test_the_lectures_figures_are_reached_by_clicks(user):
@@ -233,9 +233,7 @@ def test_kept_models_are_renamed_moved_reopened_and_removed(schools):
 
     schools.click("Copy for Word")
     expect(schools.page.get_by_role("alert")).to_have_text("Copied.")
-    copied = schools.page.evaluate(
-        "async () => (await (await navigator.clipboard.read())[0].getType('text/html')).text()"
-    )
+    copied = schools.paste("text/html")
     assert all(words in copied for words in ("<table", "Schools", "border-top", "-2.28"))
 
     schools.click("Remove: model 1")
@@ -248,7 +246,7 @@ def test_the_code_is_copied_in_the_chosen_language(schools):
     calls.get_by_role("button", name="Shell").click()
     calls.get_by_role("button", name="Copy").click()
     expect(schools.page.get_by_role("alert")).to_have_text("Copied.")
-    assert schools.page.evaluate("navigator.clipboard.readText()") == 'leastwise ols "testscr ~ str" example:caschool'
+    assert schools.paste("text/plain") == 'leastwise ols "testscr ~ str" example:caschool'
 
 
 def test_names_cells_and_file_names_stay_text(user, tmp_path):

@@ -22,7 +22,6 @@ class User:
         self.folder = folder
         self.faults = []
         context = browser.new_context(viewport={"width": width, "height": height}, color_scheme=color_scheme)
-        context.grant_permissions(["clipboard-read", "clipboard-write"])
         self.page = context.new_page()
         self.page.set_default_timeout(20_000)
         self.page.on("console", self._hear)
@@ -95,8 +94,9 @@ class User:
         return self.find("textbox", "Formula").input_value()
 
     def refusal_beside(self, label, role="textbox"):
-        identifier = self.find(role, label).get_attribute("aria-errormessage")
-        return identifier and self.page.locator(f"#{identifier}").inner_text()
+        control = self.find(role, label)
+        assert control.get_attribute("aria-invalid") == "true"
+        return self.page.locator("#" + control.get_attribute("aria-describedby").split()[0]).inner_text()
 
     def download(self, name):
         with self.page.expect_download() as saving:
@@ -115,6 +115,14 @@ class User:
         printed = [run.communicate()[0] for run in runs]
         assert [run.returncode for run in runs] == [0, 0], printed
         return printed
+
+    def paste(self, media_type):
+        """What another program would get from the clipboard."""
+        self.page.evaluate(
+            "type => addEventListener('paste', event => pasted = event.clipboardData.getData(type))", media_type
+        )
+        self.page.keyboard.press("Control+V")
+        return self.page.evaluate("pasted")
 
     def barriers(self):
         """What axe-core finds, and any sideways scrolling of the whole page."""

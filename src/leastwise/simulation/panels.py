@@ -28,6 +28,7 @@ from leastwise.output.plots.panel import (
 from leastwise.simulation.marks import DASHES, TRUTH, histogram, layered, look_of, unlabelled
 from leastwise.simulation.records import Performance, SimulationFields, main_run
 
+_OUTLINES = ("-", "-.", ":", "--")  # so that histograms differ by more than colour
 _MOST_INTERVALS = 100
 _MOST_SIZE_TICKS = 7
 _STATISTIC_REACH = 5
@@ -45,7 +46,8 @@ def _histograms(result: SimulationFields, rows: list[Performance]) -> list[Mark]
     for index, row in enumerate(rows):
         estimates = main_run(result).draws[row.name].estimate
         if np.isfinite(estimates).any():
-            look = look_of(result, row.name)._replace(width=1.3, layer=2 - index / 100)
+            dashes = _OUTLINES[index % len(_OUTLINES)]
+            look = look_of(result, row.name)._replace(width=1.3, dashes=dashes, layer=2 - index / 100)
             outline = steps(*histogram(estimates), look)
             marks += [filled(outline._replace(look=unlabelled(look)), opacity=0.15), outline]
     return marks

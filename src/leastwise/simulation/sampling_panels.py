@@ -94,8 +94,8 @@ def shapes_panel(result: SimulationFields) -> Panel:
     marks, y = _ridge_marks(ridges, "ols", "normal")
     x = Scale("ols less the truth, in standard deviations", (-_REACH, _REACH), has_grid=False)
     ends = (size.estimators["ols"] for size in (result.sizes[0], result.sizes[-1]))
-    skews = listed(f"{number(row.measures['skewness'], 2)} at n = {row.n:,}" for row in ends)
-    return Panel("The shape as n grows", x, y, marks, f"The skewness is {skews}. A normal curve has 0.")
+    distances = listed(f"{number(row.measures['distance'], 2)} at n = {row.n:,}" for row in ends)
+    return Panel("The shape as n grows", x, y, marks, f"The distance from the normal distribution is {distances}.")
 
 
 def tails_panel(result: SimulationFields) -> Panel:

@@ -17,6 +17,13 @@ _THOROUGH_REPS = 10_000
 _MOST_ROWS = 10**8  # in all the samples together
 _FIRST_SCENARIO = "heteroskedasticity"
 _PANEL_WIDTH = 520
+_LEADING_PANELS = (
+    "sample",
+    "growth",
+    "lines",
+    "tails",
+    "trade-off",
+)  # Those that make a point of their own come early.
 _LAST_SEED = 10**9
 
 Entry = Mapping[str, Any]  # a scenario or one of its parameters, as the catalogue has it
@@ -157,7 +164,9 @@ def experiment(workspace: Workspace, state: State) -> Context:
     except Refusal as refusal:
         refusal.control = refusal.control and refusal.control.replace("lab.", f"lab.{scenario}.", 1)
         raise
-    panels = [_steady(scenario, kind, panel) for kind, panel in simulation.panels().items()]
+    by_kind = simulation.panels()
+    kinds = sorted(by_kind, key=lambda kind: kind not in _LEADING_PANELS)
+    panels = [_steady(scenario, kind, by_kind[kind]) for kind in kinds]
     return {
         "figures": [api.panel_html(panel, panel_width(state, _PANEL_WIDTH)) for panel in panels],
         "said": " ".join(panel.description for panel in panels[1:3]),

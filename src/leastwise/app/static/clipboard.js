@@ -21,25 +21,40 @@ function forWord(shown) {
 }
 
 /**
+ * Put some text on the clipboard in several forms, and say whether that worked.
+ * The newer `navigator.clipboard` would parse the HTML under the page's policy, which forbids styles on elements.
+ * @param {Record<string, string>} forms - by media type
+ */
+function write(forms) {
+  const fill = (/** @type {ClipboardEvent} */ event) => {
+    event.preventDefault();
+    for (const [type, text] of Object.entries(forms)) event.clipboardData?.setData(type, text);
+  };
+  document.addEventListener("copy", fill);
+  const isCopied = document.execCommand("copy");
+  document.removeEventListener("copy", fill);
+  return isCopied;
+}
+
+/**
+ * Return what a button stands beside, by media type.
+ * @param {HTMLElement} button
+ * @returns {Record<string, string>}
+ */
+function formsBeside(button) {
+  const part = button.closest(".part") ?? document;
+  if (button.dataset.copy === "code") {
+    return { "text/plain": one(".calls pre:not([hidden])", HTMLElement, part).textContent ?? "" };
+  }
+  const table = one("table", HTMLTableElement, part);
+  return { "text/html": forWord(table), "text/plain": table.innerText };
+}
+
+/**
  * Copy what a button stands beside.
  * @param {HTMLElement} button
  */
-export async function copy(button) {
-  const part = button.closest(".part") ?? document;
-  /** @type {Record<string, Blob>} */
-  const forms = {};
-  const add = (/** @type {string} */ type, /** @type {string} */ text) => (forms[type] = new Blob([text], { type }));
-  if (button.dataset.copy === "table") {
-    const table = one("table", HTMLTableElement, part);
-    add("text/html", forWord(table));
-    add("text/plain", table.innerText);
-  } else {
-    add("text/plain", one(".calls pre:not([hidden])", HTMLElement, part).textContent ?? "");
-  }
-  try {
-    await navigator.clipboard.write([new ClipboardItem(forms)]);
-    confirmBriefly("Copied.");
-  } catch {
-    showNotice("The browser would not let the page copy. Select the text, and copy it yourself.");
-  }
+export function copy(button) {
+  if (write(formsBeside(button))) confirmBriefly("Copied.");
+  else showNotice("The browser would not let the page copy. Select the text, and copy it yourself.");
 }

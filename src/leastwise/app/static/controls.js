@@ -86,7 +86,7 @@ function onClick(event) {
   if (focus) focusWhenDrawn(focus);
   if (action) void act(action, value);
   if (button.dataset.download) void download(button.dataset.download, value);
-  if (button.dataset.copy) void copy(button);
+  if (button.dataset.copy) copy(button);
 }
 
 /** @param {KeyboardEvent} event */

@@ -56,11 +56,21 @@ function paragraphOf(message, id) {
   return paragraph;
 }
 
+/**
+ * Have a refusal, or none, read out before a control's own help.
+ * @param {Element} control
+ * @param {string} id
+ */
+function describe(control, id) {
+  const help = (control.getAttribute("aria-describedby") ?? "").replace(/^refusal-\d+/, "");
+  control.setAttribute("aria-describedby", `${id} ${help.trim()}`.trim());
+}
+
 function clearRefusals() {
   for (const paragraph of all(".refusal")) paragraph.remove();
   for (const control of all("[aria-invalid]")) {
     control.removeAttribute("aria-invalid");
-    control.removeAttribute("aria-errormessage");
+    describe(control, "");
   }
 }
 
@@ -85,7 +95,7 @@ export function showRefusals(refused) {
     }
     control.closest(".field")?.append(paragraph);
     control.setAttribute("aria-invalid", "true");
-    control.setAttribute("aria-errormessage", paragraph.id);
+    describe(control, paragraph.id);
     if (isNew) unfold(control);
   }
   if (places.size && !shown.size) sayAtOnce("");

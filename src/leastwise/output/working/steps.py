@@ -35,7 +35,7 @@ class _Heading:
         return wrap(self.text)
 
     def html(self) -> str:
-        return f"<h4>{html_text(self.text)}</h4>"
+        return f"<h3>{html_text(self.text)}</h3>"
 
 
 _Part = _Heading | Lines | Grid | Calculations

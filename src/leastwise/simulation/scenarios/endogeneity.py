@@ -43,7 +43,7 @@ def _iv(meaning: str, instrument: str, theory: Theory) -> Method:
         **WIDE_LINE,
         "sigma": WIDE_LINE["sigma"].with_default(10, by_ratios(2, 50)),
         "noise_sd": Parameter(
-            "Size of the noise", 10, "standard deviation of the noise", evenly(0, 30, 1), holds=0, least=0
+            "Size of the noise", 10, "standard deviation of the noise", evenly(0, 20, 1), holds=0, least=0
         ),
         "noise_in": one_of("Noise in", "what is measured with noise", "x", "y"),
     },
@@ -136,7 +136,9 @@ def _noise_in_x(p: Setting) -> Experiment:
     parameters={
         "demand_intercept": Parameter("Intercept of demand", 10, "of the demand curve", evenly(6, 14, 0.5)),
         "demand_slope": Parameter("Slope of demand", -1, "of the demand curve", evenly(-3, -0.25, 0.25), effect=True),
-        "demand_sd": positive("Shocks to demand", 1, "standard deviation of its shock"),
+        "demand_sd": positive("Shocks to demand", 1, "standard deviation of its shock").with_default(
+            1, evenly(0.1, 2, 0.1)
+        ),
         "supply_intercept": Parameter("Intercept of supply", 4, "of the supply curve", evenly(0, 8, 0.5)),
         "supply_slope": Parameter("Slope of supply", 0.5, "of the supply curve", evenly(0.25, 3, 0.25)),
         "supply_sd": positive("Shocks to supply", 1, "standard deviation of its shock"),

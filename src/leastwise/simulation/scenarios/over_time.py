@@ -39,6 +39,7 @@ _FEWEST_IN_COHORT = 2  # which its variance needs
         "x_sd": positive("Steps of x", 1, "standard deviation of each step of x"),
     },
     lead="n",
+    sizes=by_ratios(10, 200),
 )
 def spurious_regression(p: Setting) -> Experiment:
     """Return the experiment that regresses one random walk on another, in levels and in differences."""

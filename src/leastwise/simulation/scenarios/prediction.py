@@ -35,7 +35,7 @@ from leastwise.simulation.scenarios.parts import (
 from leastwise.simulation.scenarios.scenario import ERRORS, LINE, LINE_MODEL, Setting, line_parameters, scenario
 from leastwise.variance.classical import CLASSICAL
 
-_AT = Parameter("Predict at", 8, "the x at which to predict", evenly(0, 20, 0.5))
+_AT = Parameter("Predict at", 8, "the x at which to predict", evenly(0, 14, 0.5))
 _SLOPE = Parameter(
     "Slope", 1.5, "of the true line", evenly(0, 3, 0.15)
 )  # It is no effect to test here, since the target is a prediction.
@@ -189,7 +189,7 @@ def _refuse_unbounded_levels(p: Setting, x: Floats) -> None:
         **line_parameters(intercept=1.2, slope=0.11, sigma=0.6, x_mean=13.5, x_sd=2.5),
         "slope": _SLOPE.with_default(0.11, evenly(0, 0.2, 0.01)),
         "sigma": Parameter(
-            "Size of the errors", 0.6, "standard deviation of the errors", evenly(0.1, 1.2, 0.05), least=1e-6, most=3
+            "Size of the errors", 0.6, "standard deviation of the errors", evenly(0.1, 0.9, 0.05), least=1e-6, most=3
         ),
         # With heavy tails y would have no mean.
         "errors": one_of("Shape of the errors", "shape of the errors", "normal", "skewed"),

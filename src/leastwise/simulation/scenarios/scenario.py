@@ -73,6 +73,8 @@ def line_parameters(
 LINE_MODEL = "y = intercept + slope·x + e"
 LINE = line_parameters(intercept=2, slope=1.5, sigma=3, x_mean=5, x_sd=2)
 WIDE_LINE = line_parameters(intercept=1220, slope=4, sigma=50, x_mean=50, x_sd=20)
+WIDE_LINE["intercept"] = WIDE_LINE["intercept"].with_default(1220, evenly(1100, 1340, 20))
+WIDE_LINE["x_mean"] = WIDE_LINE["x_mean"].with_default(50, evenly(20, 80, 5))
 ERRORS = one_of("Shape of the errors", "shape of the errors", *SHAPES)
 SPREAD = Parameter(
     "Unequal spread", 0.5, "rise in log sigma for each x_sd of x", evenly(0, 0.8, 0.05), holds=0, least=-2, most=2

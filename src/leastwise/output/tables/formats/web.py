@@ -50,7 +50,8 @@ def _body_lines(rows: Sequence[Row], aligners: Sequence[PointAligner]) -> list[s
     lines = []
     for row in rows:
         cells = "".join(map(_cell, row.cells, aligners))
-        lines.append(f'<tr><th scope="row">{html_text(row.label)}</th>{cells}</tr>')
+        label = f'<th scope="row">{html_text(row.label)}</th>' if row.label else "<td></td>"
+        lines.append(f"<tr>{label}{cells}</tr>")
     return ["<tbody>", *lines, "</tbody>"]
 
 
