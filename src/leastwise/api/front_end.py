@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leastwise import kernels
@@ -135,10 +136,10 @@ def style_sheet() -> str:
     >>> api.style_sheet().startswith(".leastwise")
     True
     """
-    from leastwise.output.plots import panel_html
     from leastwise.output.tables.formats import web
 
-    return "\n".join([STYLE, web.STYLE, panel_html.STYLE])
+    for_panels = resources.files("leastwise.output.plots").joinpath("panel.css").read_text(encoding="utf-8")
+    return "\n".join([STYLE, web.STYLE, for_panels])
 
 
 def data_ending(file_name: str) -> str:

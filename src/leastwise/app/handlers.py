@@ -97,7 +97,8 @@ def download(workspace: Workspace, state: State, name: str, argument: str) -> Fi
         return _failure(error)
 
 
+@cache
 def warm_up(workspace: Workspace) -> None:
-    """Draw a small model, so that the libraries and templates are loaded while the browser starts."""
+    """Draw a small model, so that the libraries and templates are loaded while the user makes a first choice."""
     state = State({"data.id": "example:example_5_2", "model.formula": "Y ~ X"})
     draw(workspace, state, ["columns", "estimates", "words", "checks", "plot", "working"])

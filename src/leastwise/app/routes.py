@@ -27,6 +27,7 @@ from leastwise.app.workspace import Workspace
 
 _MOST_REQUEST_BYTES = 1_000_000
 _LONGEST_NAME = 255
+_FIRST_PARTS_SECONDS = 0.2  # by which a new page has asked for its first parts
 _STATIC_FOLDER = Path(__file__).parent / "static"
 # The system's own table is not asked, since on Windows it may call a script plain text, which browsers will not run.
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -106,6 +107,8 @@ class Routes:
 
     async def start(self, request: Request) -> Response:
         """Send the token, and the state that a new page starts with."""
+        warm_up = partial(handlers.warm_up, self.workspace)
+        asyncio.get_running_loop().call_later(_FIRST_PARTS_SECONDS, self.worker.submit, "warm-up", warm_up)
         return _json({"token": self.access.token, "state": self.first_state})
 
     async def draw(self, request: Request) -> Response:

@@ -10,14 +10,12 @@ import threading
 import webbrowser
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import uvicorn
 
-from leastwise.app import handlers
 from leastwise.app.forms import as_changes
 from leastwise.app.guard import ADDRESS, Access, Guard
 from leastwise.app.routes import Routes
@@ -109,6 +107,5 @@ def serve(data: str | None, reading: Mapping[str, Any], port: int | None, opens_
             print(f"The page is at {address}{access.token}\nPress Ctrl-C here to end it.", flush=True)
             if opens_browser:  # A browser in the terminal would not return until it is closed.
                 threading.Thread(target=webbrowser.open, args=[address + access.key], daemon=True).start()
-            worker.submit("warm-up", partial(handlers.warm_up, workspace))
             _Server(config, worker).run([listener])
         worker.close()

@@ -22,18 +22,6 @@ _LEAST_TICK_LETTERS = 4  # Room for so many is always kept, so that the axes sel
 _UNITS_PER_POINT = 1.2
 _FAR = 1e4  # A point is drawn at most so far from the picture, since browsers cannot draw a line to any distance.
 
-# The rules for the classes in a panel's HTML. They take the colour of the text, and so suit a light or a dark page.
-STYLE = """\
-.leastwise-panel { margin: 0; }
-.leastwise-panel figcaption { font-weight: 600; margin-bottom: 0.3em; }
-.leastwise-panel .picture { display: block; width: 100%; font-size: 13px; fill: currentColor; stroke-linejoin: round; }
-.leastwise-panel .grid { stroke: currentColor; opacity: 0.1; }
-.leastwise-panel .axes { fill: none; stroke: currentColor; opacity: 0.5; }
-.leastwise-panel .legend { display: flex; flex-wrap: wrap; gap: 0 1em; margin: 0.3em 0; padding: 0; font-size: 0.85em; }
-.leastwise-panel .legend li { display: flex; align-items: center; gap: 0.35em; }
-.leastwise-panel .legend svg { width: 1.6em; overflow: visible; }
-.leastwise-panel .description { margin: 0.3em 0 0; font-size: 0.85em; }"""
-
 _DASHES = {"-": "none", "--": "6 4", ":": "1.5 3", "-.": "7 3 1.5 3"}
 # Each marker's path from its centre, in which {0} is its radius and {1} its diameter.
 _MARKERS = {

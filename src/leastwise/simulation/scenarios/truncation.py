@@ -45,7 +45,7 @@ _NEGLIGIBLE_LOG_MASS = -100  # An x whose rows are kept less often than this add
         ),
     },
     lead="upper",
-    sizes=by_ratios(30, 200),
+    sizes=by_ratios(30, 150),
 )
 def truncation(p: Setting) -> Experiment:
     """Return the experiment that compares least squares on the kept rows with maximum likelihood."""
