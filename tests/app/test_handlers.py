@@ -124,6 +124,11 @@ def test_a_file_that_waits_is_taken_up_once_it_can_be_read(workspace, saved):
     assert act(workspace, waiting, "accept_incoming") == {"data.id": identifier, "data.skip": "0"}
 
 
+def test_a_click_goes_on_from_a_half_typed_formula(workspace):
+    values = act(workspace, WAGES | {"model.formula": "wage ~ age + "}, "toggle_regressor", "gender")
+    assert values["model.formula"] == "wage ~ age + gender"
+
+
 def test_a_refused_model_cannot_be_kept_or_downloaded(workspace):
     state = State(WAGES | {"model.formula": "wage ~ nothing"})
     assert "refusal" in handlers.act(workspace, state, "keep_model", "")

@@ -30,7 +30,11 @@ _LABELS = {
     "xlim": "Range of x",
     "ylabel": "Label of y",
 }
-_FOR_THE_COMMAND = (" May be repeated.", "For --test: ")  # words of an option's help that mean nothing on a page
+_FOR_THE_COMMAND = (
+    " May be repeated.",
+    "For --test: ",
+    "; wild to bootstrap each --test",
+)  # words of an option's help that mean nothing on a page
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
@@ -16,6 +17,7 @@ EXAMPLE = "example:"  # as the id of a bundled data set begins
 
 _FILES_KEPT = 4
 _FITS_KEPT = 32
+_LONGEST_HALF_TYPED = 30  # characters
 
 T = TypeVar("T")
 
@@ -63,16 +65,20 @@ def model_options(state: State) -> Options:
 
 
 def draft_of(state: State) -> api.FormulaDraft:
-    """Return the formula as it stands, which may be unfinished."""
+    """Return the formula as it stands, less any end that is half typed, so that the ticks stay put meanwhile."""
+    text = state.text("model.formula")
+    for cut in range(_LONGEST_HALF_TYPED):
+        with suppress(LeastwiseError):
+            return api.FormulaDraft.of(text[: len(text) - cut])
     with blaming("model", state):
-        return api.FormulaDraft.of(state.text("model.formula"))
+        return api.FormulaDraft.of(text)
 
 
 def _require_whole_formula(state: State) -> None:
     """Say what to do next if the formula lacks a side. One that cannot be read is left for the fit to refuse."""
     try:
-        draft = draft_of(state)
-    except Refusal:
+        draft = api.FormulaDraft.of(state.text("model.formula"))
+    except LeastwiseError:
         return
     if not draft.outcome:
         raise Unfinished("Choose the outcome: tick y beside the column that you want to explain.")

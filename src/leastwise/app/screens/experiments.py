@@ -1,5 +1,7 @@
 """The experiments. Each scenario's screen is made from its entry in the catalogue."""
 
+from __future__ import annotations  # so that naming a Panel does not load Matplotlib
+
 from collections.abc import Mapping
 from functools import cache, reduce
 from typing import Any, NamedTuple

@@ -10,8 +10,8 @@ from leastwise import api
 from leastwise.app.forms import Field, as_changes, fields, read_options
 from leastwise.app.screen import Context, File, Screen, image_of
 from leastwise.app.state import Changes, State, blaming
-from leastwise.app.workspace import Unfinished, Workspace
-from leastwise.errors import LeastwiseError, choice
+from leastwise.app.workspace import Unfinished, Workspace, draft_of
+from leastwise.errors import choice
 from leastwise.options import CAPTIONS, FITTING, PLOT, PLOT_KIND, SEGMENTS, WORKED_TERM, Options
 
 # The further results of a fit, by the name of their method.
@@ -105,17 +105,9 @@ def plot_form(workspace: Workspace, state: State) -> Context:
     columns = workspace.data(state).table.columns
     form = fields("plot", _plot_options(state), state, columns)
     if "x" in form:
-        form["x"] = replace(form["x"], hints=_regressors(state, columns))
+        form["x"] = replace(form["x"], hints=draft_of(state).predictor_columns(tuple(columns))[:_MOST_TERMS])
     kind = replace(form.pop("kind"), help="")
     return {"kind": kind, "more": form.values()}
-
-
-def _regressors(state: State, columns: list[str]) -> tuple[str, ...]:
-    """Return the columns among the regressors, or none while the formula cannot be read."""
-    try:
-        return api.FormulaDraft.of(state.text("model.formula")).predictor_columns(tuple(columns))[:_MOST_TERMS]
-    except LeastwiseError:
-        return ()
 
 
 def _draw_plot(workspace: Workspace, state: State) -> tuple[Any, api.Calls]:

@@ -3,6 +3,7 @@
 import { confirmBriefly, showNotice } from "./messages.js";
 import { makeWay } from "./parts.js";
 import { Job } from "./progress.js";
+import { reflect } from "./reflect.js";
 import { noteChanged } from "./refusals.js";
 import { messageOf } from "./server.js";
 import { change } from "./state.js";
@@ -22,7 +23,7 @@ async function runAction(name, argument, gesture) {
   try {
     const answer = await new Job().ask("/act", { name, argument }, (response) => response.json());
     if (answer?.refusal) showNotice(answer.refusal.message);
-    if (!answer?.changes) return;
+    if (!answer?.changes) return reflect(); // A tick that was clicked in vain goes back.
     const { confirmation, ...changes } = answer.changes;
     Object.keys(changes).forEach(noteChanged);
     change(changes, gesture);

@@ -95,9 +95,20 @@ function onKey({ key, target }) {
   if (key === "Enter" && isControl(target)) noteTyping(false);
 }
 
+/**
+ * Bring a menu into view as it opens, since it may hang below the end of a list that scrolls.
+ * @param {Event} event
+ */
+function onToggle({ target }) {
+  if (target instanceof Element && target.matches(".menu[open]")) {
+    target.lastElementChild?.scrollIntoView({ block: "nearest" });
+  }
+}
+
 /** Make every control work, including those that are drawn later. */
 export function listenToControls() {
   document.addEventListener("input", onInput);
   document.addEventListener("click", onClick);
   document.addEventListener("keydown", onKey);
+  document.addEventListener("toggle", onToggle, true);
 }
