@@ -19,6 +19,8 @@ PARTS = {name: part for screen in _SCREENS for name, part in screen.parts.items(
 ACTIONS = {name: action for screen in _SCREENS for name, action in screen.actions.items()}
 DOWNLOADS = {name: download for screen in _SCREENS for name, download in screen.downloads.items()}
 
+SLOW_AT_FIRST = ("estimates", "words", "checks", "plot", "working")  # the parts that have libraries to load
+
 Answer = dict[str, Any]
 
 _BUG = "Something went wrong in leastwise itself. The terminal has the details, for a report of the bug."
@@ -98,7 +100,6 @@ def download(workspace: Workspace, state: State, name: str, argument: str) -> Fi
 
 
 @cache
-def warm_up(workspace: Workspace) -> None:
-    """Draw a small model, so that the libraries and templates are loaded while the user makes a first choice."""
-    state = State({"data.id": "example:example_5_2", "model.formula": "Y ~ X"})
-    draw(workspace, state, ["columns", "estimates", "words", "checks", "plot", "working"])
+def warm_up(workspace: Workspace, name: str) -> None:
+    """Draw a part for a small model, so that its libraries and its template are loaded."""
+    _draw(workspace, State({"data.id": "example:example_5_2", "model.formula": "Y ~ X"}), name)

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
@@ -27,7 +28,7 @@ from leastwise.app.workspace import Workspace
 
 _MOST_REQUEST_BYTES = 1_000_000
 _LONGEST_NAME = 255
-_FIRST_PARTS_SECONDS = 0.2  # by which a new page has asked for its first parts
+_SECONDS_BETWEEN_WARMING = 0.15
 _STATIC_FOLDER = Path(__file__).parent / "static"
 # The system's own table is not asked, since on Windows it may call a script plain text, which browsers will not run.
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -107,9 +108,15 @@ class Routes:
 
     async def start(self, request: Request) -> Response:
         """Send the token, and the state that a new page starts with."""
-        warm_up = partial(handlers.warm_up, self.workspace)
-        asyncio.get_running_loop().call_later(_FIRST_PARTS_SECONDS, self.worker.submit, "warm-up", warm_up)
-        return _json({"token": self.access.token, "state": self.first_state})
+        response = _json({"token": self.access.token, "state": self.first_state})
+        response.background = BackgroundTask(self._warm_up)
+        return response
+
+    async def _warm_up(self) -> None:
+        """Load what the first result will need. It goes a step at a time, so that the user's own work can cut in."""
+        for name in handlers.SLOW_AT_FIRST:
+            await asyncio.sleep(_SECONDS_BETWEEN_WARMING)
+            await asyncio.wrap_future(self.worker.submit("warm-up", partial(handlers.warm_up, self.workspace, name)))
 
     async def draw(self, request: Request) -> Response:
         """Send the HTML of some parts."""
