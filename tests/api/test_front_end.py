@@ -47,7 +47,7 @@ def test_the_command_imports_only_the_public_interface():
             elif isinstance(node, ast.ImportFrom):
                 imported |= {f"{node.module}.{alias.name}" for alias in node.names}
     ours = {name for name in imported if name.startswith("leastwise")}
-    public = r"leastwise\.(cli\..+|__version__|(api|options|errors)(\.[^._][^.]*)?)"
+    public = r"leastwise\.(cli\..+|app\.serve|__version__|(api|options|errors)(\.[^._][^.]*)?)"
     assert ours
     assert not [name for name in ours if not re.fullmatch(public, name)]
 

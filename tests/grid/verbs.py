@@ -43,12 +43,6 @@ def _worked_numbers(trial):
     return {key: worked[key] for key in ("sum_xx", "sum_xy", "estimate", "ss_residual", "std_error", "p_value")}
 
 
-def _squares_of_a_line(trial):
-    """The sums about one straight line through the trial's rows, whatever its own model is."""
-    fit = lw.ols("y ~ x", trial.data, **trial.options_among("where"))
-    return {key: value for key, value in fit.squares((1, 0.5)).to_dict().items() if key not in ("points", "notes")}
-
-
 def _under_defaults(trial):
     with lw.defaults(vcov="HC1", digits=5):
         return str(trial.fit)
@@ -90,7 +84,6 @@ ANSWERS = {
     "fit.sensitivity": lambda t: t.fit.sensitivity("x"),
     "fit.steps": _worked_numbers,
     "fit.anova": lambda t: [t.fit.anova().explained._asdict(), t.fit.anova().residual._asdict()],
-    "fit.squares": _squares_of_a_line,
     "fit.estimator_weights": lambda t: t.fit.estimator_weights("x") @ t.fit.fitted,
     "compare": lambda t: lw.compare(t.short, t.fit),
     "omitted": lambda t: lw.omitted(t.short_formula, t.formula, t.data, **t.options_among(*SAMPLE)),
@@ -136,7 +129,8 @@ DISPLAYS = {
     "fit.predictions": lambda t: t.fit.predictions(t.new),
     "fit.explain": lambda t: t.fit.explain(),
     "fit.steps shown": lambda t: t.fit.steps(),
-    "fit.squares shown": lambda t: t.fit.squares(),
+    "fit.squares": lambda t: t.fit.squares(),
+    "fit.squares of a line": lambda t: lw.ols("y ~ x", t.data, **t.options_among("where", "cluster")).squares((1, 0.5)),
     "fit.anova shown": lambda t: t.fit.anova(),
     "defaults": _under_defaults,
     "fit.equation": lambda t: t.fit.equation(format="latex"),

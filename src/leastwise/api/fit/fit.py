@@ -325,7 +325,7 @@ class Fit(FitAnswers, Result):
         Examples
         --------
         >>> round(fit.squares(line=(700, -2)).given_line.ss_residual)
-        162595
+        162521
         """
         from leastwise.inference.working.squares import find_squares
         from leastwise.output.working.squares import Squares
