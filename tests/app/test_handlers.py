@@ -141,3 +141,62 @@ def test_a_bug_gives_one_line_with_its_traceback_in_the_terminal(workspace, monk
     assert "terminal" in answers["words"]["refusal"]["message"]
     assert "html" in answers["estimates"]
     assert "ZeroDivisionError" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("values", "part", "control"),
+    [
+        ({"model.formula": "wage ~ edu", "model.where": "age > 30"}, "estimates", "model.formula"),
+        ({"model.where": "age > 300", "model.level": "0.9"}, "estimates", "model.where"),
+        ({"model.where": "agee > 30"}, "estimates", "model.where"),
+        ({"predict.at.education": "much", "predict.at.gender": "male"}, "prediction", "predict.at.education"),
+        ({"predict.at.education": "12", "predict.at.gender": "mal"}, "prediction", "predict.at.gender"),
+    ],
+)
+def test_a_refusal_names_the_control_at_fault(workspace, values, part, control):
+    assert draw(workspace, WAGES | values, part)[part]["refusal"]["control"] == control
+
+
+def test_a_click_does_not_guess_at_a_formula_with_a_slip(workspace):
+    state = State(WAGES | {"model.formula": "wage ~ education age + gender"})
+    assert "refusal" in handlers.act(workspace, state, "toggle_regressor", "union")
+
+
+def test_a_mended_file_keeps_the_model_and_the_table_tells_of_the_earlier_one(workspace, saved):
+    first, again, mended = (
+        workspace.add(Source(str(saved(f"y,x\n1,2\n3,5\n4,4\n{last},9\n", name)), "d.csv"))
+        for name, last in (("a", 7), ("b", 7), ("c", 6))
+    )
+    assert first == again != mended
+    values = act(
+        workspace, act(workspace, {"data.id": first, "model.formula": "y ~ x"}, "keep_model"), "open_data", mended
+    )
+    assert values["model.formula"] == "y ~ x"
+    assert "model 1 has been replaced" in html(workspace, values, "table")
+
+
+def test_a_labelled_file_shows_its_codes_and_cannot_change_under_the_page(workspace, tmp_path):
+    import pyreadstat
+
+    path = tmp_path / "folder" / "wages.dta"
+    path.parent.mkdir()
+    rows = lw.example("cps1985").select("wage", "education").to_pandas()
+    labels = {"education": {12: "high school"}}
+    pyreadstat.write_dta(rows, path, variable_value_labels=labels)
+    values = act(workspace, {}, "open_data", workspace.add(Source(str(path), "wages.dta")))
+    pyreadstat.write_dta(rows[:100], path, variable_value_labels=labels)
+    assert "534 used" in html(workspace, values | {"model.formula": "wage ~ education"}, "estimates")
+    assert "12 is high school" in html(workspace, values, "columns")
+    assert "12 (high school)" in html(workspace, values, "rows")
+
+
+def test_an_event_study_needs_no_regressor(workspace):
+    options = {"estimator": "event_study", "panel": "state", "time": "year", "first_treated": "first"}
+    values = {"data.id": "example:guns", "model.formula": "log(violent) ~ "}
+    assert "event[0]" in html(workspace, values | {f"model.{key}": text for key, text in options.items()}, "estimates")
+
+
+def test_a_level_with_a_comma_is_one_value(workspace, saved):
+    path = saved('y,town\n1,"Paris, TX"\n3,"Paris, TX"\n5,Rome\n8,Rome\n')
+    values = {"data.id": workspace.add(Source(str(path), "d.csv")), "model.formula": "y ~ town"}
+    assert "2.000" in html(workspace, values | {"predict.at.town": "Paris, TX"}, "prediction")

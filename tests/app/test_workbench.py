@@ -279,3 +279,43 @@ def test_the_commands_data_and_their_options_are_on_the_page(visit, saved):
         expect(user.page.locator("#notice")).to_contain_text("leastwise app")
         expect(user.part("estimates")).to_contain_text("This result is old")
         user.faults[:] = [fault for fault in user.faults if "ERR_CONNECTION_REFUSED" not in str(fault)]
+
+
+def test_going_back_to_an_earlier_model_keeps_the_later_one(schools):
+    schools.click("Keep in table")
+    schools.tick("elpct", "regressor")
+    schools.find("button", "Keep in table").dblclick()
+    schools.settle()
+    schools.page.go_back()
+    schools.settle()
+    assert schools.formula == "testscr ~ str"
+    schools.click("Table")
+    expect(schools.page.locator(".kept code")).to_have_text(["testscr ~ str", "testscr ~ str + elpct"])
+
+    schools.find("button", "Up: model 2").press("Enter")
+    expect(schools.find("button", "Up: model 1")).to_be_focused()
+    schools.settle()
+    schools.find("button", "Remove: model 1").dblclick()
+    expect(schools.page.locator(".kept code")).to_have_text(["testscr ~ str"])
+    schools.page.go_back()
+    expect(schools.page.locator(".kept code")).to_have_count(2)
+
+
+def test_a_late_click_does_not_overwrite_newer_typing(schools):
+    def type_first(route):
+        schools.find("textbox", "Formula").fill("testscr ~ str | county")
+        route.continue_()
+
+    schools.page.route("**/act", type_first, times=1)
+    schools.find("checkbox", re.compile("^elpct as regressor")).click()
+    expect(schools.find("textbox", "Formula")).to_have_value("testscr ~ str + elpct | county")
+
+
+def test_a_refused_option_of_reading_can_be_mended_beside_the_model(schools):
+    schools.click("Data")
+    schools.unfold("How the file is read")
+    schools.type("Lines to skip", "x")
+    schools.click("Model")
+    assert "skip" in schools.refusal_beside("Lines to skip")
+    schools.type("Lines to skip", "")
+    assert "-2.2798" in schools.shown("estimates")

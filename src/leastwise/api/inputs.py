@@ -37,6 +37,8 @@ class OpenData:
         What the reader skipped or assumed. Fits on the table do not repeat these.
     labels
         What each column means, where the file or a bundled codebook says.
+    value_labels
+        What such a file calls the values of each column.
     sheets
         The names of all the sheets, if the file is a workbook.
     locate
@@ -52,6 +54,7 @@ class OpenData:
     table: pl.DataFrame
     notes: tuple[str, ...]
     labels: Mapping[str, str]
+    value_labels: Mapping[str, Mapping[float, str]]
     sheets: tuple[str, ...]
     locate: Callable[[int], str]
     is_read_again: bool
@@ -108,6 +111,7 @@ def open_data(path: PathLike, *, name: str | None = None, **options: Unpack[Read
         table,
         notes,
         labels,
+        opened.value_labels,
         opened.sheets,
         opened.locate,
         is_read_again=declares_more,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_origin
 
-from leastwise.app.state import State
+from leastwise.app.state import State, as_on_the_page
 from leastwise.options import Option, Options, as_texts, read_value
 
 # Any other option is labelled with its own name.
@@ -91,14 +91,14 @@ def fields(section: str, options: Options, state: State, columns: Sequence[str] 
     for key, option in options.items():
         name = f"{section}.{key}"
         texts = _with_one_to_spare(state.texts(name)) if _repeats(option) else [state.text(name)]
-        help = option.help
+        help = option.help.replace('"', "")  # An example is typed without the quotes that a shell needs.
         for words in _FOR_THE_COMMAND:
             help = help.replace(words, "")
         made[key] = Field(
             name,
             _LABELS.get(key, key.replace("_", " ").capitalize()),
             texts,
-            help,
+            as_on_the_page(help),
             placeholder=option.placeholder.lower() if option.parse else str(option.default or ""),
             choices=_choices(option, columns, texts),
             is_switch=option.kind is bool,

@@ -78,9 +78,9 @@ def _open_first_data(workspace: Workspace, data: str | None, reading: Mapping[st
 
 def _end_tidily_on_signals() -> None:
     """Take a request to end, or a closed terminal, as Ctrl-C, so that the uploaded files are removed."""
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 def serve(data: str | None, reading: Mapping[str, Any], port: int | None, opens_browser: bool) -> None:

@@ -1,5 +1,6 @@
 """The values of the page's controls, and the refusal that points to one of them."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,23 +60,37 @@ class State:
 class Refusal(Exception):
     """The library's refusal of something that the user has set, with where on the page that is."""
 
-    def __init__(self, message: str, section: str, control: str | None) -> None:
+    def __init__(self, message: str, section: str, control: str | None, place: int | None = None) -> None:
         super().__init__(message)
         self.section = section
         self.control = control  # None where only the section is known
+        self.place = place  # among several controls of that name
 
-    def to_dict(self) -> dict[str, str | None]:
+    def to_dict(self) -> dict[str, str | int | None]:
         """Return the refusal as the browser gets it."""
-        return {"message": str(self), "section": self.section, "control": self.control}
+        return {"message": str(self), "section": self.section, "control": self.control, "place": self.place}
 
 
 def _control_at_fault(error: LeastwiseError, section: str, state: State) -> str | None:
-    """Return the control whose text a refusal points into, or else that of the option which it names."""
-    if error.place:
-        for name in state.within([section]).values:
-            if state.text(name).strip() == error.place.text.strip():
-                return name
-    return f"{section}.{error.option}" if error.option else None
+    """Return the control that a refusal points into, or that of its option, or else one that holds what it quotes."""
+    texts = {name: " ".join(state.texts(name)).strip() for name in state.within([section]).values}
+    pointed_into = [name for name, text in texts.items() if error.place and text == error.place.text.strip()]
+    if pointed_into:
+        return pointed_into[0]
+    if error.option:
+        return f"{section}.{error.option}"
+    for words in re.findall(r"(?<!\w)'([^']+)'", str(error)):
+        whole_words = re.compile(rf"(?<!\w){re.escape(words)}(?!\w)")
+        holders = [name for name, text in texts.items() if whole_words.search(text) or name.endswith(f".{words}")]
+        if len(holders) == 1:
+            return holders[0]
+    return None
+
+
+def as_on_the_page(words: str) -> str:
+    """Return help or advice without the spelling of a flag or of a Python dict, since a box takes neither."""
+    words = re.sub(r"\w+=\{'(\w+)': ([^{}]*)\}", r"\1=\2", words)
+    return re.sub(r"(?<![\w'-])--(?=[a-z])(?:[\w-]+=)?", "", words)
 
 
 @contextmanager
@@ -84,4 +99,4 @@ def blaming(section: str, state: State) -> Iterator[None]:
     try:
         yield
     except LeastwiseError as error:
-        raise Refusal(str(error), section, _control_at_fault(error, section, state)) from None
+        raise Refusal(as_on_the_page(str(error)), section, _control_at_fault(error, section, state)) from None

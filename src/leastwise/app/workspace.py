@@ -1,6 +1,9 @@
 """The data that the page has been given and has read, and the fits that it has made."""
 
+import filecmp
+import os
 import secrets
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -27,6 +30,10 @@ class Source(NamedTuple):
 
     path: str
     name: str  # as the user knows them
+
+
+def _are_alike(first: Source, second: Source) -> bool:
+    return first == second or (os.path.isfile(first.path) and filecmp.cmp(first.path, second.path, shallow=False))
 
 
 class Unfinished(Exception):
@@ -65,7 +72,7 @@ def model_options(state: State) -> Options:
 
 
 def draft_of(state: State) -> api.FormulaDraft:
-    """Return the formula as it stands, less any end that is half typed, so that the ticks stay put meanwhile."""
+    """Return the formula to show ticks for, less any end that is half typed, so that they stay put meanwhile."""
     text = state.text("model.formula")
     for cut in range(_LONGEST_HALF_TYPED):
         with suppress(LeastwiseError):
@@ -74,16 +81,20 @@ def draft_of(state: State) -> api.FormulaDraft:
         return api.FormulaDraft.of(text)
 
 
-def _require_whole_formula(state: State) -> None:
-    """Say what to do next if the formula lacks a side. One that cannot be read is left for the fit to refuse."""
+def _whole_formula(state: State) -> str:
+    """Return the formula, or say what to do next if it lacks a side. The fit refuses one that cannot be read."""
+    text = state.text("model.formula")
     try:
-        draft = api.FormulaDraft.of(state.text("model.formula"))
+        draft = api.FormulaDraft.of(text)
     except LeastwiseError:
-        return
+        return text
     if not draft.outcome:
         raise Unfinished("Choose the outcome: tick y beside the column that you want to explain.")
-    if not draft.regressors and not draft.effects:
-        raise Unfinished("Now choose a regressor: tick x beside a column that may explain it.")
+    if draft.regressors or draft.effects:
+        return text
+    if "first_treated" in estimator_options(state):  # An event study makes its own regressors.
+        return f"{draft.text}1"
+    raise Unfinished("Now choose a regressor: tick x beside a column that may explain it.")
 
 
 class Workspace:
@@ -102,12 +113,20 @@ class Workspace:
         return Source(str(path), f"./{name}" if is_taken_for_more else name)
 
     def add(self, source: Source) -> str:
-        """Let the page read some data, and return their id."""
-        if self._sources.get(source.path) == source:
-            return source.path
+        """Let the page read some data, and return their id. A file that comes again unchanged keeps its id."""
+        latest = self._latest(source.name)
+        if latest and _are_alike(self._sources[latest], source):
+            return latest
         identifier = secrets.token_hex(8)
         self._sources[identifier] = source
         return identifier
+
+    def is_superseded(self, identifier: str) -> bool:
+        """Say whether another file of the same name has come since."""
+        return self._latest(self.source(identifier).name) != identifier
+
+    def _latest(self, name: str) -> str | None:
+        return next((key for key, source in reversed(list(self._sources.items())) if source.name == name), None)
 
     def source(self, identifier: str) -> Source:
         """Return the data of this id."""
@@ -125,15 +144,23 @@ class Workspace:
     def fit(self, state: State) -> api.Fit:
         """Return the fit of the sections "data" and "model"."""
         self.data(state)
-        _require_whole_formula(state)
         return self._fitted(state.within(["data", "model"]))
 
     def _open(self, state: State) -> api.OpenData:
         with blaming("data", state):
-            source = self.source(state.text("data.id"))
-            return api.open_data(source.path, name=source.name, **read_options("data", LOCAL_READING, state))
+            identifier = state.text("data.id")
+            source = self.source(identifier)
+            data = api.open_data(source.path, name=source.name, **read_options("data", LOCAL_READING, state))
+        path = Path(source.path).expanduser()
+        if not data.is_read_again or path.parent == self._folder or not path.is_file():
+            return data
+        # Each fit will go back to the file, so it must go to a copy that cannot change under the page.
+        copy = self.new_file(path.name)._replace(name=source.name)
+        shutil.copyfile(path, copy.path)
+        self._sources[identifier] = copy
+        return self._open(state)
 
     def _fit(self, state: State) -> api.Fit:
         with blaming("model", state):
             options = read_options("model", model_options(state), state)
-            return api.fit_by_formula(state.text("model.formula"), self.data(state), options)
+            return api.fit_by_formula(_whole_formula(state), self.data(state), options)

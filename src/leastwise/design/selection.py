@@ -88,7 +88,8 @@ class RowCounts:
             advice = (
                 " A lag goes by the period's value, so data for every fifth year need lag(x, 5), or step='5 years'."
             )
-        raise NoRows(f"No rows are left to fit, with {dropped_clause(self.dropped)}.{advice}")
+        option = "where" if set(self.dropped) == {"where"} else None
+        raise NoRows(f"No rows are left to fit, with {dropped_clause(self.dropped)}.{advice}", option=option)
 
 
 @dataclass(frozen=True, slots=True)

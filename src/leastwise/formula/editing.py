@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from leastwise.errors import typed
+from leastwise.errors import LeastwiseError, quoted, typed
 from leastwise.formula.expressions import FACTOR_CALLS
 from leastwise.formula.parser import parse, split_at_symbol
 from leastwise.formula.tree import INTERACTION, POWER, PRODUCT, SUM, TILDE, Node, spell
@@ -172,6 +172,8 @@ class FormulaDraft:
 
 
 def _name(column: str) -> Node:
+    if "`" in column:
+        raise LeastwiseError(f"A formula cannot name {quoted(column)}, which has a backtick. Rename the column.")
     return Node("name", 0, column)
 
 

@@ -1,6 +1,8 @@
 """The screen of the data: their columns, their rows, and how they were read."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from leastwise import api
 from leastwise.app.forms import Field, fields, read_options
@@ -98,13 +100,15 @@ def histogram(workspace: Workspace, state: State) -> Context:
     return {"image": image, "calls": api.data_calls(data, "histogram", column, **options, path="histogram.png")}
 
 
-def _cell(value: object) -> str:
-    """Return a value as the table of rows shows it."""
+def _cell(value: Any, labels: Mapping[float, str]) -> str:
+    """Return a value as the table of rows shows it, with any label that the file gives it."""
     if value is None or value != value:  # Only NaN differs from itself.
         return ""
     text = str(value)
     if isinstance(value, float):
         text = f"{value:.7g}" if abs(value) < _LARGE else f"{value:.15g}"
+    if labels and value in labels:
+        text += f" ({labels[value]})"
     return printable(text[:_LONGEST_CELL]) + ("…" if len(text) > _LONGEST_CELL else "")
 
 
@@ -115,10 +119,11 @@ def rows(workspace: Workspace, state: State) -> Context:
     height = data.table.height
     first = state.count("rows.first", most=height - 1)
     shown = data.table[first : first + _ROWS_AT_ONCE, :_MOST_COLUMNS]
+    labels = [data.value_labels.get(name, {}) for name in shown.columns]
     return {
         "columns": shown.columns,
         "is_number": [dtype.is_numeric() for dtype in shown.dtypes],
-        "rows": [(data.locate(first + offset), [*map(_cell, row)]) for offset, row in enumerate(shown.rows())],
+        "rows": [(data.locate(first + offset), [*map(_cell, row, labels)]) for offset, row in enumerate(shown.rows())],
         "span": f"{first + 1:,} to {first + shown.height:,} of {height:,}",
         "hidden_columns": data.table.width - shown.width,
         "earlier": max(first - _ROWS_AT_ONCE, 0) if first else None,

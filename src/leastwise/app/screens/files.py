@@ -6,6 +6,7 @@ from pathlib import Path
 from leastwise import api
 from leastwise.app.forms import Field, fields
 from leastwise.app.screen import Context, File, Screen
+from leastwise.app.screens.starting_points import OWN_DATA
 from leastwise.app.state import Changes, Refusal, State
 from leastwise.app.workspace import Unfinished, Workspace
 from leastwise.errors import LeastwiseError, counted
@@ -15,19 +16,8 @@ MOST_UPLOAD_BYTES = 500_000_000
 TOO_LARGE = "The page takes files of up to 500 MB. Start it with the file's name instead: leastwise app FILE"
 
 _PASTED_NAME = "pasted.txt"
-_ABOUT_THE_DATA = (
-    "data",
-    "describe",
-    "rows",
-    "histogram",
-    "columns",
-    "model",
-    "plot",
-    "working",
-    "test",
-    "predict",
-    "incoming",
-)
+_ABOUT_THE_MODEL = ("model", "plot", "working", "test", "predict")
+_ABOUT_THE_DATA = ("data", "incoming", "describe", "rows", "histogram", "columns", *_ABOUT_THE_MODEL)
 
 screen = Screen("files.html")
 
@@ -60,9 +50,19 @@ def _incoming_as_data(state: State) -> State:
     return State({name.replace("incoming.", "data.", 1): value for name, value in values.items()})
 
 
-def _replacing_data(state: State, new: State) -> Changes:
+def replacing_data(state: State, new: State) -> Changes:
     """Return the changes that put new data in place, and clear all that was about the old ones but the kept models."""
-    return {**state.cleared(*_ABOUT_THE_DATA), **new.values}
+    of_the_line = ("start", "line") if state.text("start.name") == OWN_DATA else ()
+    return {**state.cleared(*_ABOUT_THE_DATA, *of_the_line), **new.values}
+
+
+def _is_mended(workspace: Workspace, state: State, new: api.OpenData) -> bool:
+    """Say whether new data have the name and the columns of those that are open, so that the model still applies."""
+    try:
+        old = workspace.data(state)
+    except (Unfinished, Refusal):
+        return False
+    return old.name == new.name and set(old.table.columns) <= set(new.table.columns)
 
 
 @screen.action
@@ -71,10 +71,12 @@ def open_data(workspace: Workspace, state: State, identifier: str) -> Changes:
     new = State({"data.id": identifier})
     screen_name = "data" if state.text("view.screen") == "data" else "model"
     try:
-        workspace.data(new)
+        data = workspace.data(new)
     except Refusal:
         return {**state.cleared("incoming"), "incoming.id": identifier, "view.screen": screen_name}
-    return {**_replacing_data(state, new), "view.screen": screen_name}
+    if _is_mended(workspace, state, data):
+        new = State({**state.within(["data", *_ABOUT_THE_MODEL]).values, **new.values})
+    return {**replacing_data(state, new), "view.screen": screen_name}
 
 
 @screen.action
@@ -82,7 +84,7 @@ def accept_incoming(workspace: Workspace, state: State, _: str) -> Changes:
     """Take up the file that was waiting, now that it can be read."""
     new = _incoming_as_data(state)
     workspace.data(new)
-    return _replacing_data(state, new)
+    return replacing_data(state, new)
 
 
 @screen.action

@@ -15,7 +15,7 @@ from leastwise import api
 from leastwise.app.forms import Field
 from leastwise.app.screen import Context, File, Screen, panel_width
 from leastwise.app.screens.data import chosen_column, number_columns
-from leastwise.app.screens.starting_points import MOST_POINTS, STARTS, Points, points_in
+from leastwise.app.screens.starting_points import MOST_POINTS, OWN_DATA, STARTS, Points, points_in
 from leastwise.app.state import Changes, Refusal, State
 from leastwise.app.workspace import Unfinished, Workspace
 from leastwise.errors import LeastwiseError, choice, quoted
@@ -28,7 +28,6 @@ _VARIANCE = "classical"  # as in the chapter, and defined even where a point has
 _HANDLE_PLACES = (0.15, 0.85)  # across the frame
 _STEPS_ACROSS = 100  # A point moves in round steps, of which the frame has at least so many.
 _PANEL_WIDTH = 720
-_OWN_DATA = "data"
 _FIRST_START = next(iter(STARTS))
 # Each switch's label, and whether it starts on.
 _SWITCHES = {
@@ -44,11 +43,11 @@ Limits = tuple[float, float]
 screen = Screen("line.html")
 
 
-def _number(name: str, text: str, what: str) -> float:
+def _number(name: str, text: str, what: str, place: int | None = None) -> float:
     """Return the number in a box, or refuse it."""
     value = read_value(text)
     if not isinstance(value, int | float) or not abs(value) < _LARGEST:
-        raise Refusal(f"{what} must be a number of a usual size, not {quoted(text)}.", "line", name)
+        raise Refusal(f"{what} must be a number of a usual size, not {quoted(text)}.", "line", name, place)
     return value
 
 
@@ -74,8 +73,8 @@ def _spelt(values: Sequence[float]) -> list[str]:
 def _points(state: State) -> Points:
     coordinates = []
     for axis, texts in zip("xy", _texts(state), strict=True):
-        numbered = enumerate(texts, start=1)
-        coordinates.append([_number(f"line.{axis}", text, f"The {axis} of point {place}") for place, text in numbered])
+        name = f"line.{axis}"
+        coordinates.append([_number(name, text, f"The {axis} of point {i + 1}", i) for i, text in enumerate(texts)])
     return Points(*coordinates)
 
 
@@ -150,10 +149,10 @@ def start_form(workspace: Workspace, state: State) -> Context:
     starts = {name: start.title for name, start in STARTS.items()}
     columns = _own_columns(workspace, state)
     if columns:
-        starts[_OWN_DATA] = "Two columns of my data"
+        starts[OWN_DATA] = "Two columns of my data"
     chosen = state.text("start.name", _FIRST_START)
     form = [Field("start.name", "Start from", [chosen], choices=starts)]
-    if columns and chosen == _OWN_DATA:
+    if columns and chosen == OWN_DATA:
         choices = {name: name for name in columns}
         x, y = _chosen_columns(state, columns)
         form += [
@@ -180,7 +179,7 @@ def _chosen_columns(state: State, columns: list[str]) -> tuple[str, str]:
 @screen.action
 def restart_line(workspace: Workspace, state: State, _: str) -> Changes:
     """Put the chosen set of points in place of those that there are."""
-    chosen = choice("start", state.text("start.name", _FIRST_START), [*STARTS, _OWN_DATA])
+    chosen = choice("start", state.text("start.name", _FIRST_START), [*STARTS, OWN_DATA])
     if chosen in STARTS:
         points = STARTS[chosen].points()
     elif columns := _own_columns(workspace, state):

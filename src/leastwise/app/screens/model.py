@@ -12,6 +12,7 @@ from leastwise.app.forms import Field, fields
 from leastwise.app.screen import Context, Screen
 from leastwise.app.state import Changes, Refusal, State
 from leastwise.app.workspace import Workspace, draft_of, model_options
+from leastwise.errors import listed
 
 _MOST_COLUMNS = 100  # that are listed, beside those in the formula
 _FEW_COLUMNS = 20  # need no search
@@ -29,6 +30,7 @@ class ColumnEntry(NamedTuple):
     is_outcome: bool
     is_regressor: bool
     is_effect: bool
+    is_instrument: bool
     partners: list[str]  # the regressors that it can interact with
 
     @property
@@ -46,6 +48,12 @@ def _kind(dtype: pl.DataType) -> str:
     return "true/false" if dtype == pl.Boolean else "text"
 
 
+def _meaning(data: api.OpenData, column: str) -> str:
+    """Return a column's label, and the first labels of its values, which show that its numbers are codes."""
+    codes = listed((f"{value:g} is {label}" for value, label in data.value_labels.get(column, {}).items()), most=3)
+    return "; ".join(filter(None, [data.labels.get(column), codes]))
+
+
 @screen.part("data", "model", "columns")
 def columns(workspace: Workspace, state: State) -> Context:
     """List the columns, with ticks for those in the formula."""
@@ -59,27 +67,29 @@ def columns(workspace: Workspace, state: State) -> Context:
     outcomes = draft.outcome_columns
     effects = draft.effect_columns
     regressors = [name for name in draft.regressor_columns(names) if name in schema]
+    predictors = set(draft.predictor_columns(names))
 
     search = state.text("columns.search")
     matching = [name for name in names if search.strip().casefold() in name.casefold()]
-    listed = {*matching[:_MOST_COLUMNS], *outcomes, *regressors[:_MOST_COLUMNS], *effects}
+    in_list = {*matching[:_MOST_COLUMNS], *outcomes, *regressors[:_MOST_COLUMNS], *effects}
     entries = []
-    for name in filter(listed.__contains__, names):
+    for name in filter(in_list.__contains__, names):
         partners = [] if name in outcomes else [other for other in regressors[:_MOST_PARTNERS] if other != name]
         entry = ColumnEntry(
             name,
-            meaning=data.labels.get(name, ""),
+            meaning=_meaning(data, name),
             kind=_kind(schema[name]),
             is_outcome=name in outcomes,
             is_regressor=name in regressors,
             is_effect=name in effects,
+            is_instrument=name in regressors and name not in predictors,
             partners=partners,
         )
         entries.append(entry)
     return {
         "entries": entries,
         "search": search if len(names) > _FEW_COLUMNS else None,
-        "unlisted": len(set(matching) - listed),
+        "unlisted": len(set(matching) - in_list),
     }
 
 
@@ -98,8 +108,9 @@ def model_form(workspace: Workspace, state: State) -> Context:
 
 
 def _edited(state: State, edit: Callable[[FormulaDraft], FormulaDraft]) -> Changes:
-    """Return the change that makes an edit to the formula."""
-    return {"model.formula": edit(draft_of(state)).text}
+    """Return the change that makes an edit to the formula. It goes on from a + at the end, and guesses no more."""
+    draft = FormulaDraft.of(state.text("model.formula").rstrip(" +"))
+    return {"model.formula": edit(draft).text}
 
 
 @screen.action

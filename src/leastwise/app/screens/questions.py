@@ -10,7 +10,7 @@ from leastwise.app.screen import Context, Image, Screen, image_of
 from leastwise.app.state import State, blaming
 from leastwise.app.workspace import Unfinished, Workspace, draft_of
 from leastwise.errors import LeastwiseError, listed, typed
-from leastwise.options import NEW_VALUES, PREDICTION, TESTING
+from leastwise.options import NEW_VALUES, PREDICTION, TESTING, as_texts
 
 _ALTERNATIVE = {"alternative": TESTING["alternative"]}
 _PREDICTION = {**PREDICTION, "interval": PREDICTION["interval"]._replace(default="confidence")}
@@ -64,7 +64,14 @@ def _levels(column: pl.Series) -> list[str]:
     """Return some of the values in a column of text, to offer."""
     if column.dtype.is_numeric() or column.dtype.is_nested():
         return []
-    return column.head(100 * _MOST_HINTS).drop_nulls().unique().sort().head(_MOST_HINTS).cast(pl.String).to_list()
+    levels = column.head(100 * _MOST_HINTS).drop_nulls().unique().sort().head(_MOST_HINTS)
+    return levels.cast(pl.String).to_list()
+
+
+def _as_cells(text: str, column: pl.Series) -> str:
+    """Return a box's text as values with commas between them. A level that has a comma of its own is one value."""
+    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return as_texts((text,))[0] if is_text and (column.cast(pl.String) == text).any() else text
 
 
 @screen.part("data", "model", "predict")
@@ -89,7 +96,8 @@ def prediction(workspace: Workspace, state: State) -> Context:
         raise Unfinished
     if blanks:
         raise LeastwiseError(f"Give a value for {listed(blanks)} too.")
-    pairs = State({"predict.at": [f"{typed(name)}={text}" for name, text in inputs.items()]})
+    table = workspace.data(state).table
+    pairs = State({"predict.at": [f"{typed(name)}={_as_cells(text, table[name])}" for name, text in inputs.items()]})
     with blaming("predict", state):
         values = read_options("predict", NEW_VALUES, pairs)["at"]
         options = {"interval": _PREDICTION["interval"].default} | read_options("predict", _PREDICTION, state)

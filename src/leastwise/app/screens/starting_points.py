@@ -9,6 +9,7 @@ import polars as pl
 from leastwise import api
 
 MOST_POINTS = 200
+OWN_DATA = "data"  # stands for two columns of the user's data, beside the names of `STARTS`
 
 
 class Points(NamedTuple):

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from leastwise import api
 from leastwise.app.forms import fields, read_options
 from leastwise.app.screen import CONFIRMATION, Context, File, Screen
+from leastwise.app.screens.files import replacing_data
 from leastwise.app.state import Changes, Refusal, State, blaming
 from leastwise.app.workspace import Unfinished, Workspace
-from leastwise.errors import LeastwiseError, choice
+from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.options import TABLE_CONTENTS, TABLE_MARKUP, TABLE_STYLE
 
 _MOST_MODELS = 20
@@ -89,14 +90,27 @@ def reopen_model(workspace: Workspace, state: State, position: str) -> Changes:
     """Put a kept model, with its data, on the screen of the model."""
     models = _kept(state)
     settings = models[_position(models, position)].settings
-    cleared = state.cleared("data", "describe", "histogram", "rows", "model", "plot", "test", "predict")
-    return {**cleared, **settings.values, "view.screen": "model"}
+    return {**replacing_data(state, settings), "view.screen": "model"}
+
+
+def _particulars(workspace: Workspace, model: KeptModel) -> str:
+    """Return a kept model's file and options, which tell it from another with the same formula."""
+    settings = model.settings
+    try:
+        words = [workspace.source(settings.text("data.id")).name]
+    except LeastwiseError:  # The table says so.
+        words = []
+    for name in settings.values:
+        text = ", ".join(filter(None, settings.texts(name)))
+        if text and name not in ("data.id", "model.formula"):
+            words.append(f"{name.partition('.')[2]}: {text}")
+    return "; ".join(words)
 
 
 @screen.part("kept")
 def kept_models(workspace: Workspace, state: State) -> Context:
     """List the kept models, with the controls that rename, move, reopen and remove each."""
-    return {"models": _kept(state)}
+    return {"models": [(model, _particulars(workspace, model)) for model in _kept(state)]}
 
 
 @screen.part("kept", "table")
@@ -126,11 +140,13 @@ def _make_table(workspace: Workspace, state: State) -> tuple[Any, api.Calls]:
         return api.table(fits, **options), api.table_calls(fits, **options)
 
 
-@screen.part("kept", "table")
+@screen.part("kept", "table", "data")  # New data may supersede a kept model's.
 def table(workspace: Workspace, state: State) -> Context:
     """Show the kept models side by side."""
     made, calls = _make_table(workspace, state)
-    return {"made": made, "formats": _FORMATS, "calls": calls}
+    identifiers = enumerate((model.settings.text("data.id") for model in _kept(state)), start=1)
+    superseded = [str(number) for number, identifier in identifiers if workspace.is_superseded(identifier)]
+    return {"made": made, "superseded": listed(superseded), "formats": _FORMATS, "calls": calls}
 
 
 @screen.download

@@ -6,7 +6,7 @@ import { Job } from "./progress.js";
 import { reflect } from "./reflect.js";
 import { noteChanged } from "./refusals.js";
 import { messageOf } from "./server.js";
-import { change } from "./state.js";
+import { change, currentValues } from "./state.js";
 
 const SAVING_MS = 60_000; // for which a download's bytes are held for the browser
 
@@ -17,14 +17,19 @@ let queue = Promise.resolve();
  * @param {string} name
  * @param {string} argument
  * @param {string} gesture
+ * @returns {Promise<void>}
  */
 async function runAction(name, argument, gesture) {
   makeWay();
   try {
+    const before = currentValues();
     const answer = await new Job().ask("/act", { name, argument }, (response) => response.json());
     if (answer?.refusal) showNotice(answer.refusal.message);
     if (!answer?.changes) return reflect(); // A tick that was clicked in vain goes back.
     const { confirmation, ...changes } = answer.changes;
+    // If the user has typed in the meantime, the action starts again from that.
+    const isOvertaken = Object.keys(changes).some((key) => before[key] !== currentValues()[key]);
+    if (isOvertaken) return await runAction(name, argument, gesture);
     Object.keys(changes).forEach(noteChanged);
     change(changes, gesture);
     if (confirmation) confirmBriefly(confirmation);

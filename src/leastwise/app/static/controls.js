@@ -5,8 +5,10 @@
  *     data-slides    the slider sets this value to one of its data-stops
  *     data-then      a change to a control within the element is followed by this action
  *     data-choice    the button sets this value to its own, and is pressed while that holds
- *     data-set       the button makes these changes, and then moves to any control in data-focus
+ *     data-set       the button makes these changes
+ *     data-focus     and then moves to the control of this name or id
  *     data-action    the button or tick runs this action of the server's, with its value
+ *     data-once      the second click of a double click does nothing
  *     data-download  the button saves this file of the server's
  *     data-copy      the button copies the "code" or the "table" beside it
  *     data-when      the element shows only while these conditions hold
@@ -74,6 +76,7 @@ function onClick(event) {
   const button = event.target.closest("button, input[data-action]");
   shutMenus(button ? null : event.target.closest("details.menu"));
   if (!(button instanceof HTMLElement) || isLocked(button)) return;
+  if ("once" in button.dataset && event.detail > 1) return;
 
   const { action, choice, focus, set } = button.dataset;
   const value = button.getAttribute("value") ?? "";

@@ -130,7 +130,7 @@ function keepingFocus(update) {
 
 /** @param {Part[]} stale */
 function moveFocus(stale) {
-  const [control] = controlsNamed(wantedFocus);
+  const control = controlsNamed(wantedFocus).at(0) ?? document.getElementById(wantedFocus);
   if (stale.some((part) => part.stage === 0)) return;
   wantedFocus = "";
   if (!control) return;
@@ -195,6 +195,7 @@ async function draw(due) {
       if (sayings.length) sayOnceRested(sayings.join(" "));
     } else if (job.wasStoppedByUser) {
       giveUp("Stopped.");
+      one("#retry", HTMLElement).focus();
     }
   } catch (error) {
     giveUp(messageOf(error));
@@ -208,7 +209,8 @@ async function draw(due) {
 export function keepPartsFresh() {
   onChange(() => {
     sayings = [];
-    hideNotice();
+    // The way to try again stays for as long as something that was given up on is still wanted.
+    if (!parts.some((part) => part.isOld && !part.refusal && part.isShown && !part.isStale)) hideNotice();
     refresh();
   });
   document.addEventListener("toggle", refresh, true);

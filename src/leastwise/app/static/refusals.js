@@ -26,20 +26,22 @@ export function noteChanged(name) {
 }
 
 /**
- * Return a control of this name on the screen that shows. Of several, it is the one in use.
+ * Return a control of this name on the screen that shows. Of several, it is the one at a place, or else that in use.
  * @param {string | null | undefined} name
+ * @param {number | null | undefined} place
  */
-function shownControl(name) {
+function shownControl(name, place) {
   const controls = controlsNamed(name ?? "").filter((control) => !control.closest("[hidden]"));
+  if (typeof place === "number") return controls.at(place);
   return controls.find((control) => control === document.activeElement) ?? controls.at(0);
 }
 
 /** @param {Refusal} refusal */
-function controlAtFault({ message, section, control }) {
+function controlAtFault({ message, section, control, place }) {
   if (!section) return undefined;
   const firstOfSection = document.querySelector(`[name^="${section}."]`)?.getAttribute("name");
   const names = [control, places.get(message), lastChanged.get(section), firstOfSection];
-  return names.map(shownControl).find(Boolean);
+  return names.map((name) => shownControl(name, place)).find(Boolean);
 }
 
 /**

@@ -7,6 +7,7 @@
  * @property {string} message
  * @property {string | null} section - of the state, where one is at fault
  * @property {string | null} control - the name of the control at fault, where that is known
+ * @property {number | null} [place] - among several controls of that name
  */
 
 const ENDED = "leastwise has ended. To start it again, run “leastwise app” in a terminal.";

@@ -63,6 +63,23 @@ function save() {
   history.replaceState(values, "");
 }
 
+/** @param {Changes} changes */
+function isKeeping(changes) {
+  return Object.keys(changes).every((name) => sectionOf(name) === "kept");
+}
+
+/**
+ * Return the values of an entry in the history, with the models that are kept now.
+ * Going back to look at an earlier model must not lose a later one. Only on the table's screen does Back undo those.
+ * @param {Values} entry
+ * @returns {Values}
+ */
+function withKeptModels(entry) {
+  if (entry["view.screen"] === "table" && values["view.screen"] === "table") return entry;
+  const others = Object.entries(entry).filter(([name]) => sectionOf(name) !== "kept");
+  return Object.fromEntries([...others, ...Object.entries(values).filter(([name]) => sectionOf(name) === "kept")]);
+}
+
 /**
  * Change some values.
  * @param {Changes} changes
@@ -79,7 +96,7 @@ export function change(changes, gesture = "") {
   const time = performance.now();
   const continues = gesture !== "" && gesture === lastGesture.name && time - lastGesture.time < GESTURE_MS;
   lastGesture = { name: gesture, time };
-  if (continues) {
+  if (continues || (isKeeping(changes) && values["view.screen"] !== "table")) {
     saveTimer ||= setTimeout(save, SAVE_MS);
   } else {
     if (saveTimer) save();
@@ -96,7 +113,8 @@ export function startState(first) {
   addEventListener("popstate", (event) => {
     cancelSave();
     lastGesture = { name: "", time: 0 };
-    become(event.state ?? first);
+    become(withKeptModels(event.state ?? first));
+    save();
   });
   addEventListener("beforeunload", save);
   narrow.addEventListener("change", () => become(values));
