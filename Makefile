@@ -23,7 +23,7 @@ COUNT ?= 1000
 grid: .venv/.test
 	GRID_SEED=$(SEED) GRID_COUNT=$(COUNT) GRID_CASE=$(CASE) $(BIN)/pytest -q tests/grid/test_grid.py
 
-lint: .venv/.test
+lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -78,6 +78,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.test .venv/.docs .venv/.bench: .venv/.%: $(BUILT_FROM) | $(BIN)/python
+.venv/.test .venv/.lint .venv/.docs .venv/.bench: .venv/.%: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@ .venv/.package
