@@ -64,8 +64,8 @@ class FitSettings(NamedTuple):
 def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
     """Return a call's settings. The variance is the named estimator's default unless the options choose one."""
     options = source.options
-    offset = given(options, ESTIMATORS[estimator].options).get("offset")
-    sampling = Sampling(**given(options, SAMPLING), offset=offset)
+    own = given(options, ESTIMATORS[estimator].options)
+    sampling = Sampling(**given(options, SAMPLING), offset=own.get("offset"), exposure=own.get("exposure"))
     level = given(options, LEVEL).get("level") or user_defaults().level or LEVEL["level"].default
     vcov = choose(sampling, ESTIMATORS[estimator].variances, **given(options, VARIANCE))
     origin = DataOrigin(source.path, given(options, {**READING, **THREADS}), source.name)
@@ -103,6 +103,9 @@ def fit_by_formula(formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
     implied = _implied_estimator(formula, options)
     named = other_options.pop("estimator", implied)
     estimator = choice("estimator", str(named).replace("-", "_"), tuple(ESTIMATORS))
+    for option in other_options.keys() - ESTIMATORS[estimator].options.keys():
+        if owners := [name for name, other in ESTIMATORS.items() if option in other.options]:
+            raise LeastwiseError(f"{option} belongs to {listed(owners)}, and not to {estimator}.", option=option)
     refuse_unknown(other_options, [*ESTIMATORS[estimator].options, *FITTING])
     return fit_with(estimator, formula, data, other_options)
 
@@ -110,10 +113,12 @@ def fit_by_formula(formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
 def _implied_estimator(formula: str, options: Mapping[str, Any]) -> str:
     """Return the name of the estimator that the instruments or its own options ask for, or else that of `ols`."""
     has_instruments = parse_formula(formula).instrumented
+    # An option that several estimators share, as an offset is, implies none of them.
+    own = [name for name in options if sum(name in estimator.options for estimator in ESTIMATORS.values()) == 1]
     implied = [
         name
         for name, estimator in ESTIMATORS.items()
-        if estimator.options.keys() & options or (estimator.instrumented and has_instruments)
+        if estimator.options.keys() & own or (estimator.instrumented and has_instruments)
     ]
     if len(implied) > 1:
         raise LeastwiseError(
@@ -275,6 +280,68 @@ def eiv(
     -2.85
     """
     return fit_with("eiv", formula, data, {**options, "reliability": reliability})
+
+
+@checked_with(FitOptions)
+def poisson(
+    formula: str, data: Data, *, offset: str | None = None, exposure: str | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit the log of the mean of an outcome from 0 up, whole or not. The other parameters are those of `ols`.
+
+    The outcome need not have a Poisson distribution: the default variance, the jackknife, holds without it.
+
+    Parameters
+    ----------
+    offset
+        A column or an expression that is added to the index, with a coefficient of 1.
+    exposure
+        The column of how long or how much each row was at risk. Its log is added to the index.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.poisson("wage ~ education", lw.example("cps1985")).coef["education"], 3)
+    0.085
+    """
+    return fit_with("poisson", formula, data, {**options, "offset": offset, "exposure": exposure})
+
+
+@checked_with(FitOptions)
+def logit(
+    formula: str, data: Data, *, offset: str | None = None, bias: str | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit the log odds of an outcome between 0 and 1. The other parameters are those of `ols`.
+
+    Parameters
+    ----------
+    offset
+        As in `poisson`.
+    bias
+        With absorbed effects it is the conditional logit, and dummies that would bias the slopes are refused. "keep"
+        gives plain maximum likelihood.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.logit("I(union == 'yes') ~ age", lw.example("cps1985")).coef["age"], 3)
+    0.025
+    """
+    return fit_with("logit", formula, data, {**options, "offset": offset, "bias": bias})
+
+
+@checked_with(FitOptions)
+def probit(
+    formula: str, data: Data, *, offset: str | None = None, bias: str | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit the chance of an outcome between 0 and 1 by the normal curve. It is as `logit`, but absorbs no effects.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.probit("I(union == 'yes') ~ age", lw.example("cps1985")).coef["age"], 3)
+    0.015
+    """
+    return fit_with("probit", formula, data, {**options, "offset": offset, "bias": bias})
 
 
 @checked_with(FitOptionsButPanel)

@@ -10,6 +10,7 @@ from leastwise.arrays import Floats
 from leastwise.design.expressions.evaluate import Exact, jittered
 from leastwise.design.selection import Rows
 from leastwise.kernels.doubled import Double
+from leastwise.kernels.mapped_rows import SparseColumns
 from leastwise.sources.table import DOUBLE_ROUNDING
 
 _ONE = np.ones(1)
@@ -37,6 +38,7 @@ class Block:
     exact: Exact | None = None  # gives the columns in double-double, where float64 has rounded them
     sampling: Floats | None = None  # the factor of w that is sampling weights, with a mean of 1
     original: Sequence[Floats] | None = None  # the columns before any effects were taken out of them
+    response: Floats | None = None  # the outcome itself, where the last column is a working one
 
     @property
     def observed(self) -> Sequence[Floats]:
@@ -120,14 +122,28 @@ class Block:
         exact = partial(_pick_exact, self.exact, indices) if self.exact else None
         return replace(self, columns=columns, exact=exact, original=original)
 
+    def with_outcome(self, working: Floats) -> "Block":
+        """Return the same block with a working outcome as its last column. Dummies stay in their slots."""
+        columns = self.columns
+        if isinstance(columns, SparseColumns):
+            columns = replace(columns, values=[*columns.values[:-1], working])
+        else:
+            columns = [*columns[:-1], working]
+        exact = partial(_with_exact_outcome, self.exact, working) if self.exact else None
+        return replace(self, columns=columns, exact=exact, response=self.columns[-1])
+
     def with_columns(self, columns: Sequence[Floats] | Floats, weighted: bool = False) -> "Block":
         """Return the same rows and frequencies with other columns.
 
         As a rule those are multiplied by √w already, so the new block has no weights. With `weighted` it keeps them.
         """
         if weighted:
-            return replace(self, columns=list(columns), exact=None, original=None)
+            return replace(self, columns=list(columns), exact=None, original=None, response=None)
         return Block(list(columns), self.rows, None, self.counts)
+
+
+def _with_exact_outcome(exact: Exact, outcome: Floats, jitter: bool) -> list[Double]:
+    return [*exact(jitter)[:-1], Double.of(outcome)]
 
 
 def _pick_exact(exact: Exact, indices: Sequence[int], jitter: bool) -> list[Double]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 # By cause, what follows "dropped".
 _REASONS = {
     "lag": "for lack of a lag or lead",
+    "separated": "for being predicted perfectly (separated)",
+    "zero exposure": "for an exposure of 0",
     "zero weight": "for a weight of 0",
     "singleton": "for being alone in a level of an absorbed effect (singleton)",
     "treated from the start": "for being treated from the start",

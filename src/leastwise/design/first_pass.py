@@ -1,6 +1,7 @@
 """What a design must learn from the sample before the fit: the levels that occur, means and spreads, and knots."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -148,6 +149,33 @@ def _centre_and_divisor(call: Node, spread: _MeanAndSpread, n: int) -> tuple[flo
     # With weights, this is the standard deviation of Stata's summarize, which rescales them to sum to n.
     deviation = spread.root / np.sqrt(spread.weight - spread.weight / n)
     return float(spread.mean), float(deviation)
+
+
+def design_in_fewer_rows(
+    design: Design, table: Table, selection: Selection, executor: Executor
+) -> tuple[Design, dict[str, Floats]]:
+    """Return a design for some of the rows that it was learnt on, and the size of each factor's levels there.
+
+    It has the same regressors, except that a factor's first levels go last if they have no row, so the base has some.
+    """
+    if not design.levels:
+        return design, {}
+    labels = table.schema.labels
+    passes: Passes[Block] = Passes(
+        table, executor, partial(_build_arguments, selection, {}, []), len(selection.numbers) + 1
+    )
+    label_counts = {name: len(labels[name]) for name in design.levels}
+    sums: _DesignSums = passes.run(Reduction(partial(_DesignSums.of, label_counts), _DesignSums.merge))
+    levels = {}
+    level_sizes = {}
+    for name, label_sizes in sums.label_sizes.items():
+        present = np.flatnonzero(label_sizes)
+        size_of = dict(zip(level_names(labels[name], present), label_sizes[present], strict=True))
+        names = design.levels[name]
+        first = next(position for position, level in enumerate(names) if level in size_of)
+        levels[name] = (*names[first:], *names[:first])
+        level_sizes[name] = np.array([size_of.get(level, 0.0) for level in levels[name]])
+    return design if levels == design.levels else replace(design, levels=levels), level_sizes
 
 
 def learn_design(

@@ -20,7 +20,7 @@ from leastwise.design.design import Column, Design, is_rounded_by_arithmetic, ou
 from leastwise.design.expressions.comparisons import Scales, bind, learn_scales, unmatched_notes
 from leastwise.design.expressions.computed import inputs_behind
 from leastwise.design.expressions.evaluate import Signs
-from leastwise.design.first_pass import learn_design
+from leastwise.design.first_pass import design_in_fewer_rows, learn_design
 from leastwise.design.groupings import BLOCK_ROOM, Grouping, event_cell_grouping, learn_groupings
 from leastwise.design.inputs import (
     Opened,
@@ -80,10 +80,28 @@ class Problem:
         return np.array([is_rounded_by_arithmetic(column) for column in self.columns])
 
     def excluding(self, exclusion: Exclusion) -> "Problem":
-        """Return the problem without some more rows. Its levels and its singletons are found afresh."""
+        """Return the problem without some more rows. Its effects' levels and its singletons are found afresh.
+
+        The regressors stay, even if some become 0 in every row. A base level with no row left passes to the next.
+        """
         selection = self.plan.selection
         narrower = replace(selection, exclusions=(*selection.exclusions, exclusion))
-        return replace(self.plan, selection=narrower).build_problem(self.sample.table, self.sample.executor)
+        return replace(self.plan, selection=narrower).build_problem(
+            self.sample.table, self.sample.executor, earlier=self.design
+        )
+
+    def with_design(self, design: Design) -> "Problem":
+        """Return the problem on the same rows, with the regressors of a design that differs only in its base levels."""
+        if design is self.design:
+            return self
+        return replace(self, design=design, sample=self.sample_under(self.selection, design))
+
+    def sample_under(self, selection: Selection, design: Design | None = None) -> Sample:
+        """Return this problem's columns in other rows. Sampling weights keep their scale."""
+        design = design or self.design
+        builder = Builder(design, (*design.columns, self.columns[-1]), selection, self.sample.table.schema)
+        sample = self.sample
+        return Sample(sample.table, sample.executor, builder, sample.width, sample.change, clock=sample.clock)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,12 +145,17 @@ class Plan:
         return Plan(formula, sampling, selection, scales, clock, calendar, tuple(notes))
 
     def build_problem(
-        self, table: Table, executor: Executor, like: Problem | None = None, same_design: bool = False
+        self,
+        table: Table,
+        executor: Executor,
+        like: Problem | None = None,
+        same_design: bool = False,
+        earlier: Design | None = None,
     ) -> Problem:
         """Return the problem on this table, after the passes that learn its cohorts, effects and levels.
 
         `like` is a problem with the same rows and effects, whose work on those is used again. With `same_design`, it
-        differs only in its outcome.
+        differs only in its outcome. `earlier` is the design of more rows, whose regressors are to stay.
         """
         formula = self.formula
         selection = self.selection
@@ -160,11 +183,14 @@ class Plan:
         if like and same_design:
             design = replace(like.design, formula=formula, scales=self.scales)
             level_sizes = like.level_sizes
+        elif earlier:
+            design, level_sizes = design_in_fewer_rows(earlier, table, selection, executor)
         else:
             design, level_sizes = learn_design(formula, table, selection, self.scales, executor)
         if self.calendar:
             design = replace(design, calendar=self.calendar)
-        refuse_names_as_regressor(level_sizes)
+        if not earlier:
+            refuse_names_as_regressor(level_sizes)
         notes += regressor_notes(design, level_sizes)
 
         columns = (*design.columns, outcome_column(formula.outcome))

@@ -261,14 +261,17 @@ class Sample(Passes[Block]):
         return remembered
 
     @contextmanager
-    def kept(self) -> Iterator["Sample"]:
-        """Give the same sample for the many passes of one call. Its blocks are held once built, if they are few."""
+    def kept(self, shortens: bool = True) -> Iterator["Sample"]:
+        """Give the same sample for the many passes of one call. Its blocks are held once built, if they are few.
+
+        With `shortens` they suit wider auxiliary regressions. Without, each sum is to the last bit this sample's own.
+        """
         values = (self.table.size or 0) * self.width
         if not self.executor.local or not 0 < values <= KEPT_VALUES:
             yield self
             return
         build = partial(_summarise_span, self.build, self.row_counts, self.change, unchanged)
-        width = max(self.width, _KEPT_WIDTH)
+        width = max(self.width, _KEPT_WIDTH) if shortens else self.width
         held: dict[int, Counted] | None = {}
 
         def build_once(span: Span, known: RowCounts | None) -> Counted:

@@ -25,6 +25,8 @@ from leastwise.sources.table import Partition, Table
 _GOLDEN_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, whose multiples fall most evenly
 _LARGEST_COUNT = 2.0**53  # up to which float64 holds every whole number
 
+NO_POSITIONS: Integers = np.empty(0, np.int64)
+
 # A function that returns a span's partition with further columns, such as lags, for the span's rows.
 AddColumns = Callable[[Span], Partition]
 
@@ -191,6 +193,24 @@ class Exclusion(NamedTuple):
 
     cause: str  # under which the rows are counted
     keeps: Callable[[Rows], Flags]  # It also sees rows that are dropped for other causes, with their missing values.
+
+
+def _is_elsewhere(positions: Integers, rows: Rows) -> Flags:
+    """Flag the rows of a whole span that are at none of these positions, which are in order."""
+    start, stop = positions.searchsorted([rows.first, rows.first + rows.size])
+    is_elsewhere = np.ones(rows.size, np.bool_)
+    is_elsewhere[positions[start:stop] - rows.first] = False
+    return is_elsewhere
+
+
+def at_positions(cause: str, positions: Integers) -> Exclusion:
+    """Return the exclusion of the rows at these positions in the table, which are in order."""
+    return Exclusion(cause, partial(_is_elsewhere, positions))
+
+
+def only(exclusions: Sequence[Exclusion]) -> Exclusion:
+    """Return the exclusion of all the rows but those that any of these exclusions drop."""
+    return Exclusion("used", lambda rows: ~np.all([exclusion.keeps(rows) for exclusion in exclusions], axis=0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from leastwise.design.fingerprint import DataFingerprint, may_change
 from leastwise.design.inputs import Sampling
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
+from leastwise.design.selection import only
 from leastwise.estimators.links import IDENTITY, Link
 from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.estimators.solver.solution import Solution
@@ -24,6 +25,8 @@ from leastwise.options import Options
 from leastwise.sources.table import CodebookEntry
 from leastwise.variance.registry import SMALL_SAMPLE, Defaults
 from leastwise.variance.scores import Scores
+
+SEPARATED = "separated"  # the cause under which perfectly predicted rows are dropped
 
 # The checks of `diagnostics` that apply after an estimator, by name. Each set holds the one before it.
 CHECKS_OF_REGRESSORS = frozenset({"variance_inflation"})
@@ -90,6 +93,22 @@ class Absorbed(NamedTuple):
     binary: tuple[str, ...]  # the regressors and outcome that have the moments of a column of 0 and 1
 
 
+class LikelihoodFit(NamedTuple):
+    """What a fit by maximum likelihood reports in place of the sums of squares."""
+
+    iterations: int
+    log_likelihood_null: float  # of an intercept and any offset, on the same rows
+    deviance: float
+    null_deviance: float
+    dispersion: float  # Pearson's χ² over the residual degrees of freedom
+    is_conditional: bool  # whether the likelihood is conditional on each level's total, and so has no effects for them
+
+    @property
+    def pseudo_r_squared(self) -> float:
+        """The share of the null model's deviance that is explained. For an outcome of 0 and 1 it is McFadden's."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
+
+
 @dataclass(frozen=True, eq=False)
 class Skedastic:
     """A fitted model of the errors' variance, whose logarithm is linear in the regressors."""
@@ -136,6 +155,8 @@ class Estimates:
     input_noise: float = 0.0  # the variance that errors in a new row's regressors add to its prediction
     mean_outcome: float = np.nan  # with the user's weights
     log_likelihood: float = np.nan
+    likelihood_fit: LikelihoodFit | None = None
+    separated: tuple[str, ...] = ()  # the regressors that only perfectly predicted rows could tell of
     descriptions: Mapping[str, str] = field(default_factory=dict)  # the file's labels for the columns that were used
     codebook: Mapping[str, CodebookEntry] = field(default_factory=dict)  # for those that are of a bundled data set
 
@@ -148,14 +169,20 @@ class Estimates:
     def leading_term(self) -> str:
         """The coefficient that is meant when none is named: the first number's, or else a dummy's or the intercept."""
         regressors = list(compress(self.design.regressors, self.coefficients.kept))
-        slopes = regressors[1:] if self.design.formula.intercept else regressors
+        slopes = [column for column in regressors if column.term and column.name not in self.separated]
         numbers = [column for column in slopes if not column.dummies]
         return (numbers or slopes or regressors)[0].name
 
     @property
     def aliased(self) -> list[str]:
         """The names of the regressors that were dropped as collinear."""
-        return [column.name for column in compress(self.design.regressors, ~self.coefficients.kept)]
+        dropped = compress(self.design.regressors, ~self.coefficients.kept)
+        return [column.name for column in dropped if column.name not in self.separated]
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether some effects were conditioned away, so that there is no fitted mean."""
+        return bool(self.likelihood_fit and self.likelihood_fit.is_conditional)
 
     @property
     def least_squares(self) -> bool:
@@ -261,6 +288,15 @@ class Estimation:
     def sample(self) -> Sample:
         """The blocks of the regressors and the outcome, with any effects taken out."""
         return self.solution.sample
+
+    @property
+    def separated_rows(self) -> Sample | None:
+        """The rows that were left out as perfectly predicted, with the same columns, if there are any."""
+        selection = self.problem.selection
+        separations = [exclusion for exclusion in selection.exclusions if exclusion.cause == SEPARATED]
+        if not separations:
+            return None
+        return self.problem.sample_under(replace(selection, exclusions=(only(separations),), accompanied=None))
 
     def on(self, sample: Sample, estimates: Estimates | None = None) -> "Estimation":
         """Return this estimation with another way to the same blocks, or another account of the same estimates."""

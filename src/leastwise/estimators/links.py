@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit, ndtr, ndtri
 
 from leastwise.arrays import Floats
 
@@ -13,6 +14,7 @@ class Link:
     """The mean μ as a function of the linear predictor η. Each function takes and returns an array."""
 
     name: str
+    function: Callable[[Floats], Floats]  # η, from μ
     inverse: Callable[[Floats], Floats]  # μ
     slope: Callable[[Floats], Floats]  # dμ / dη
     curvature: Callable[[Floats], Floats]  # d²μ / dη²
@@ -27,5 +29,23 @@ class Link:
         return mean if self.slope is self.inverse else self.slope(eta)
 
 
-IDENTITY = Link("identity", np.asarray, np.ones_like, np.zeros_like)
-LOG = Link("log", np.exp, np.exp, np.exp)
+def _logistic_slope(eta: Floats) -> Floats:
+    return expit(eta) * expit(-eta)
+
+
+def _logistic_curvature(eta: Floats) -> Floats:
+    return -np.tanh(eta / 2) * _logistic_slope(eta)
+
+
+def _normal_density(eta: Floats) -> Floats:
+    return np.exp(-0.5 * np.square(eta)) / np.sqrt(2 * np.pi)
+
+
+def _normal_curvature(eta: Floats) -> Floats:
+    return -eta * _normal_density(eta)
+
+
+IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like, np.zeros_like)
+LOG = Link("log", np.log, np.exp, np.exp, np.exp)
+LOGIT = Link("logit", logit, expit, _logistic_slope, _logistic_curvature)
+PROBIT = Link("probit", ndtri, ndtr, _normal_density, _normal_curvature)

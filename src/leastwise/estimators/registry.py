@@ -9,11 +9,14 @@ from leastwise.estimators.eiv import EIV
 from leastwise.estimators.estimates import Estimation, Estimator
 from leastwise.estimators.event_study import EVENT_STUDY
 from leastwise.estimators.fgls import FGLS
+from leastwise.estimators.glm.estimators import LOGIT, POISSON, PROBIT
 from leastwise.estimators.iv import IV
 from leastwise.estimators.ols import OLS
 from leastwise.estimators.truncated import TRUNCATED
 
-ESTIMATORS = {estimator.name: estimator for estimator in (OLS, FGLS, IV, TRUNCATED, EIV, EVENT_STUDY)}
+ESTIMATORS = {
+    estimator.name: estimator for estimator in (OLS, FGLS, IV, TRUNCATED, EIV, EVENT_STUDY, POISSON, LOGIT, PROBIT)
+}
 
 
 def estimate(estimator: Estimator, problem: Problem, parameters: Mapping[str, Any]) -> Estimation:

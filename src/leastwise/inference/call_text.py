@@ -76,7 +76,8 @@ class Replication:
     def command(self, verb: str, /, **options: Any) -> str:
         """Return a command that fits the model and goes on to do more, as plot does. It needs `shell`."""
         estimator = self.model.estimates.estimator
-        is_implied = estimator is OLS or estimator.instrumented or estimator.options.keys() & self.options()
+        has_own_option = estimator.link.is_identity and estimator.options.keys() & self.options()
+        is_implied = estimator is OLS or estimator.instrumented or has_own_option
         return self.fit(verb, estimator=None if is_implied else estimator.name, **options)
 
     def suggest_fit(

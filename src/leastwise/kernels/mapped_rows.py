@@ -45,10 +45,18 @@ class SparseColumns(Sequence[Floats]):
                 columns[index] = column
         return columns
 
+    def times(self, coefficients: Floats) -> Floats:
+        """Return the sum of the first columns times these coefficients, without making any column."""
+        padded = np.zeros(len(self) + 1)
+        padded[: len(coefficients)] = coefficients
+        return sum(padded.take(places) * values for places, values in zip(self.places, self.values, strict=True))  # type: ignore[return-value]
+
     def __len__(self) -> int:
         return len(self.owners)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int) and not self.shared[index]:
+            return self.values[self.owners[index]]
         return self._dense[index]
 
     def __iter__(self) -> Iterator[Floats]:

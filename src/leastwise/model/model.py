@@ -91,6 +91,14 @@ class Model:
             raise LeastwiseError(f"A saved model holds no rows, and {purpose} needs them. Fit it again from the data.")
         return self.live
 
+    def refuse_if_conditional(self, wanted: str) -> None:
+        """Refuse what needs a fitted mean, of a fit that has conditioned its effects away. `wanted` is a plural."""
+        if self.estimates.is_conditional:
+            raise LeastwiseError(
+                f"{wanted} need an effect for each level, and the conditional logit estimates none. Report the odds "
+                "ratios, use ols, or give bias='keep', whose average slopes hold from about four rows to a level."
+            )
+
     def verified(self, needed: bool = True) -> "Model":
         """Return the model, once sure that any rows are still those that were fitted. A public call asks this once."""
         if self.live and needed:
@@ -135,6 +143,7 @@ class Model:
         """The values of the absorbed effects."""
         if not self.estimates.absorbed:
             raise LeastwiseError("This fit has no absorbed effects. They go after a bar, as in y ~ x | firm + year.")
+        self.refuse_if_conditional("The effects' values")
         if self.estimates.design.formula.study:
             raise LeastwiseError(
                 "An event study compares cohorts, and has no effects to list or to predict from. Use ols."
@@ -222,7 +231,8 @@ class Model:
         scales = errors / np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf))
         matrix *= scales * scales[:, None]
         np.fill_diagonal(matrix, errors**2)
-        return (matrix + matrix.T) / 2
+        is_shown = [term not in self.estimates.separated for term in self.estimates.terms]
+        return ((matrix + matrix.T) / 2)[np.ix_(is_shown, is_shown)]
 
     @cached_property
     def table(self) -> Mapping[str, Contrast]:
@@ -237,7 +247,11 @@ class Model:
         uncertainty = self._coefficient_uncertainty
         uncertainty = uncertainty._replace(std_error=determined(uncertainty.std_error), df=determined(uncertainty.df))
         rows = self.t_tests(self.estimates.terms, determined(values), uncertainty, level)
-        return {row.name: self.weak_iv_robust(row, position) for position, row in enumerate(rows)}
+        return {
+            row.name: self.weak_iv_robust(row, position)
+            for position, row in enumerate(rows)
+            if row.name not in self.estimates.separated
+        }
 
     @cached_property
     def summary(self) -> Summary:

@@ -196,6 +196,28 @@ class ModelComparison(Record):
 COEFFICIENT_KEYS = ("estimate", "std_error", "df", "statistic", "p_value", "conf_low", "conf_high")
 
 
+class Ratio(NamedTuple):
+    """The factor by which one more of a term multiplies the odds or the mean, with its interval."""
+
+    estimate: float
+    conf_low: float
+    conf_high: float
+
+
+class LikelihoodSummary(NamedTuple):
+    """What poisson, logit and probit report in place of R² and the sums of squares."""
+
+    iterations: int
+    separated: tuple[str, ...]  # the terms that have no estimate, because they predict some rows perfectly
+    conditional: bool  # whether it is the conditional logit
+    log_likelihood: float
+    log_likelihood_null: float
+    deviance: float
+    dispersion: float
+    pseudo_r_squared: float
+    ratios: Mapping[str, Ratio]  # of odds or of rates, by term; probit has none
+
+
 @dataclass(frozen=True, repr=False)
 class Summary(Record):
     """All that is printed about a fit."""
@@ -243,6 +265,7 @@ class Summary(Record):
     bases: Mapping[str, str]  # each cohort's own such time
     time: str | None
     step: str | None  # the length of a period, unless only the order of the times is used
+    likelihood: "LikelihoodSummary | None" = None
     tests: tuple[Contrast | JointTest, ...] = ()
     digits: int | None = None  # the decimal places that it prints to, which are no part of its JSON
 
@@ -269,6 +292,9 @@ class Summary(Record):
         }
         if self.absorbed:
             numbers["r_squared_within"] = self.r_squared_within
+        if self.likelihood:
+            names = ("log_likelihood", "deviance", "dispersion", "pseudo_r_squared")
+            numbers |= {name: getattr(self.likelihood, name) for name in names}
         return numbers
 
     @property
@@ -306,6 +332,10 @@ class Summary(Record):
             del result["average"], result["pre_trend"], result["base"], result["bases"]
         if not self.absorbed:
             del result["absorbed"], result["r_squared_within"]
+
+        result |= result.pop("likelihood") or {}
+        if not result.get("ratios", True):
+            del result["ratios"]
 
         # The tests of instruments become keys of the summary itself, whose notes include theirs.
         instruments = result.pop("instruments") or {}

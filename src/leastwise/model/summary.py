@@ -11,7 +11,7 @@ from leastwise.formula.terms import EVENT
 from leastwise.model.contrasts.advice import design_notes
 from leastwise.model.contrasts.t_tests import t_tests
 from leastwise.model.contrasts.uncertainty import Uncertainty, explain_uncertainty
-from leastwise.model.results import Contrast, Instruments, JointTest, Summary
+from leastwise.model.results import Contrast, Instruments, JointTest, LikelihoodSummary, Ratio, Summary
 from leastwise.variance.covariance import Covariance, Vcov
 
 
@@ -98,6 +98,29 @@ def summarise(
         details=estimates.details,
         instruments=instruments,
         notes=tuple(notes),
+        likelihood=_likelihood_summary(estimates, table),
+    )
+
+
+def _likelihood_summary(estimates: Estimates, table: Mapping[str, Contrast]) -> LikelihoodSummary | None:
+    fit = estimates.likelihood_fit
+    if fit is None:
+        return None
+    ratios = {}
+    if estimates.link.name in ("log", "logit"):  # Under these, adding to the index multiplies the mean or the odds.
+        with np.errstate(over="ignore"):
+            for term, row in table.items():
+                ratios[term] = Ratio(*np.exp([row.estimate, row.conf_low, row.conf_high]).tolist())
+    return LikelihoodSummary(
+        iterations=fit.iterations,
+        separated=estimates.separated,
+        conditional=fit.is_conditional,
+        log_likelihood=estimates.log_likelihood,
+        log_likelihood_null=fit.log_likelihood_null,
+        deviance=fit.deviance,
+        dispersion=fit.dispersion,
+        pseudo_r_squared=fit.pseudo_r_squared,
+        ratios=ratios,
     )
 
 

@@ -11,7 +11,7 @@ from leastwise.model.results import JointTest, Summary
 from leastwise.output.markup import joined
 from leastwise.output.numbers import degrees, p_clause, statistic
 from leastwise.variance.leverage.variances import CORRECTED
-from leastwise.variance.registry import VARIANCES
+from leastwise.variance.registry import variance_of_fit
 
 
 def is_weighted(summary: Summary) -> bool:
@@ -65,7 +65,7 @@ def variance_kind(summary: Summary) -> str:
     """Return one word for the variance: "clustered", "robust", or else its name."""
     if summary.clusters:
         return "clustered"
-    variance = VARIANCES[summary.vcov]
+    variance = variance_of_fit(summary.vcov)
     return "robust" if variance.robust and not variance.serial else variance.name
 
 
@@ -75,7 +75,7 @@ def variance_in_words(summary: Summary, clusters: Sequence[str], among: Iterable
     `clusters` are the labels of the cluster columns. A number of degrees of freedom is given only if it holds `among`
     all the table's fits that use the same rule.
     """
-    variance = VARIANCES[summary.vcov]
+    variance = variance_of_fit(summary.vcov)
     name = summary.vcov
     if variance.serial or variance is CORRECTED:  # Its label holds its settings, in parentheses that would nest here.
         name = summary.vcov_label.replace(" (", ": ", 1).removesuffix(")")

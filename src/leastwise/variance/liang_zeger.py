@@ -3,6 +3,7 @@
 With s_g the sum of the scores in cluster g, CR0 is Σ s_g s_g′, and CR1 is that times a small-sample factor.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -105,6 +106,13 @@ def small_sample_factor(scores: Scores, cluster: tuple[str, ...], units: int) ->
     effects = scores.effects
     nested = effects.rank - effects.counted(cluster, units) if effects and cluster else 0
     return units / (units - 1) * (scores.n - 1) / (scores.df_residual + nested)
+
+
+def cluster_meat(scores: Scores, columns: Sequence[str]) -> Floats:
+    """Return the plain meat of one or two cluster columns, with no correction and no search for what it cannot see."""
+    clusterings = [Clusters.of(scores.sample, column) for column in columns]
+    meats = [one_way(scores, clusters, np.empty((scores.k, 0))).meat for clusters in clusterings]
+    return meats[0] if len(meats) == 1 else meats[0] + meats[1] - _meat_of_cells(scores, *clusterings)
 
 
 def _liang_zeger(is_corrected: bool, scores: Scores, asked: Contrasts, vcov: Vcov) -> Covariance:

@@ -16,6 +16,7 @@ from leastwise.variance.robust import HC0, HC1
 from leastwise.variance.series.driscoll_kraay import DK
 from leastwise.variance.series.hac import HAC
 from leastwise.variance.series.har import HAR
+from leastwise.variance.stata_likelihood import STATA_LIKELIHOOD
 
 VARIANCES = {
     variance.name: variance
@@ -36,6 +37,7 @@ class Defaults(NamedTuple):
     clusters: Variance  # for one cluster column
     two_way: Variance  # for two
     series: Variance  # for a time column and no clusters
+    stata: Variance | None = None  # what vcov="stata" means, if it is not what it means for least squares
 
     def suiting(self, cluster: Sequence[str], time: str | None) -> Variance:
         """Return the variance for a sample with these cluster columns and this time column."""
@@ -48,6 +50,9 @@ class Defaults(NamedTuple):
 
 SMALL_SAMPLE = Defaults(rows=HC2, clusters=CR2, two_way=CR3, series=HAR)
 REMEDIES = Defaults(rows=CORRECTED, clusters=CORRECTED, two_way=CR3, series=HAR)  # for fgls, eiv and truncated
+FOR_CHANCES = SMALL_SAMPLE._replace(stata=STATA_LIKELIHOOD)  # for logit and probit
+# The variance of a count is seldom its mean, so the scaled rows differ in noise. The jackknife withstands that best.
+FOR_COUNTS = FOR_CHANCES._replace(rows=JACKKNIFE, clusters=JACKKNIFE)
 STATA = Defaults(rows=HC1, clusters=CR1, two_way=CR1, series=HC1)  # under vcov="stata"
 
 
@@ -82,20 +87,27 @@ def choose(
 def _named_or_default(sampling: Sampling, defaults: Defaults, vcov: str | None, lags: int | None) -> Variance:
     """Return the variance that the user named, or else their default if it suits the sample, or else ours."""
     if vcov is not None:
-        return _named(choice("vcov", vcov, (*VARIANCES, "stata")), sampling)
+        return _named(choice("vcov", vcov, (*VARIANCES, "stata")), sampling, defaults)
     built_in = built_in_variance(sampling, defaults, lags)
     preferred = user_defaults().vcov
     # The corrected variance allows for more than the user's would, and lags ask for a variance of their own.
     if preferred is None or built_in is CORRECTED or lags is not None:
         return built_in
-    variance = _named(preferred, sampling)
+    variance = _named(preferred, sampling, defaults)
     takes_clusters = len(sampling.clusters) in variance.ways
     takes_weights = variance.robust or not sampling.sampling_weights
     return variance if takes_clusters and takes_weights else built_in
 
 
-def _named(name: str, sampling: Sampling) -> Variance:
-    return STATA.suiting(sampling.clusters, None) if name == "stata" else VARIANCES[name]
+def _named(name: str, sampling: Sampling, defaults: Defaults) -> Variance:
+    if name == "stata":
+        return defaults.stata or STATA.suiting(sampling.clusters, None)
+    return VARIANCES[name]
+
+
+def variance_of_fit(name: str) -> Variance:
+    """Return the variance that a fit reports under this name."""
+    return STATA_LIKELIHOOD if name == STATA_LIKELIHOOD.name else VARIANCES[name]
 
 
 def built_in_variance(sampling: Sampling, defaults: Defaults, lags: int | None) -> Variance:

@@ -6,6 +6,7 @@ Arrays of a block's rows are transposed throughout: [Q e] has k + 1 array rows, 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,17 @@ from leastwise.absorb.absorber import Absorber
 from leastwise.arrays import Floats
 from leastwise.design.block import Block, ones
 from leastwise.design.sample import Sample
+from leastwise.execution.lazy import Lazy
 from leastwise.execution.reduction import Reduction
 from leastwise.kernels import indexed
 from leastwise.kernels.mapped_rows import MappedRows, Sandwich
+
+
+class Likelihood(NamedTuple):
+    """The variances of θ that a likelihood gives, each of which is found only if it is wanted."""
+
+    expected: Lazy[Floats]  # the inverse of the expected information
+    observed: Lazy[Floats]  # the inverse of minus the Hessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +43,7 @@ class Scores:
     # Where it loses no digits: rows [X e] and the T of Q = XT. Sums of products can then be mapped once, at the end.
     unmapped: tuple[Callable[[Block], MappedRows], Floats] | None = None
     slotted: bool = False  # whether there are such rows, and they are `SparseColumns`
+    likelihood: Likelihood | None = None  # where these are the rows of the last step to its maximum
 
     @property
     def k(self) -> int:

@@ -36,7 +36,9 @@ class FitAttributes:
 
     def _named(self, values: Floats) -> Mapping[str, float]:
         """Return an array with a value for each term as a mapping by term."""
-        return ByTerm(zip(self.model.estimates.terms, values.tolist(), strict=True))
+        estimates = self.model.estimates
+        pairs = zip(estimates.terms, values.tolist(), strict=True)
+        return ByTerm((term, value) for term, value in pairs if term not in estimates.separated)
 
     def _by_row(self, column: str) -> Floats:
         """Return the n values of "fitted", "residual" or "leverage", from a pass over the rows."""

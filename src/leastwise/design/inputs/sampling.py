@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from leastwise.arrays import Floats
 from leastwise.design.inputs.derivation import distinct
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Expression, expression
@@ -25,6 +28,7 @@ class Sampling:
     panel: str | None = None
     step: str | None = None
     offset: str | None = None  # a column or expression that an estimator with a link adds to its linear predictor
+    exposure: str | None = None  # another, whose log is added
 
     def __post_init__(self) -> None:
         if self.step and not self.time:
@@ -59,8 +63,22 @@ class Sampling:
 
     @property
     def number_columns(self) -> tuple[str, ...]:
-        """The columns or expressions that are read as numbers: the weights, and any offset."""
-        return (*self.weight_columns, self.offset) if self.offset else self.weight_columns
+        """The columns or expressions that are read as numbers: the weights, and any offset and exposure."""
+        return (*self.weight_columns, *self.offset_columns)
+
+    @property
+    def offset_columns(self) -> tuple[str, ...]:
+        """The columns or expressions of the offset and of the exposure, where those were given."""
+        return tuple(name for name in (self.offset, self.exposure) if name is not None)
+
+    def offset_of(self, numbers: Mapping[str, Floats]) -> Floats | None:
+        """Return what is added to the linear predictor of the rows that have these numbers, or None if nothing is."""
+        offset = numbers[self.offset] if self.offset else None
+        if not self.exposure:
+            return offset
+        with np.errstate(divide="ignore", invalid="ignore"):  # Only a new row can have an exposure of 0 or less.
+            logs = np.log(numbers[self.exposure])
+        return logs if offset is None else offset + logs
 
 
 def parse_condition(text: str | None) -> Expression | None:

@@ -30,10 +30,10 @@ LevelsOf = Callable[[Rows], Integers]
 
 
 def _level_weights(levels_of: LevelsOf, count: int, block: Block) -> Floats:
-    return np.bincount(levels_of(block.rows), block.total_weights, count)
+    return np.asarray(np.bincount(levels_of(block.rows), block.total_weights, count), float)
 
 
-def _half_bend(index: Index, terms: Terms, is_conditional: bool, block: Block) -> Floats:
+def _half_bend(index: Index, terms: Terms, block: Block) -> Floats:
     """Return μ″ / (2 μ′) for each row of a working block. Under the logit that is ½ − μ, or ½ − π."""
     assert block.response is not None
     observed = block.with_columns([*block.observed[:-1], block.response], weighted=True)
@@ -43,7 +43,9 @@ def _half_bend(index: Index, terms: Terms, is_conditional: bool, block: Block) -
     return 0.5 - block.response + terms(observed, whole).scores
 
 
-def _moments(basis: Basis, bend: Callable[[Block], Floats], levels_of: LevelsOf, per_level: Floats, block: Block) -> Floats:
+def _moments(
+    basis: Basis, bend: Callable[[Block], Floats], levels_of: LevelsOf, per_level: Floats, block: Block
+) -> Floats:
     values = bend(block) * per_level[levels_of(block.rows)] * block.total_weights_or_ones
     return basis.unweighted(block)[:-1] @ values
 
@@ -53,7 +55,7 @@ def _correction(maximum: Maximum, levels_of: LevelsOf, count: int, counts: Float
     solution = maximum.solution
     level_weights = solution.sample.total(partial(_level_weights, levels_of, count))
     per_level = counts / np.where(level_weights > 0, level_weights, np.inf)
-    bend = partial(_half_bend, maximum.index, maximum.terms, maximum.conditional is not None)
+    bend = partial(_half_bend, maximum.index, maximum.terms)
     return solution.sample.total(partial(_moments, solution.basis, bend, levels_of, per_level))
 
 
@@ -77,7 +79,9 @@ def correction_for_effects(maximum: Maximum) -> Floats:
         is_estimated = grouping.sizes > (MOST_ROWS_CONDITIONED if grouping is conditioned else 0)
         if not is_estimated.any():
             continue
-        correction = _correction(maximum, partial(_grouping_levels, grouping), grouping.count, 1.0 * is_estimated)
+        correction = _correction(
+            maximum, partial(_grouping_levels, grouping), grouping.count, is_estimated.astype(float)
+        )
         # What the correction leaves is smaller again by about the number of rows in a level.
         rows = grouping.sizes[is_estimated].mean()
         if _in_standard_errors(maximum, correction).max() / rows > _TOLERATED_AFTER_CORRECTION:

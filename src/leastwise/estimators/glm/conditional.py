@@ -1,8 +1,8 @@
 """The conditional logit, which takes each level's number of ones as given and so needs no effect for it.
 
 It is Chamberlain's (1980) estimator, by the steps of the plain logit. In place of μ stands π, a row's chance of a 1
-given its level's total. The information π (1 − π) / (1 − Σs²), where s are the rows' shares of their level's Σπ (1 − π),
-is our own approximation. It sets the pace of the steps and the robust variances, and not where the steps end.
+given its level's total. The information π (1 − π) / (1 − Σs²), where s are the rows' shares of their level's
+Σπ (1 − π), is our own approximation. It affects the steps and the robust variances, but not where the steps end.
 
 A level's rows must meet, so this holds a few numbers for each row of the table.
 """
@@ -72,7 +72,9 @@ def conditional_chances(index: Any, ones: int) -> tuple[Any, Any, Any]:
 def _terms_of_batch(index: Floats, batch: _Batch) -> RowTerms:
     # The work grows with the number of ones, so where they are the more common the zeros are counted.
     rows = len(batch.positions)
-    sign, outcomes, ones = (1, batch.outcomes, batch.ones) if 2 * batch.ones <= rows else (-1, 1 - batch.outcomes, rows - batch.ones)
+    sign, outcomes, ones = (
+        (1, batch.outcomes, batch.ones) if 2 * batch.ones <= rows else (-1, 1 - batch.outcomes, rows - batch.ones)
+    )
     chances, hits, of_total = conditional_chances(sign * index[batch.positions], ones)
     variances = np.maximum(chances * (1 - chances), _LEAST_INFORMATION)
     shares = variances / variances.sum(axis=0)
@@ -150,13 +152,15 @@ class ConditionalLogit:
         (whole,) = self._gathered(sample, partial(_whole_index, index))
         q = self._gathered(solution.sample, solution.basis.unweighted, solution.k + 1)[:-1]
         large = q[:, self.large_positions]
-        information = large * LOGIT_FAMILY.expected(self.large_outcomes, whole[self.large_positions]).information @ large.T
+        information = (
+            large * LOGIT_FAMILY.expected(self.large_outcomes, whole[self.large_positions]).information @ large.T
+        )
         for batch in self.batches:
             columns = q[:, batch.positions]
             for position, column in enumerate(columns):
                 chances, _, _ = conditional_chances(whole[batch.positions] + _IMAGINARY_STEP * 1j * column, batch.ones)
                 information[position] += np.tensordot(columns, chances.imag) / _IMAGINARY_STEP
-        return np.linalg.inv((information + information.T) / 2)
+        return np.asarray(np.linalg.inv((information + information.T) / 2), float)
 
 
 def _alike_levels(sizes: Integers, ones: Integers) -> Iterator[tuple[int, int, Integers]]:

@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.problem import Problem
 from leastwise.errors import LeastwiseError, choice, counted, listed, quoted
-from leastwise.estimators.estimates import Caveats, Estimation, Estimator, LikelihoodFit
+from leastwise.estimators.estimates import SEPARATED, Estimation, Estimator, LikelihoodFit
 from leastwise.estimators.glm import bias as incidental
 from leastwise.estimators.glm import separation
 from leastwise.estimators.glm.families import LOGIT_FAMILY, POISSON_FAMILY, PROBIT_FAMILY, Family
@@ -79,12 +79,12 @@ def _likelihood_variances(maximum: Maximum) -> Likelihood:
     if family.observed is family.expected:
         return Likelihood(identity, identity)
     observed = partial(_observed_information, solution.basis, maximum.index)
-    return Likelihood(identity, Lazy(lambda: np.linalg.inv(sample.total(observed))))
+    return Likelihood(identity, Lazy(lambda: np.asarray(np.linalg.inv(sample.total(observed)), float)))
 
 
 def _separation_note(maximum: Maximum, terms: tuple[str, ...]) -> Note:
     problem = maximum.problem
-    rows = counted(problem.sample.row_counts.dropped[separation.SEPARATED], "row")
+    rows = counted(problem.sample.row_counts.dropped[SEPARATED], "row")
     outcome = quoted(problem.design.formula.outcome.name)
     template = "The model predicts {outcome} perfectly in {rows}, which it therefore leaves out (separation)."
     if terms:

@@ -1,25 +1,27 @@
 """From a problem to the maximum of its likelihood, by way of dropping any rows that are separated."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.absorb.absorber import Absorber, Within
-from leastwise.arrays import Integers
+from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block, ones
+from leastwise.design.inputs import Sampling
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
 from leastwise.design.selection import NoRows, Rows, at_positions
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimates import SEPARATED
 from leastwise.estimators.glm import separation
 from leastwise.estimators.glm.conditional import ConditionalLogit
 from leastwise.estimators.glm.families import Family
 from leastwise.estimators.glm.newton import MOST_STEPS, Index, Iterate, Newton, Terms, by_row
 from leastwise.estimators.glm.outcome import OutcomeSums, refuse_constant, sum_outcome
 from leastwise.estimators.solver.linear_predictor import LinearPredictor
+from leastwise.estimators.solver.orthogonalisation import NoEstimate
 from leastwise.estimators.solver.solution import Solution
 
 # Newton's method squares its error, so after a step this small the next is below 10⁻⁷. That one is still made.
@@ -32,7 +34,8 @@ _MOST_STARTING_STEPS = 8
 _USUAL_STEPS = 12  # After more, the weights may be so uneven as to hide a column, so the rank is checked.
 
 
-class Maximum(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Maximum:
     """The maximum of the likelihood on the rows that are not separated, with the last step's regression."""
 
     problem: Problem
@@ -53,15 +56,17 @@ def _does_not_converge(family: Family) -> LeastwiseError:
     )
 
 
-def _every_nth_row(stride: int, block: Block) -> Block:
+def _every_nth_row(stride: int, names: Sequence[str], block: Block) -> Block:
     """Return a thinned copy of a block, with only what a step needs."""
 
-    def thinned(values: np.ndarray) -> np.ndarray:
+    def thinned(values: Floats) -> Floats:
         return values[::stride].copy()
 
     columns = list(map(thinned, block.columns))
     weights = block.total_weights
-    rows = Rows(block.rows.first, len(columns[0]), None, block.rows.thinned_numbers(stride), {})
+    rows = Rows(
+        block.rows.first, len(columns[0]), None, {name: thinned(block.rows.numbers[name]) for name in names}, {}
+    )
     return Block(columns, rows, None if weights is None else thinned(weights))
 
 
@@ -70,7 +75,7 @@ def _starting_index(problem: Problem, sample: Sample, start: Index) -> Index:
     stride = problem.sample.row_counts.rows // _ROWS_TO_START_FROM
     if problem.groupings or stride < _LEAST_STRIDE or not sample.executor.local:
         return start
-    with sample.derive(partial(_every_nth_row, stride)).held() as few:
+    with sample.derive(partial(_every_nth_row, stride, problem.sampling.offset_columns)).kept(shortens=False) as few:
         try:
             for iterate in Newton(problem, few, None, by_row(start.family.observed)).iterates(start):
                 if iterate.movement.largest < _CLOSE_ENOUGH_TO_START:
@@ -115,11 +120,13 @@ class _Search:
         assert self._absorber
         conditional = ConditionalLogit.of(self._sample, self._absorber.layout.groupings[0])
         newton = self._newton(conditional.terms_at)
-        at_zero = replace(self._start, predictor=LinearPredictor.zero(len(self._problem.columns) - 1, self._absorber.layout))
+        at_zero = replace(
+            self._start, predictor=LinearPredictor.zero(len(self._problem.columns) - 1, self._absorber.layout)
+        )
         has_looked = False
         for iterate in newton.iterates(at_zero):
             if iterate.movement.relative < _SMALL_CONDITIONAL_STEP:
-                return self._finish(newton, iterate)._replace(conditional=conditional)
+                return replace(self._finish(newton, iterate), conditional=conditional)
             if iterate.number >= _USUAL_STEPS and iterate.movement.largest > _SMALL_STEP and not has_looked:
                 # The same rows are separated with and without conditioning, and the plain steps can find them.
                 has_looked = True
@@ -133,7 +140,7 @@ class _Search:
     def _rank_falls_without(self, positions: Integers) -> bool:
         whole = self._rank(self._problem)
         try:
-            return self._rank(self._problem.excluding(at_positions(separation.SEPARATED, positions))) < whole
+            return self._rank(self._problem.excluding(at_positions(SEPARATED, positions))) < whole
         except LeastwiseError:  # Nothing can be fitted without them.
             return True
 
@@ -148,13 +155,15 @@ class _Search:
         solution, within = newton.regress(iterate, problem.sample, is_last=True)
         if iterate.number > _USUAL_STEPS and separation.rank_in(problem, solution) != self._rank(problem):
             raise _does_not_converge(self._family)
-        return Maximum(problem, self._sums, iterate.index, iterate.terms, log_likelihood, iterate.number + 1, solution, within)
+        return Maximum(
+            problem, self._sums, iterate.index, iterate.terms, log_likelihood, iterate.number + 1, solution, within
+        )
 
 
 def _without(problem: Problem, positions: Integers) -> Problem:
     """Return the problem without some separated rows."""
     try:
-        narrower = problem.excluding(at_positions(separation.SEPARATED, positions))
+        narrower = problem.excluding(at_positions(SEPARATED, positions))
         _ = narrower.sample.row_counts
     except NoRows:
         raise separation.nothing_left(problem) from None
@@ -162,7 +171,7 @@ def _without(problem: Problem, positions: Integers) -> Problem:
 
 
 def checked_problem(problem: Problem, family: Family) -> tuple[Problem, OutcomeSums]:
-    """Return the problem without any rows that have no exposure, and the sums of its outcome, which has been checked."""
+    """Return the problem without any rows that have no exposure, and the sums of its checked outcome."""
     sums = sum_outcome(problem, family)
     unexposed = np.concatenate(sums.unexposed)
     if len(unexposed):
@@ -182,7 +191,7 @@ def maximise(whole: Problem, sums: OutcomeSums, family: Family, is_conditional: 
             sums = sum_outcome(problem, family)
             if problem.sample.row_counts.n <= len(problem.design.regressors) and not problem.groupings:
                 raise separation.nothing_left(problem)
-        with problem.sample.held() as sample:
+        with problem.sample.kept(shortens=False) as sample:
             search = _Search(problem, sums, family, sample)
             try:
                 found = search.conditional() if is_conditional else search.plain()
@@ -209,6 +218,11 @@ def _score_and_information(index: Index, block: Block) -> tuple[float, float, fl
     return block.total(terms.scores), block.total(terms.information), block.total(terms.log_likelihood)
 
 
+def _total_offset(sampling: Sampling, block: Block) -> float:
+    offset = sampling.offset_of(block.rows.numbers)
+    return 0.0 if offset is None else block.total(offset)
+
+
 def null_log_likelihood(maximum: Maximum) -> float:
     """Return the most that an intercept and the offset alone can make the log likelihood, on the same rows."""
     problem = maximum.problem
@@ -222,13 +236,10 @@ def null_log_likelihood(maximum: Maximum) -> float:
 
     mean = np.array([sums.mean])
     intercept = family.link.function(mean)
-    if not problem.sampling.has_offset:  # The log likelihood is linear in y, so the mean row stands for all.
+    if not problem.sampling.offset_columns:  # The log likelihood is linear in y, so the mean row stands for all.
         return float(sums.weight * family.expected(mean, intercept).log_likelihood[0])
 
-    def offsets(block: Block) -> float:
-        return block.total(problem.sampling.offset_of(block.rows))
-
-    intercept -= sample.total(offsets) / sums.weight
+    intercept -= sample.total(partial(_total_offset, problem.sampling)) / sums.weight
     for _ in range(10 * MOST_STEPS):
         index = replace(maximum.index, predictor=LinearPredictor(intercept))
         score, information, log_likelihood = sample.total(partial(_score_and_information, index))

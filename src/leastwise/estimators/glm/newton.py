@@ -64,7 +64,7 @@ class Index:
 
     def __call__(self, block: Block) -> tuple[Floats, Floats]:
         """Return η, and η less the offset. Before the first step, μ lies halfway from each outcome to their mean."""
-        offset = self.sampling.offset_of(block.rows)
+        offset = self.sampling.offset_of(block.rows.numbers)
         if self.predictor is None:
             index = self.family.link.function((block.columns[-1] + self.mean_outcome) / 2)
             return index, index if offset is None else index - offset
@@ -138,7 +138,8 @@ class _Survey:
         return Movement(largest, float((sizes / np.maximum(np.abs(fitted), 1)).max()), float(inward.max()))
 
 
-class Iterate(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Iterate:
     """One index on the way to the maximum, and how it was reached."""
 
     number: int
@@ -203,7 +204,7 @@ class Newton:
         if self._absorber and step is None and index.predictor is None:  # There is nothing to measure yet.
             return Iterate(number, index, terms, -np.inf, None, Movement(), None)
         survey = _Survey(index, terms, step, self._shift(index, terms), watches_bounds)
-        summary = self._sample.run(Reduction(survey, _merge))
+        summary: _Summary = self._sample.run(Reduction(survey, _merge))
         return Iterate(number, index, terms, summary.log_likelihood, step, summary.movement, summary.gram)
 
     def _shift(self, index: Index, terms: Terms) -> Floats | None:
@@ -227,7 +228,7 @@ class Newton:
             solution = solve_columns(self._problem, sample=working, first_pass=first_pass, each_digit=False)
             return Regression(solution, None)
 
-        with nullcontext(working) if is_last else working.kept() as held:
+        with nullcontext(working) if is_last else working.kept(shortens=False) as held:
             is_precise = iterate.number >= _FIRST_PRECISE_STEP
             within = self._absorber.reweighted(held).within(held, precise=is_precise, start=self._last_within)
             self._last_within = within

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,6 @@ from leastwise.estimators.solver.linear_predictor import LinearPredictor
 from leastwise.estimators.solver.solution import Solution
 from leastwise.estimators.steps.least_squares import absorb, solve_columns
 
-SEPARATED = "separated"  # the cause under which the rows are counted
-
 # These are shares of the step's largest move.
 _STANDING_STILL = 1e-7
 _MOVING = 1e-5
@@ -37,13 +35,15 @@ def nothing_left(problem: Problem) -> LeastwiseError:
     """Return the refusal of a model that has no estimate once its separated rows are gone."""
     outcome = quoted(problem.design.formula.outcome.name)
     if problem.groupings:
-        cause = f"the model separates {outcome}: with the effects it predicts so many rows perfectly that too few are left"
+        cause = (
+            f"the model separates {outcome}: with the effects it predicts so many rows perfectly that too few are left"
+        )
     else:
         cause = f"the model separates {outcome}: its regressors predict so many rows perfectly that no slope is left"
     return LeastwiseError(f"There is no estimate, because {cause}. Take out the regressor that does so, or use ols.")
 
 
-def _tally_levels(groupings: Sequence[Grouping], family: Family, block: Block) -> tuple[Floats, ...]:
+def _tally_levels(groupings: Sequence[Grouping], family: Family, block: Block) -> tuple[Any, ...]:
     """Return for each effect the sum of the rows' sides in each level, which is ± its size if all are at one bound."""
     sides = family.sides(block.columns[-1])
     return tuple(np.bincount(grouping.levels(block.rows.codes), sides, grouping.count) for grouping in groupings)
@@ -67,7 +67,7 @@ def _singletons_at_a_bound(problem: Problem, family: Family) -> Integers:
     def positions(block: Block) -> list[Integers]:
         return [block.rows.positions[~has_company(block.rows) & (family.sides(block.columns[-1]) != 0)]]
 
-    return np.concatenate(problem.outcome_under(replace(problem.selection, accompanied=None)).total(positions))
+    return np.concatenate(problem.sample_under(replace(problem.selection, accompanied=None)).total(positions))
 
 
 def separated_by_levels(problem: Problem, family: Family) -> Integers:

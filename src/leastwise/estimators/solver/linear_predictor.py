@@ -1,6 +1,7 @@
 """The fitted index η = Xb + effects, which a reweighted fit carries from one step to the next."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from leastwise.absorb.arrangement import EffectTables, Layout
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.kernels.cell_table import in_lanes
-from leastwise.kernels.mapped_rows import MappedRows
+from leastwise.kernels.mapped_rows import MappedRows, SparseColumns
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,13 @@ class LinearPredictor:
     effects: tuple[Floats, ...] = ()  # for each intercept and slope of the layout, its value at each level
 
     @staticmethod
+    def zero(count: int, layout: Layout | None = None) -> "LinearPredictor":
+        """Return the predictor of so many regressors, and any effects, that is 0 in every row."""
+        groupings = layout.groupings if layout else ()
+        effects = tuple(np.zeros(grouping.count) for grouping in groupings for _ in range(1 + len(grouping.anchors)))
+        return LinearPredictor(np.zeros(count), layout, effects)
+
+    @staticmethod
     def with_effects(coefficients: Floats, layout: Layout, tables: EffectTables) -> "LinearPredictor":
         """Return the predictor whose effects are those of y − Xb, given those of each column of [X y]."""
         residual = np.append(-coefficients, 1.0)
@@ -30,15 +38,21 @@ class LinearPredictor:
             effects.append(by_column @ residual)
         return LinearPredictor(coefficients, layout, tuple(effects))
 
+    @cached_property
+    def _negatives(self) -> list[Floats]:
+        """The effects as the kernel takes them, which subtracts."""
+        return [in_lanes(-values[:, None])[0] for values in self.effects]
+
     def __call__(self, block: Block) -> Floats:
         """Return η for each row of a block whose first columns are the regressors, with their effects still in them."""
+        columns = block.observed
         count = len(self.coefficients)
-        regressors = [block.observed[index] for index in range(count)]
-        index = kernels.transform(MappedRows(regressors, np.zeros(count), self.coefficients[:, None], None))
+        if isinstance(columns, SparseColumns):
+            index = columns.times(self.coefficients)[None]
+        else:
+            index = kernels.transform(MappedRows(columns[:count], np.zeros(count), self.coefficients[:, None], None))
         if self.layout:
-            # The kernel subtracts, so it is given the effects' negatives.
-            negatives = [in_lanes(-values[:, None])[0] for values in self.effects]
-            index = self.layout.subtract([negatives], block.rows, list(index))
+            index = self.layout.subtract([self._negatives], block.rows, list(index))
         return index[0]
 
     def plus(self, step: "LinearPredictor", length: float = 1.0) -> "LinearPredictor":

@@ -26,7 +26,11 @@ _CHEAP_VALUES = 100_000  # Below this the precise passes take milliseconds, so t
 _RESCALE = "The values are too large or too small to square in float64. Rescale the columns."
 
 
-class NothingLeft(LeastwiseError):
+class NoEstimate(LeastwiseError):
+    """The rows are too few, or the regressors too alike, for any estimate."""
+
+
+class NothingLeft(NoEstimate):
     """Every regressor was dropped."""
 
 
@@ -44,7 +48,7 @@ _LENIENT = _AllowedLoss(1e3, 1e4)
 def too_few_rows(n: int, k: int) -> LeastwiseError:
     """Return the refusal of a fit that has no more rows than coefficients."""
     need = "A fit needs more rows than coefficients."
-    return LeastwiseError(f"The sample has {counted(n, 'row')} for {counted(k, 'coefficient')}. {need}")
+    return NoEstimate(f"The sample has {counted(n, 'row')} for {counted(k, 'coefficient')}. {need}")
 
 
 class Orthogonalisation:

@@ -7,7 +7,7 @@ from leastwise.absorb.absorber import Absorber, Within
 from leastwise.design.fingerprint import FirstCrossProducts
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
-from leastwise.errors import LeastwiseError, listed, quoted
+from leastwise.errors import listed, quoted
 from leastwise.estimators.solver.aliasing import choose_columns
 from leastwise.estimators.solver.orthogonalisation import NothingLeft, too_few_rows
 from leastwise.estimators.solver.solution import Solution
@@ -38,6 +38,7 @@ def solve_columns(
     sample: Sample | None = None,
     within: Within | None = None,
     first_pass: FirstCrossProducts | None = None,
+    each_digit: bool = True,
 ) -> Solution:
     """Regress the last of a problem's columns on the others.
 
@@ -47,6 +48,7 @@ def solve_columns(
         sample: The problem's rows under other weights, or with another outcome.
         within: The same with the effects taken out, which then takes its place.
         first_pass: The columns' cross-products, if they are known.
+        each_digit: Whether a coefficient that is next to 0 needs all its digits.
     """
     sample = within.sample if within else sample or problem.sample
     columns = problem.columns
@@ -66,13 +68,15 @@ def solve_columns(
     if sample.table.size is not None and sample.table.size <= _FEW_ROWS_PER_COLUMN * len(columns):
         _require_rows(sample, k)
     try:
-        solution = solve(sample, problem.design.formula.intercept, rounding, computed, choose, within, first_pass)
-    except NothingLeft as error:
+        solution = solve(
+            sample, problem.design.formula.intercept, rounding, computed, choose, within, first_pass, each_digit
+        )
+    except NothingLeft:
         if not within:
-            raise LeastwiseError(str(error)) from None
+            raise
         what = "regressor" if are_regressors else "instrument"
         names = listed(quoted(column.name) for column in columns[:-1])
-        raise LeastwiseError(f"No {what} is left: the absorbed effects span {names}.") from None
+        raise NothingLeft(f"No {what} is left: the absorbed effects span {names}.") from None
     _require_rows(sample, k)
 
     if within and not solution.ss_residual:

@@ -1,6 +1,6 @@
 """The notes on a least-squares solution: collinear terms, a perfect fit, and what else the user must be told."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import compress
 
 from leastwise.design.design import Design
@@ -13,10 +13,10 @@ from leastwise.estimators.steps.lagged_outcome import lagged_outcome_notes
 from leastwise.notes import Note, note
 
 
-def solution_notes(problem: Problem, solution: Solution) -> Iterator[Note]:
+def solution_notes(problem: Problem, solution: Solution, separated: Collection[str] = ()) -> Iterator[Note]:
     """Yield the problem's own notes, and then those on its solution. Refuse one with no regressor left."""
     yield from problem.notes
-    yield from _collinearity_notes(problem.design, solution.coefficients)
+    yield from _collinearity_notes(problem.design, solution.coefficients, separated)
     yield from lagged_outcome_notes(problem, solution.coefficients.kept)
     if solution.sample.row_counts.dropped["where"]:
         yield from cut_notes(problem.design.formula, problem.selection.where)
@@ -35,10 +35,11 @@ def solution_notes(problem: Problem, solution: Solution) -> Iterator[Note]:
         yield note("bounded rank", template)
 
 
-def _collinearity_notes(design: Design, coefficients: Coefficients) -> Iterator[Note]:
-    if coefficients.kept.all():
+def _collinearity_notes(design: Design, coefficients: Coefficients, separated: Collection[str]) -> Iterator[Note]:
+    dropped = compress(design.regressors, ~coefficients.kept)
+    aliased = [quoted(column.name) for column in dropped if column.name not in separated]
+    if not aliased:
         return
-    aliased = [quoted(column.name) for column in compress(design.regressors, ~coefficients.kept)]
     intercepts = int(design.formula.intercept)
     if coefficients.kept.sum() == intercepts:
         verb = "does" if len(aliased) == 1 else "do"

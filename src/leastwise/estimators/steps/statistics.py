@@ -1,5 +1,7 @@
 """From a least-squares solution to `Estimates`: the sums of squares, the overall test's contrasts and the notes."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from leastwise.absorb.absorber import Within
@@ -13,10 +15,14 @@ from leastwise.estimators.steps.notes import lone_base_notes, solution_notes
 
 
 def least_squares_estimates(
-    estimator: Estimator, problem: Problem, solution: Solution, within: Within | None = None
+    estimator: Estimator,
+    problem: Problem,
+    solution: Solution,
+    within: Within | None = None,
+    separated: Collection[str] = (),
 ) -> Estimates:
     """Return the estimates of least squares under an estimator's name. It then replaces those in which it differs."""
-    notes = tuple(solution_notes(problem, solution))
+    notes = tuple(solution_notes(problem, solution, separated))
     constant = constant_direction(problem, solution)
     overall = complement(constant, solution.k)
     overall_values = overall.T @ solution.theta

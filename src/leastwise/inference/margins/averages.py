@@ -8,9 +8,9 @@
 Under the identity link μ′ is 1 and μ″ is 0. Then η is not needed, nor any regressor that the quantity leaves unmoved.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -18,10 +18,13 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
+from leastwise.design.inputs import Sampling
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.links import Link
 from leastwise.estimators.solver.basis import Basis
+from leastwise.estimators.solver.linear_predictor import LinearPredictor
 from leastwise.inference.combinations import every_coefficient
+from leastwise.inference.margins.effect_errors import MOST_AVERAGES, effect_errors
 from leastwise.inference.margins.groups import RowGroups, refuse_too_many
 from leastwise.inference.margins.regressors import NO_INPUTS, Inputs, Regressors, weighted_sum
 from leastwise.inference.margins.settings import InputColumns
@@ -52,6 +55,7 @@ class Averages(NamedTuple):
     gradients: Floats  # (K, q)
     values: Floats | None  # (q,), or None where they are exactly a′b for the gradients a
     groups: Sequence[Mapping[str, str]]
+    effect_variances: Floats | None = None  # (q,), what absorbed effects add to each variance, where that is found
 
 
 class _GradientPart(NamedTuple):
@@ -60,6 +64,7 @@ class _GradientPart(NamedTuple):
     factor: Floats | None  # None stands for 1
     positions: Sequence[int]  # of the coefficients that the columns go with
     columns: Sequence[Any]
+    is_through_index: bool = False  # whether its factor is a derivative by η, which moves with the effects too
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,7 @@ class _Averager:
     groups: RowGroups
     coefficients: Floats  # (K,)
     link: Link
-    basis: Basis | None  # gives the residuals, if η is to include absorbed effects
+    beyond_regressors: Callable[[Block], Floats | float] | None  # gives the part of η from effects and any offset
 
     @cached_property
     def positions(self) -> list[list[int]]:
@@ -111,12 +116,36 @@ class _Averager:
         return gradient_sums, value_sums, np.atleast_1d(group_weights).astype(np.float64)
 
     def _effects(self, block: Block) -> Floats | float:
-        """Return the absorbed effects' part of η in each row, which is y − e − x′b."""
-        if self.basis is None:
-            return 0.0
-        *regressors, outcome = block.observed
-        residuals = self.basis.unweighted(block)[-1]
-        return outcome - residuals - self.coefficients @ np.array(regressors)
+        return self.beyond_regressors(block) if self.beyond_regressors else 0.0
+
+    def at_bounds(self, block: Block) -> tuple[Any, Any]:
+        """Return the sums of values and of weights for separated rows, whose mean stays at their outcome."""
+        group_index = self.groups.index(Inputs.of(block))
+        if group_index is None:
+            group_index = np.zeros(block.rows.size, np.intp)
+        count = self.groups.count
+        weights = block.total_weights_or_ones
+        totals = np.bincount(group_index, weights * block.columns[-1], count)[:count]
+        is_mean = [quantity.slope_in is None and quantity.against is None for quantity in self.quantities]
+        return np.outer(is_mean, totals), np.bincount(group_index, weights, count)[:count]
+
+    def moves(self, shares: Floats, block: Block) -> Floats:
+        """Return each average's derivative by each row's η, over that row's information, as (average, row).
+
+        `shares` has a row for each average's group, which is 1 over that group's weight in its own place.
+        """
+        rows = Inputs.of(block)
+        effects = self._effects(block)
+        group_index = self.groups.index(rows)
+        information = self.link.slope(weighted_sum(self.coefficients, self.regressors.columns(rows)) + effects)
+        by_group = shares[:, :1] if group_index is None else shares[:, group_index]
+        moves = []
+        with np.errstate(all="ignore"):
+            for index in range(len(self.quantities)):
+                _, parts = self.in_each_row(index, rows, effects)
+                derivative = sum(part.factor for part in parts if part.is_through_index and part.factor is not None)
+                moves.append(by_group * np.nan_to_num(derivative / information, posinf=0.0, neginf=0.0))
+        return np.vstack(moves)
 
     def in_each_row(self, index: int, rows: Inputs, effects: Floats | float) -> tuple[Any, list[_GradientPart]]:
         """Return one quantity's value in each row, and the parts of its gradient.
@@ -156,7 +185,7 @@ class _Averager:
         x = self.regressors.columns(inputs)
         eta = weighted_sum(self.coefficients, x) + effects
         mean = self.link.inverse(eta)
-        return mean, _GradientPart(self.link.slope_given(eta, mean), range(len(x)), x)
+        return mean, _GradientPart(self.link.slope_given(eta, mean), range(len(x)), x, is_through_index=True)
 
     def _slope(
         self, name: str, positions: Sequence[int], inputs: Inputs, effects: Floats | float
@@ -167,8 +196,41 @@ class _Averager:
         eta = weighted_sum(self.coefficients, x) + effects
         eta_slope = weighted_sum(self.coefficients[list(positions)], x_slopes)
         link_slope = self.link.slope(eta)
-        through_eta = _GradientPart(self.link.curvature(eta) * eta_slope, range(len(x)), x)
+        through_eta = _GradientPart(self.link.curvature(eta) * eta_slope, range(len(x)), x, is_through_index=True)
         return link_slope * eta_slope, [through_eta, _GradientPart(link_slope, positions, x_slopes)]
+
+
+def _by_residuals(coefficients: Floats, basis: Basis, block: Block) -> Floats:
+    """Return the absorbed effects' part of a least-squares fit in each row, which is y − e − x′b."""
+    *regressors, outcome = block.observed
+    return outcome - basis.unweighted(block)[-1] - coefficients @ np.array(regressors)
+
+
+def _effects_and_offset(effects: LinearPredictor | None, sampling: Sampling, block: Block) -> Floats | float:
+    offset = sampling.offset_of(block.rows.numbers)
+    return (effects(block) if effects else 0.0) + (0.0 if offset is None else offset)
+
+
+def _beyond_regressors(columns: InputColumns, with_effects: bool) -> Callable[[Block], Floats | float] | None:
+    """Return the function that gives the part of η that is not x′b, if any is wanted."""
+    estimates = columns.model.estimates
+    if not estimates.likelihood_fit:
+        b = every_coefficient(estimates.coefficients)
+        return partial(_by_residuals, b, estimates.coefficients.basis) if with_effects else None
+    effects = None
+    if with_effects and columns.estimation:
+        fitted = columns.estimation.solution.linear_predictor
+        effects = replace(fitted, coefficients=np.zeros_like(fitted.coefficients))
+    is_needed = with_effects or estimates.sampling.offset_columns
+    return partial(_effects_and_offset, effects, estimates.sampling) if is_needed else None
+
+
+def _changes_separating_column(columns: InputColumns, quantity: Quantity) -> bool:
+    """Say whether a quantity moves a regressor that has no estimate, which might take a row off its bound."""
+    changed = {*quantity.at.numbers, *quantity.at.codes, quantity.slope_in}
+    regressors = columns.regressors.design.regressors
+    moved = columns.regressors.made_from({name for name in changed if name})
+    return any(regressors[position].name in columns.model.estimates.separated for position in moved)
 
 
 def average(
@@ -181,19 +243,30 @@ def average(
     refuse_too_many(len(quantities) * groups.count)
     coefficients = columns.model.estimates.coefficients
     b = every_coefficient(coefficients)
-    basis = coefficients.basis if with_effects else None
-    averager = _Averager(columns.regressors, quantities, groups, b, link, basis)
-    if not columns.estimation:
+    averager = _Averager(columns.regressors, quantities, groups, b, link, _beyond_regressors(columns, with_effects))
+    estimation = columns.estimation
+    if not estimation:
         return _average_without_rows(averager)
 
-    sample = columns.estimation.sample if with_effects else columns.estimation.problem.sample
+    is_likelihood = columns.model.estimates.likelihood_fit is not None
+    sample = estimation.sample if with_effects and not is_likelihood else estimation.problem.sample
     sample = replace(sample, width=max(sample.width, _LEAST_WIDTH))
     gradient_sums, value_sums, group_weights = sample.total(averager)
+    if estimation.separated_rows and not link.is_identity:
+        bound_sums, bound_weights = estimation.separated_rows.total(averager.at_bounds)
+        value_sums += bound_sums
+        group_weights += bound_weights
+        value_sums[[_changes_separating_column(columns, quantity) for quantity in quantities]] = np.nan
     has_rows = group_weights > 0
     weights = np.tile(group_weights[has_rows], len(quantities))
     gradients = gradient_sums[:, has_rows].reshape(-1, len(b)).T / weights
     values = value_sums[:, has_rows].ravel() / weights
     present_groups = list(compress(groups, has_rows))
+    if with_effects and is_likelihood and len(values) <= MOST_AVERAGES and not columns.model.vcov.variance.serial:
+        # The last column is for the rows that are in no group.
+        shares = np.eye(len(has_rows), len(has_rows) + 1)[has_rows] / group_weights[has_rows, None]
+        errors = effect_errors(columns.model, estimation, gradients, partial(averager.moves, shares))
+        return Averages(errors.gradients, values, present_groups, errors.variances)
     if not link.is_identity:
         return Averages(gradients, values, present_groups)
     if not with_effects:
@@ -207,7 +280,7 @@ def _average_without_rows(averager: _Averager) -> Averages:
     needs_rows = LeastwiseError(
         "A saved model holds no rows to average over. Set the other columns with at=, or fit it again."
     )
-    if averager.basis is not None:
+    if averager.beyond_regressors is not None:
         raise needs_rows
     unknown = Inputs(dict.fromkeys(averager.regressors.numbers, np.float64(np.nan)), {})
     count = len(averager.quantities)

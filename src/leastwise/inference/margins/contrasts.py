@@ -13,6 +13,7 @@ from leastwise.inference.combinations import Combinations
 from leastwise.inference.hypotheses.restrictions import Restrictions
 from leastwise.inference.hypotheses.wald import weak_iv_robust_test
 from leastwise.inference.margins.averages import Averages
+from leastwise.inference.margins.effect_errors import hides_effects
 from leastwise.inference.margins.groups import RowGroups
 from leastwise.inference.margins.settings import InputColumns, Setting
 from leastwise.model.margin_records import Margin, Margins
@@ -29,6 +30,19 @@ NO_ERRORS = note(
 )
 
 
+UNSEEN_EFFECTS = note(
+    "unseen effects",
+    "Each level of an effect lies within one cluster, so these standard errors leave out the effects' own error. The "
+    "default variance allows for it.",
+)
+
+
+def notes_on_effects(model: Model, columns: InputColumns) -> list[Note]:
+    """Return the note that a variance which other programs use has missed the errors of the effects, if it has."""
+    assert columns.estimation
+    return [UNSEEN_EFFECTS] if not model.vcov.variance.small_sample and hides_effects(model, columns.estimation) else []
+
+
 def contrasts_of(
     model: Model, names: Sequence[str], averages: Averages, level: float, extra_variance: float = 0.0
 ) -> tuple[list[Contrast], list[Note]]:
@@ -41,20 +55,28 @@ def contrasts_of(
     is_undefined = np.asarray(~np.isfinite(averages.gradients).all(axis=0))
     gradients = np.where(is_undefined, 0.0, averages.gradients)
     is_unidentified = ~is_undefined & (coefficients.needs_dropped(gradients) | coefficients.arbitrary(gradients))
-    is_flat = ~is_undefined & ~gradients.any(axis=0)
-    has_no_result = is_undefined | is_unidentified
-    notes = list(_notes_on_gaps(names, is_undefined, is_unidentified, is_flat))
+    is_separated = np.zeros_like(is_undefined)
+    if model.estimates.separated and averages.values is not None:
+        is_separated = np.isnan(averages.values) & ~is_undefined
+    added = extra_variance if averages.effect_variances is None else extra_variance + averages.effect_variances
+    is_flat = ~is_undefined & ~is_separated & ~gradients.any(axis=0) & (added == 0)
+    has_no_result = is_undefined | is_unidentified | is_separated
+    notes = list(_notes_on_gaps(names, is_undefined, is_unidentified & ~is_separated, is_flat, is_separated))
 
     combinations = Combinations.of(model, np.where(is_unidentified, 0.0, gradients))
     uncertainty = combinations.uncertainty()
     # The averages that have a note already are given a harmless standard error, so that they get no second one.
-    unexplained_errors = np.where(has_no_result | is_flat, 1.0, uncertainty.std_error)
+    unexplained_errors = np.where(has_no_result | ~gradients.any(axis=0), 1.0, uncertainty.std_error)
     notes += model.explain_uncertainty(names, uncertainty._replace(std_error=unexplained_errors))
 
     values = combinations.values if averages.values is None else averages.values
     std_errors = np.hypot(uncertainty.std_error, np.sqrt(extra_variance))
+    df = uncertainty.df
+    if averages.effect_variances is not None:
+        std_errors = np.sqrt(np.maximum(np.square(std_errors) + averages.effect_variances, 0.0))
+        df = np.where(gradients.any(axis=0), df, model.covariance.df)
     uncertainty = uncertainty._replace(
-        std_error=np.where(has_no_result, np.nan, std_errors), df=np.where(has_no_result, np.nan, uncertainty.df)
+        std_error=np.where(has_no_result, np.nan, std_errors), df=np.where(has_no_result, np.nan, df)
     )
     rows = model.t_tests(names, np.where(has_no_result, np.nan, values), uncertainty, level)
     if model.reduced_form:
@@ -69,11 +91,14 @@ def contrasts_of(
     return rows, notes
 
 
-def _notes_on_gaps(names: Sequence[str], is_undefined: Flags, is_unidentified: Flags, is_flat: Flags) -> Iterator[Note]:
+def _notes_on_gaps(
+    names: Sequence[str], is_undefined: Flags, is_unidentified: Flags, is_flat: Flags, is_separated: Flags
+) -> Iterator[Note]:
     """Yield a note for each reason that some averages have no test."""
     for flags, template in (
         (is_undefined, "No result for {terms}: some term is infinite or undefined there."),
         (is_unidentified, "No result for {terms}: that needs a term that was dropped as collinear."),
+        (is_separated, "No result for {terms}: that changes a term that has no estimate, because of separation."),
         (is_flat, "The slope of {terms} is 0, as the fit is flat there. For a step, compare means at two values."),
     ):
         terms = dict.fromkeys(compress(names, flags.tolist()))

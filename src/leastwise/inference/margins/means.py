@@ -8,9 +8,16 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, listed, quoted
-from leastwise.estimators.links import IDENTITY
+from leastwise.estimators.links import IDENTITY, Link
 from leastwise.inference.margins.averages import Averages, Quantity, average
-from leastwise.inference.margins.contrasts import NO_ERRORS, absorbed_columns, contrasts_of, gather_margins, untested
+from leastwise.inference.margins.contrasts import (
+    NO_ERRORS,
+    absorbed_columns,
+    contrasts_of,
+    gather_margins,
+    notes_on_effects,
+    untested,
+)
 from leastwise.inference.margins.groups import RowGroups
 from leastwise.inference.margins.products import expand_stored_products
 from leastwise.inference.margins.settings import InputColumns
@@ -28,6 +35,7 @@ def means(
     model: Model, by: Sequence[str], at: object, level: float, back_transform: str | None, data: object
 ) -> Margins:
     """Return the average prediction at each setting and in each group."""
+    model.refuse_if_conditional("Means")
     set_columns = at if isinstance(at, Mapping) else ()
     model = expand_stored_products(model, *by, *set_columns)
     estimates = model.estimates
@@ -46,15 +54,20 @@ def means(
     factor_variance = 0.0
     if back:
         averages, factor_variance = _in_logarithms(averages, back)
-    if formula.absorbed:
+    lacks_errors = bool(formula.absorbed) and averages.effect_variances is None
+    if lacks_errors:
         # Another link's gradients weight the rows by μ′, and so would differ from the sample's with nothing moved.
         plain = averages if link.is_identity else average(columns, quantities, groups, IDENTITY)
         averages = averages._replace(gradients=_moves(columns, groups, plain.gradients))
     cells = list(product(settings, averages.groups))
     contrasts, notes = contrasts_of(model, ["mean"] * len(cells), averages, level, factor_variance)
-    if formula.absorbed:
+    if formula.absorbed and not lacks_errors:
+        lacks_errors = bool(notes_on_effects(model, columns))  # Most of a mean's error is that of the effects.
+    if lacks_errors:
         contrasts = list(map(untested, contrasts))
         notes = [NO_ERRORS]
+    if not estimates.link.is_identity:
+        contrasts = [_within_bounds(contrast, estimates.link) for contrast in contrasts]
 
     outcome = formula.outcome.name
     if back:
@@ -65,6 +78,15 @@ def means(
         for (setting, group), contrast in zip(cells, contrasts, strict=True)
     ]
     return gather_margins("means", outcome, columns, settings, groups, rows, notes)
+
+
+def _within_bounds(row: Contrast, link: Link) -> Contrast:
+    """Return a mean whose interval is made on the link's scale and mapped back. It has no test, as 0 is its bound."""
+    with np.errstate(all="ignore"):
+        index = link.function(np.array([row.estimate]))
+        margin = (row.conf_high - row.estimate) / link.slope(index)
+        low, high = link.inverse(np.r_[index - margin, index + margin]).tolist()
+    return replace(row, statistic=np.nan, p_value=np.nan, conf_low=low, conf_high=high)
 
 
 def _checked_back_transform(model: Model, level: float, method: str | None) -> BackTransform | None:

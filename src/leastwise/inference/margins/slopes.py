@@ -10,7 +10,14 @@ import numpy as np
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.estimators.links import IDENTITY
 from leastwise.inference.margins.averages import Quantity, average
-from leastwise.inference.margins.contrasts import NO_ERRORS, absorbed_columns, contrasts_of, gather_margins, untested
+from leastwise.inference.margins.contrasts import (
+    NO_ERRORS,
+    absorbed_columns,
+    contrasts_of,
+    gather_margins,
+    notes_on_effects,
+    untested,
+)
 from leastwise.inference.margins.products import expand_stored_products
 from leastwise.inference.margins.regressors import regressor_variables
 from leastwise.inference.margins.settings import InputColumns
@@ -29,6 +36,7 @@ class _Slope(NamedTuple):
 
 def slopes(model: Model, of: Sequence[str], by: Sequence[str], at: object, level: float, data: object) -> Margins:
     """Return the average slopes in the columns `of`, or in every input, at each setting and in each group."""
+    model.refuse_if_conditional("Average slopes")
     set_columns = at if isinstance(at, Mapping) else ()
     model = expand_stored_products(model, *of, *by, *set_columns)
     formula = model.estimates.design.formula
@@ -45,14 +53,17 @@ def slopes(model: Model, of: Sequence[str], by: Sequence[str], at: object, level
         for slope, setting in product(wanted, settings)
     ]
 
-    # Under any link but the identity, a slope depends on the absorbed effects, whose variance is not known.
+    # Under any link but the identity, a slope depends on the absorbed effects, whose variance is not always found.
     needs_effects = bool(formula.absorbed) and not link.is_identity
     averages = average(columns, quantities, groups, link, with_effects=needs_effects)
-    if needs_effects:  # Whether a slope is identified then depends only on the regressors that it moves.
+    lacks_errors = needs_effects and averages.effect_variances is None
+    if lacks_errors:  # Whether a slope is identified then depends only on the regressors that it moves.
         averages = averages._replace(gradients=average(columns, quantities, groups, IDENTITY).gradients)
     cells = list(product(wanted, settings, averages.groups))
     contrasts, notes = contrasts_of(model, [slope.term for slope, _, _ in cells], averages, level)
-    if needs_effects:
+    if needs_effects and not lacks_errors:
+        notes += notes_on_effects(model, columns)
+    if lacks_errors:
         contrasts = list(map(untested, contrasts))
         notes = [*(remark for remark in notes if remark.kind == "no margin"), NO_ERRORS]
 

@@ -16,6 +16,10 @@ from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS, logarithm_of
 
 
+def _logarithm(rate: float, mean: Floats) -> Floats:
+    return np.log(mean) / rate
+
+
 def _exponential(rate: float, derivative: int, eta: Floats) -> Floats:
     """Return exp(rate × η), or its first or second derivative."""
     return rate**derivative * np.exp(rate * eta)
@@ -44,7 +48,7 @@ class BackTransform:
         if self.rate == 1:
             return LOG
         inverse, slope, curvature = (partial(_exponential, self.rate, derivative) for derivative in range(3))
-        return Link(self.function, inverse, slope, curvature)
+        return Link(self.function, partial(_logarithm, self.rate), inverse, slope, curvature)
 
     def factor(self, noise: Floats | float, df: float) -> tuple[Floats | float, Floats | float]:
         """Return the logarithm, in the outcome's base, of the factor that makes a median a mean, and its variance.

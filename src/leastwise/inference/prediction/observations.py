@@ -8,7 +8,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
+from leastwise.design.inputs import Sampling
 from leastwise.estimators.estimates import Estimation
+from leastwise.estimators.links import Link
 from leastwise.estimators.solver.basis import Basis
 from leastwise.inference.prediction.columns import RowResults
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
@@ -29,6 +31,9 @@ class Observer:
     n: int
     df_residual: int
     leverage: Callable[[Block, Floats], Floats] | None  # takes a block and its rows of Q
+    link: Link
+    sampling: Sampling
+    is_conditional: bool
 
     @staticmethod
     def of(estimation: Estimation, leverage: bool = True) -> "Observer":
@@ -39,13 +44,16 @@ class Observer:
             _, contrasts = estimates.coefficients.each()
             directions, _ = normalised(contrasts)
         return Observer(
-            estimates.coefficients.basis,
+            estimation.solution.basis if estimates.likelihood_fit else estimates.coefficients.basis,
             estimates.terms,
             directions,
-            estimates.ss_residual,
+            estimation.solution.ss_residual if estimates.likelihood_fit else estimates.ss_residual,
             estimates.n,
             estimates.df_residual,
             estimation.scores.leverage if leverage and estimates.has_leverages else None,
+            estimates.link,
+            estimates.sampling,
+            estimates.is_conditional,
         )
 
     def __call__(self, block: Block, influence: bool = True, dfbetas: bool = True) -> dict[str, Floats]:
@@ -56,6 +64,12 @@ class Observer:
         if self.ss_residual == 0:  # What is left of an exact fit is rounding error.
             residuals = residuals * 0.0
         results = {"fitted": block.observed[-1] - residuals, "residual": residuals}
+        if block.response is not None:  # That was the index, and the residual of the last step.
+            offset = self.sampling.offset_of(block.rows.numbers)
+            mean = self.link.inverse(results["fitted"] + (0.0 if offset is None else offset))
+            results = {"fitted": mean, "residual": block.response - mean}
+            if self.is_conditional:  # There is no mean without the effects.
+                results = dict.fromkeys(results, np.full(len(mean), np.nan))
         if self.directions is None or self.leverage is None:
             return results
 

@@ -218,7 +218,8 @@ def predict(
     """
     design = model.estimates.design
     weights = model.estimates.sampling.weights if options.needs_noise else None
-    weight_columns = [weights] if weights else []
+    model.refuse_if_conditional("Predictions")
+    weight_columns = [*([weights] if weights else []), *model.estimates.sampling.offset_columns]
     expressions = [variable.value for column in design.regressors for variable in column.numbers]
     expressions += design.formula.effect_slopes
     if errors_only:

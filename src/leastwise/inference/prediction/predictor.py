@@ -51,6 +51,9 @@ class BlockPredictor:
         # The basis gives the rows [Q e]. With an outcome of 0, the residual e is minus the prediction.
         rows = estimates.coefficients.basis.unweighted(_with_zero_outcome(block))
         fit = 0.0 - rows[-1]  # Unlike negation, this never gives −0.
+        offset = estimates.sampling.offset_of(block.rows.numbers)
+        if offset is not None:
+            fit += offset
         if estimates.absorbed:
             predicted = self._with_effects(block, fit)
         else:

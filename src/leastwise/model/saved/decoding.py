@@ -18,7 +18,7 @@ from leastwise.design.design import Design
 from leastwise.design.expressions.comparisons import Scales
 from leastwise.design.first_pass import standardisers
 from leastwise.design.inputs import Sampling, study_of
-from leastwise.estimators.estimates import Absorbed, Estimates, Group, Skedastic
+from leastwise.estimators.estimates import Absorbed, Estimates, Group, LikelihoodFit, Skedastic
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.execution.lazy import Lazy
@@ -48,7 +48,7 @@ from leastwise.options import SAMPLING, given
 from leastwise.sources.table import CodebookEntry
 from leastwise.variance.covariance import AskedDegrees, Covariance, Vcov
 from leastwise.variance.degrees import DegreesOfFreedom
-from leastwise.variance.registry import VARIANCES
+from leastwise.variance.registry import variance_of_fit
 
 T = TypeVar("T")
 _ANY = -1  # as a size in a shape
@@ -64,7 +64,7 @@ def from_plain(body: Any) -> Model:
     is_sampled = bool(estimates.sampling.sampling_weights)
     model = Model(
         estimates=estimates,
-        vcov=Vcov(VARIANCES[saved.covariance.name], sampled=is_sampled, **asdict(saved.vcov)),
+        vcov=Vcov(variance_of_fit(saved.covariance.name), sampled=is_sampled, **asdict(saved.vcov)),
         covariance=_covariance(saved.covariance, estimates.k),
         level=saved.level,
         instrumented=_known(Instrumented(saved.instruments, saved.reduced_form)) if saved.instruments else None,
@@ -105,10 +105,13 @@ def _check_counts(saved: SavedModel) -> None:
         raise ValueError("a count is out of range")
 
 
+_SAVED_SAMPLING = {**SAMPLING, **dict.fromkeys(("offset", "exposure"), SAMPLING["weights"])}
+
+
 def _estimates(saved: SavedModel) -> Estimates:
     """Return the estimates, with their design and coefficients."""
     numbers = saved.estimates
-    sampling = Sampling(**given(saved.sampling, SAMPLING))
+    sampling = Sampling(**given(saved.sampling, _SAVED_SAMPLING))
     design = _design(saved.design, study_of(sampling, numbers.parameters))
     regressors = len(design.regressors)
     k = int(np.count_nonzero(saved.coefficients.kept))
@@ -121,6 +124,7 @@ def _estimates(saved: SavedModel) -> Estimates:
         skedastic = Skedastic(_basis(saved.skedastic.basis, regressors + 1, 1), saved.skedastic.offset)
     fields = asdict(numbers)
     fields["absorbed"] = Absorbed(*numbers.absorbed) if numbers.absorbed else None
+    fields["likelihood_fit"] = LikelihoodFit(*numbers.likelihood_fit) if numbers.likelihood_fit else None
     fields["groups"] = tuple(Group(*group) for group in numbers.groups)
     fields["codebook"] = {name: CodebookEntry(*entry) for name, entry in numbers.codebook.items()}
     estimator = ESTIMATORS[saved.estimator]

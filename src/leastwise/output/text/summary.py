@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from leastwise.design.design import INTERCEPT
 from leastwise.design.dropped_rows import dropped_clause
 from leastwise.errors import counted
-from leastwise.model.results import Contrast, Summary
+from leastwise.model.results import Contrast, LikelihoodSummary, Summary
 from leastwise.output.captions import clusters_clause, fit_title, is_weighted
 from leastwise.output.fit_statistics import has_overall_test, has_sigma, has_sums_of_squares
 from leastwise.output.numbers import degrees, number, p_value, percent, share, statistic
@@ -82,6 +83,9 @@ def facts(summary: Summary) -> Iterator[str]:
         yield f"Weights: {summary.weights}, as precisions"
     if summary.sampling_weights:
         yield f"Weights: {summary.sampling_weights}, as sampling weights"
+    for name in ("offset", "exposure"):
+        if name in summary.parameters:
+            yield f"{name.capitalize()}: {summary.parameters[name]}"
     if summary.details:
         details = (f"{name} {value:.7g}" for name, value in summary.details.items())
         yield f"Model: {', '.join(details)}"
@@ -101,6 +105,25 @@ def _event_lines(summary: Summary) -> Lines:
     )
 
 
+def _likelihood_lines(likelihood: LikelihoodSummary) -> Iterator[str]:
+    yield (
+        f"Pseudo R² {share(likelihood.pseudo_r_squared)}, deviance {number(likelihood.deviance, 6)}, "
+        f"dispersion {number(likelihood.dispersion, 3)}"
+    )
+    if not math.isnan(likelihood.log_likelihood):
+        name = "Conditional log likelihood" if likelihood.conditional else "Log likelihood"
+        null = number(likelihood.log_likelihood_null, 6)
+        yield f"{name} {number(likelihood.log_likelihood, 6)}, and {null} with no regressors"
+
+
+def ratio_grid(summary: Summary) -> Grid | None:
+    """Return the odds or rate ratios of the slopes, if the fit has any."""
+    ratios = summary.likelihood.ratios if summary.likelihood else {}
+    cells = [[term, *map(number, ratio)] for term, ratio in ratios.items() if term != INTERCEPT]
+    name = "rate ratio" if summary.estimator == "poisson" else "odds ratio"
+    return Grid(["", name, f"{percent(summary.level)} low", "high"], cells, "l...") if cells else None
+
+
 def _goodness_of_fit(summary: Summary) -> Iterator[str]:
     """Yield the lines for those measures of fit that apply, and for the overall test."""
     sigma = number(summary.sigma, 5)
@@ -116,6 +139,8 @@ def _goodness_of_fit(summary: Summary) -> Iterator[str]:
             f"Sums of squares: explained {number(summary.ss_explained, 6)}, "
             f"residual {number(summary.ss_residual, 6)}, total {number(summary.ss_total, 6)}"
         )
+    elif summary.likelihood:
+        yield from _likelihood_lines(summary.likelihood)
     elif has_sigma(summary):
         yield f"Standard deviation of the errors {sigma}"
     if has_overall_test(summary):
@@ -134,6 +159,8 @@ def parts_after_coefficients(summary: Summary) -> Iterator[Grid | Lines]:
     """Yield the measures of fit, and all else that applies to this fit."""
     if summary.average:
         yield _event_lines(summary)
+    if ratios := ratio_grid(summary):
+        yield ratios
     goodness = list(_goodness_of_fit(summary))
     if goodness:
         yield Lines(goodness)

@@ -12,7 +12,7 @@ from leastwise.output.numbers import number, percent
 from leastwise.output.sets import in_words, weak_iv_robust_rows
 from leastwise.output.words.records import Meaning
 from leastwise.output.words.term_sentences import weighted_word
-from leastwise.variance.registry import VARIANCES
+from leastwise.variance.registry import variance_of_fit
 
 # Below these, a variance with no small-sample correction gets a warning.
 _FEW_CLUSTERS = 50
@@ -93,7 +93,7 @@ def closeness(meaning: Meaning) -> Iterator[str]:
 
 def _what_variance_allows(summary: Summary) -> str:
     """Return the clause that says what the variance assumes about the errors."""
-    variance = VARIANCES[summary.vcov]
+    variance = variance_of_fit(summary.vcov)
     if summary.clusters:
         clusters = listed(f"{count:,}" for count in summary.clusters)
         return f"allows unequal variances and any dependence within the {clusters} clusters, but none between them"
@@ -108,7 +108,7 @@ def certainty(summary: Summary) -> Iterator[str]:
     """Yield what the intervals and tests rest on, and how to take them. A perfect fit has none."""
     if not summary.sigma:
         return
-    variance = VARIANCES[summary.vcov]
+    variance = variance_of_fit(summary.vcov)
     allows = _what_variance_allows(summary)
     yield f"The intervals and tests rest on {counted(summary.n, 'row')} and on {summary.vcov_label}, which {allows}."
     if summary.sampling_weights:
