@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.absorb.absorber import Absorber
+from leastwise.absorb.absorber import Absorber, Within
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.design import Design
@@ -271,6 +271,8 @@ class Estimation:
     scores: Scores
     solution: Solution  # least squares on the regressors, with the weights that were used
     stages: Stages | None = None
+    # After maximum likelihood, this fits again with so many further regressors, and returns the last step's rows.
+    refit: Callable[[Callable[[Block], Block], int], Sample | Within] | None = None
     fingerprints: tuple[DataFingerprint, ...] = field(init=False)  # of every column that later work may read again
 
     def __post_init__(self) -> None:
@@ -297,6 +299,14 @@ class Estimation:
         if not separations:
             return None
         return self.problem.sample_under(replace(selection, exclusions=(only(separations),), accompanied=None))
+
+    @property
+    def as_least_squares(self) -> "Estimation":
+        """This estimation, or after maximum likelihood its last step, whose scaled residuals are Pearson's."""
+        if not self.estimates.likelihood_fit:
+            return self
+        solution = self.solution
+        return self.on(self.sample, replace(self.estimates, sigma=solution.sigma, ss_residual=solution.ss_residual))
 
     def on(self, sample: Sample, estimates: Estimates | None = None) -> "Estimation":
         """Return this estimation with another way to the same blocks, or another account of the same estimates."""

@@ -14,6 +14,7 @@ class Link:
     """The mean μ as a function of the linear predictor η. Each function takes and returns an array."""
 
     name: str
+    scale: str  # what η is, in words that the outcome's name can follow
     function: Callable[[Floats], Floats]  # η, from μ
     inverse: Callable[[Floats], Floats]  # μ
     slope: Callable[[Floats], Floats]  # dμ / dη
@@ -45,7 +46,7 @@ def _normal_curvature(eta: Floats) -> Floats:
     return -eta * _normal_density(eta)
 
 
-IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like, np.zeros_like)
-LOG = Link("log", np.log, np.exp, np.exp, np.exp)
-LOGIT = Link("logit", logit, expit, _logistic_slope, _logistic_curvature)
-PROBIT = Link("probit", ndtri, ndtr, _normal_density, _normal_curvature)
+IDENTITY = Link("identity", "mean", np.asarray, np.asarray, np.ones_like, np.zeros_like)
+LOG = Link("log", "log mean", np.log, np.exp, np.exp, np.exp)
+LOGIT = Link("logit", "log odds", logit, expit, _logistic_slope, _logistic_curvature)
+PROBIT = Link("probit", "probit index", ndtri, ndtr, _normal_density, _normal_curvature)

@@ -29,10 +29,10 @@ def added_variable(model: Model, x: str | None, summary: Summary) -> AddedVariab
     terms = model.estimates.terms
     if x is None:
         endogenous = estimation.stages.endogenous if estimation.stages else ()
-        slope_terms = [term for term in terms if term != INTERCEPT]
+        slope_terms = [term for term in terms if term != INTERCEPT and term in summary.coefficients]
         term = [*endogenous, *slope_terms, *terms][0]
     else:
-        term = pick("x", x, terms)
+        term = pick("x", x, list(summary.coefficients))
     basis = estimation.solution.basis
     values, contrasts = estimation.solution.coefficients.each()
     least_squares_slope = values[terms.index(term)]
@@ -53,5 +53,5 @@ def added_variable(model: Model, x: str | None, summary: Summary) -> AddedVariab
         coefficient=coefficient,
         cloud=points.cloud,
         line=Points(positions, coefficient.estimate * positions),
-        least_squares=None if model.estimates.least_squares else least_squares_slope * positions,
+        least_squares=None if model.estimates.has_leverages else least_squares_slope * positions,
     )

@@ -108,5 +108,5 @@ def compare(model: Model) -> Comparison:
         except LeastwiseError:
             if not vcov.variance.serial:  # With repeated times, such a variance is not among those that apply.
                 raise
-    rows = (replace(table[term], vcov=label) for term in estimates.terms for label, table in tables.items())
+    rows = (replace(table[term], vcov=label) for term in model.table for label, table in tables.items())
     return Comparison(tuple(rows))

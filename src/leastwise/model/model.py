@@ -143,7 +143,7 @@ class Model:
         """The values of the absorbed effects."""
         if not self.estimates.absorbed:
             raise LeastwiseError("This fit has no absorbed effects. They go after a bar, as in y ~ x | firm + year.")
-        self.refuse_if_conditional("The effects' values")
+        self.refuse_if_conditional("Lists of effects")
         if self.estimates.design.formula.study:
             raise LeastwiseError(
                 "An event study compares cohorts, and has no effects to list or to predict from. Use ols."

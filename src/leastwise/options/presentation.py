@@ -14,7 +14,7 @@ _PLOT_KINDS = (
 )
 _TABLE_FORMATS = ("text", "markdown", "html", "latex", "word", "csv")
 _TABLE_STATISTICS = (
-    *("n", "clusters", "r_squared", "adj_r_squared", "r_squared_within"),
+    *("n", "clusters", "r_squared", "adj_r_squared", "r_squared_within", "pseudo_r_squared", "log_likelihood"),
     *("first_stage", "pre_trend", "mean_outcome", "sigma", "aic", "bic"),
 )
 

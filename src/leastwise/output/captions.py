@@ -25,6 +25,12 @@ def estimator_title(summary: Summary) -> str:
     return "Weighted least squares" if estimator is OLS and is_weighted(summary) else estimator.title
 
 
+def on_index_scale(summary: Summary, outcome: str) -> str:
+    """Return the name of what the terms add up to: the outcome, or such as "log odds of works" under a link."""
+    link = ESTIMATORS[summary.estimator].link
+    return outcome if link.is_identity else f"{link.scale} of {outcome}"
+
+
 def one_line(formula: str) -> str:
     """Return a formula with single spaces, and no line breaks."""
     return " ".join(formula.split())

@@ -13,9 +13,12 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.diagnostics.statistics.gram import gram_of, regress_on_gram
-from leastwise.diagnostics.statistics.residuals import FitResiduals
+from leastwise.diagnostics.statistics.residuals import FitResiduals, total_weight
+from leastwise.estimators.estimates import Estimation
 from leastwise.inference.auxiliary import Addition, added_columns
+from leastwise.inference.combinations import every_coefficient
 from leastwise.kernels.mapped_rows import MappedRows
+from leastwise.model.results import JointTest
 from leastwise.variance.covariance import Vcov
 
 # A column is in the model already if the regressors leave less than this share of its sum of squares.
@@ -58,6 +61,31 @@ def reset_test(residuals: FitResiduals, vcov: Vcov, is_damped: bool = False) -> 
 
     sample = residuals.sample.derive(with_powers, residuals.estimates.k + 3)
     return _test_added_columns(residuals, "linearity", sample, vcov, is_damped)
+
+
+def refitted_reset_test(estimation: Estimation, vcov: Vcov) -> JointTest:
+    """Test the square and the cube of the regressors' part of the index, by fitting the model again with them.
+
+    That is RESET for a model with a link (Pregibon 1980; Santos Silva and Tenreyro 2006).
+    """
+    assert estimation.refit
+    b = np.nan_to_num(every_coefficient(estimation.estimates.coefficients))
+
+    def index_of(block: Block) -> Floats:
+        return b @ np.array(block.columns[:-1])
+
+    sample = estimation.problem.sample
+    weight = total_weight(sample)
+    mean = sample.total(lambda block: block.total(index_of(block))) / weight
+    sd = np.sqrt(sample.total(lambda block: block.total((index_of(block) - mean) ** 2)) / weight)
+
+    def with_powers(block: Block) -> Block:
+        *regressors, outcome = block.columns
+        index = (index_of(block) - mean) / (sd or 1.0)
+        squares = index * index
+        return block.with_columns([*regressors, squares, squares * index, outcome], weighted=True)
+
+    return added_columns("linearity", estimation.refit(with_powers, 2), len(b), vcov).test
 
 
 class Bend(NamedTuple):

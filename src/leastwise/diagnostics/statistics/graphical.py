@@ -9,6 +9,7 @@ from scipy.special import betaincinv, log_ndtr, ndtri, ndtri_exp
 
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
+from leastwise.design.inputs import Sampling
 from leastwise.errors import LeastwiseError, whole_number
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.solver.basis import Basis
@@ -103,22 +104,26 @@ class _ResidualScaler:
     sigma: float
     leverage: Callable[[Block, Floats], Floats] | None
     bounds: tuple[float, float] | None  # of a truncated outcome
+    sampling: Sampling
 
     @staticmethod
     def of(estimation: Estimation) -> "_ResidualScaler":
         """Return the scaler that suits a fit's estimator."""
-        estimates = estimation.estimates
+        estimates = estimation.as_least_squares.estimates
         return _ResidualScaler(
             basis=estimates.coefficients.basis,
             sigma=float(np.sqrt(estimates.sigma**2 + estimates.input_noise)),  # They hold the regressors' noise too.
             leverage=estimation.scores.leverage if estimates.has_leverages else None,
             bounds=estimates.bounds,
+            sampling=estimates.sampling,
         )
 
     def __call__(self, block: Block, standardise: bool) -> _PlottedRows:
         z = self.basis.unweighted(block)
         scale = _noise_scale(block)
         fitted = block.observed[-1] - z[-1]
+        if self.sampling.offset_columns:
+            fitted = fitted + self.sampling.offset_of(block.rows.numbers)
         residual = z[-1] * scale
         if not self.sigma:  # What a perfect fit leaves is rounding error.
             residual *= 0.0

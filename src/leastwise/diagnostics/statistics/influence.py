@@ -93,7 +93,7 @@ def slopes_of_interest(estimates: Estimates) -> list[int]:
 
 def outlier_p_value(estimates: Estimates, studentised: float) -> float:
     """Return Bonferroni's p-value for one studentised residual among all the rows."""
-    if estimates.df_residual <= 1:
+    if estimates.df_residual <= 1 or estimates.likelihood_fit:  # It takes the errors as normal.
         return np.nan
     tail = stdtr(estimates.df_residual - 1, -abs(studentised))
     return float(np.minimum(2 * estimates.n * tail, 1.0))

@@ -47,6 +47,8 @@ def _reason_to_skip(exam: Examination, name: str) -> str | None:
         return _PERFECT_FIT
     if name in estimator.checks:
         return None
+    if not estimator.link.is_identity:
+        return f"{estimator.title} does not assume normal errors with equal variances, so this check does not apply."
     return f"This check is for least squares, and does not hold after {estimator.name}."
 
 
@@ -71,6 +73,10 @@ def _caveats(model: Model, has_problems: bool) -> list[str]:
     estimator = model.estimates.estimator
     if estimator.caveats.checks:
         return [estimator.caveats.checks]
+    if not estimator.link.is_identity:
+        if has_problems:
+            return []
+        return ["The checks that apply find nothing that harms this fit. They cannot test exogeneity."]
     if estimator.checks != EVERY_CHECK:
         return [f"Most checks do not hold after {estimator.name}, and were not run. Run them on the ols fit."]
     if not model.estimates.sigma:
@@ -122,7 +128,8 @@ def _run_all(exam: Examination) -> Checks:
     without_named_rows = {}
     if exam.named_rows:
         values = estimates_without(estimates, exam.named_rows).tolist()
-        without_named_rows = dict(zip(estimates.terms, values, strict=False))
+        by_term = zip(estimates.terms, values, strict=False)
+        without_named_rows = {term: value for term, value in by_term if term not in estimates.separated}
     has_influence = not _reason_to_skip(exam, "influence")
     has_spreads = not _reason_to_skip(exam, "spread_by_group")
     return Checks(
@@ -145,4 +152,4 @@ def check(calls: Replication) -> Checks:
     """Run every check on the model of `calls`, which also writes the changed calls that the advice shows."""
     estimation = calls.model.require_estimation("check")
     with estimation.sample.kept() as sample:
-        return _run_all(Examination(calls, estimation.on(sample)))
+        return _run_all(Examination(calls, estimation.as_least_squares.on(sample)))

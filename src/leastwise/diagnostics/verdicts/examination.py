@@ -1,6 +1,7 @@
 """The evidence that several checks share, each piece found once, and the checks' titles."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -30,7 +31,7 @@ from leastwise.estimators.estimates import Estimation
 from leastwise.inference.call_text import Replication, Suggestion
 from leastwise.inference.infer import infer
 from leastwise.model.predictive import logarithm_of
-from leastwise.model.results import JointTest
+from leastwise.model.results import Contrast, JointTest
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.leverage.variances import HC2
 
@@ -83,7 +84,7 @@ def _outcome_shape(estimation: Estimation) -> OutcomeShape:
 
     def sums(block: Block) -> tuple[int, int, Floats]:
         """Count the values that are not 0 or 1 and those that are not positive, and sum 3 powers of y and log y."""
-        y = block.observed[-1]
+        y = block.observed[-1] if block.response is None else block.response
         not_binary = int(np.count_nonzero((y != 0) & (y != 1)))
         not_positive = int(np.count_nonzero(y <= 0))
         if not_positive or not mean > 0:
@@ -116,7 +117,7 @@ class Examination:
         self.calls = calls  # writes the fit's call again, with changes, for the advice
         self.estimation = estimation
         self.model = calls.model
-        self.estimates = calls.model.estimates
+        self.estimates = estimation.estimates
         # The checks fill these in as they run.
         self.notes: list[str] = []
         self.named_rows: list[Candidate] = []  # those that the verdict on influence is about
@@ -173,7 +174,7 @@ class Examination:
         formula = self.estimates.design.formula
         if logarithm_of(self.estimates.design) or re.match(r"(?i:ln|log[\W_])", formula.outcome.name):
             return None
-        if not self.outcome_shape.suits_logs:
+        if not self.estimates.link.is_identity or not self.outcome_shape.suits_logs:
             return None
         left, right = formula.text.split("~", 1)
         if left.count("`") % 2:  # That tilde is inside a quoted name.
@@ -192,16 +193,21 @@ class Examination:
     @cached_property
     def std_errors(self) -> Floats:
         """The k standard errors as they are printed, with NaN for 0."""
-        return np.array([row.std_error or np.nan for row in self.model.table.values()])
+        return self._of_each_coefficient(lambda row: row.std_error)
 
     @cached_property
     def margins(self) -> Floats:
         """Half the width of each of the k printed intervals, with NaN for 0."""
-        return np.array([(row.conf_high - row.conf_low) / 2 or np.nan for row in self.model.table.values()])
+        return self._of_each_coefficient(lambda row: (row.conf_high - row.conf_low) / 2)
+
+    def _of_each_coefficient(self, measure: Callable[[Contrast], float]) -> Floats:
+        """Return a measure of each printed row, with NaN for 0 and for a term that has no row."""
+        table = self.model.table
+        return np.array([measure(table[term]) or np.nan if term in table else np.nan for term in self.estimates.terms])
 
     def error_ratios(self, vcov: Vcov) -> Floats:
         """Return the k standard errors under another variance, each divided by the printed one."""
-        other = infer(self.estimation, vcov, self.model.level)
+        other = infer(self.estimation.on(self.estimation.sample, self.model.estimates), vcov, self.model.level)
         _, contrasts = self.estimates.coefficients.each()
         return other.uncertainty(contrasts).std_error / self.std_errors
 

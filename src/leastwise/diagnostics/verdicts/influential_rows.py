@@ -49,7 +49,8 @@ def _sentence_without(exam: Examination, rows: list[Candidate], term: int) -> st
     values, _ = estimates.coefficients.each()
     without = estimates_without(estimates, rows)[term]
     name = quoted(estimates.terms[term])
-    return f"Without {_locate(exam, rows)}, {name} would be {without:.4g} and not {values[term]:.4g}."
+    about = "about " if estimates.likelihood_fit else ""  # It is one step of a refit (Pregibon 1981).
+    return f"Without {_locate(exam, rows)}, {name} would be {about}{without:.4g} and not {values[term]:.4g}."
 
 
 def _call_without(exam: Examination, rows: list[Candidate]) -> Suggestion | None:
@@ -206,6 +207,15 @@ def _check_if_fine(exam: Examination, judged: str) -> Check:
     )
 
 
+def _outliers(exam: Examination) -> Outliers | None:
+    """Return the rows that stand apart, among those of most pull or else among the most remote."""
+    is_binary = exam.outcome_shape.is_binary
+    if is_binary and exam.estimates.likelihood_fit:  # A rare 1 has a large Pearson residual, and is no mistake.
+        return None
+    among_leading = find_outliers(exam.estimation, exam.influence.leading, is_binary)
+    return among_leading or find_outliers(exam.estimation, exam.influence.remote, is_binary)
+
+
 def check_influence(exam: Examination) -> Check:
     """Judge whether a few rows decide the fit, and leave any such rows in `exam.named_rows`."""
     influence = exam.influence
@@ -213,10 +223,7 @@ def check_influence(exam: Examination) -> Check:
     judged = "a slope" if has_slopes else "the mean"
     check = _check_if_fine(exam, judged)
 
-    is_binary = exam.outcome_shape.is_binary
-    outliers = find_outliers(exam.estimation, influence.leading, is_binary)
-    if outliers is None:
-        outliers = find_outliers(exam.estimation, influence.remote, is_binary)
+    outliers = _outliers(exam)
     strongest = influence.strongest
     pulling_row = strongest if strongest and strongest.pull > _NOTABLE_PULL else None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.diagnostics.findings import Check
-from leastwise.diagnostics.statistics.curves import best_square, reset_test, sharpest_bend
+from leastwise.diagnostics.statistics.curves import best_square, refitted_reset_test, reset_test, sharpest_bend
 from leastwise.diagnostics.verdicts.examination import Examination, new_check, untestable, with_test
 from leastwise.diagnostics.verdicts.wording import (
     CLEAR,
@@ -77,6 +77,11 @@ def _advice_on_curve(exam: Examination) -> str:
     return next_step(sentence, with_square, in_logs, exam.call_to_plot("residuals"))
 
 
+def _curved_thing(exam: Examination) -> str:
+    link = exam.estimates.link
+    return "relation" if link.is_identity else f"relation of the {link.scale} to the regressors"
+
+
 def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence]) -> Check:
     """Return the verdict. The check holds RESET under the fit's own variance, and RESET's is the first curve."""
     detected = [curve for curve in curves if curve.p_value < SIGNIFICANT]
@@ -85,7 +90,7 @@ def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence])
         return replace(
             check,
             status="problem",
-            verdict="The relation is curved, and the model misses that.",
+            verdict=f"The {_curved_thing(exam)} is curved, and the model misses that.",
             gist="the model misses a curve",
             meaning=(
                 "So each slope is only an average of steeper and flatter parts, and predictions are too high in some "
@@ -137,6 +142,8 @@ def check_linearity(exam: Examination) -> Check:
     """Judge whether the model misses a curve in the mean."""
     reset = reset_test(exam.residuals, exam.model.vcov)
     test = reset.test
+    if test.df_num and exam.estimation.refit:
+        test = refitted_reset_test(exam.estimation, exam.model.vcov)
     bend = sharpest_bend(exam.residuals, list(exam.moments.regressors), exam.default_vcov) if test.df_num else None
     has_clear_bend = bend is not None and bend.p_value < CLEAR
     if np.isnan(test.p_value) and not has_clear_bend:

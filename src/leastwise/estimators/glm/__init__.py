@@ -17,5 +17,6 @@ is in tests/support/glm_definition.py.
     conditional   the logit that conditions on each level's number of ones
     bias          the bias that many effects bring to a binary model
     maximum       from a problem to the maximum of its likelihood
+    refit         the same with further regressors, for a test of the link
     estimators    from that maximum to the `Estimation`, and the three estimators
 """

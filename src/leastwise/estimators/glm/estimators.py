@@ -11,13 +11,14 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.problem import Problem
 from leastwise.errors import LeastwiseError, choice, counted, listed, quoted
-from leastwise.estimators.estimates import SEPARATED, Estimation, Estimator, LikelihoodFit
+from leastwise.estimators.estimates import SEPARATED, Caveats, Estimation, Estimator, LikelihoodFit
 from leastwise.estimators.glm import bias as incidental
 from leastwise.estimators.glm import separation
 from leastwise.estimators.glm.families import LOGIT_FAMILY, POISSON_FAMILY, PROBIT_FAMILY, Family
 from leastwise.estimators.glm.maximum import Maximum, checked_problem, maximise, null_log_likelihood
 from leastwise.estimators.glm.newton import Index
 from leastwise.estimators.glm.outcome import OutcomeSums
+from leastwise.estimators.glm.refit import refit
 from leastwise.estimators.solver.basis import Basis
 from leastwise.estimators.steps.statistics import least_squares_estimates
 from leastwise.execution.lazy import Lazy
@@ -41,6 +42,9 @@ _BIAS_OPTION: Options = {
         default="remove",
     )
 }
+_ODDS_MOVE = (
+    "Its coefficients tend to grow when any good predictor is added, so compare models by their average slopes."
+)
 _CHECKS = frozenset({"reset", "influence", "variance_inflation", "breusch_godfrey"})
 
 
@@ -159,7 +163,7 @@ def _fit(estimator: Estimator, family: Family, problem: Problem, **parameters: s
         notes=(*notes, *estimates.notes),
     )
     scores = replace(solution.scores, likelihood=_likelihood_variances(maximum))
-    return Estimation(estimates, problem, scores, solution)
+    return Estimation(estimates, problem, scores, solution, refit=partial(refit, maximum))
 
 
 def _poisson(problem: Problem, **parameters: str) -> Estimation:
@@ -190,6 +194,13 @@ POISSON = Estimator(
     checks=_CHECKS,
     shows_errors=False,
     scenario="zeros-in-logs",
+    caveats=Caveats(
+        statements=(
+            "The model is of the outcome's mean, which each regressor multiplies. So differences are given as "
+            "percentages of that mean. They are exact, and so differ from 100 times the coefficient."
+        ),
+        assumptions="It takes the log of the mean as linear in the terms. The outcome need not follow Poisson's law.",
+    ),
 )
 LOGIT = replace(
     POISSON,
@@ -202,6 +213,13 @@ LOGIT = replace(
     variances=FOR_CHANCES,
     link=LOGIT_FAMILY.link,
     scenario="linear-probability",
+    caveats=Caveats(
+        statements=(
+            "The model is of the odds, which are the chance of a 1 over the chance of a 0. Differences are given as "
+            "percentages of the odds, and not of the chance."
+        ),
+        assumptions=f"It takes the log odds as linear in the terms. {_ODDS_MOVE}",
+    ),
 )
 PROBIT = replace(
     LOGIT,
@@ -211,4 +229,8 @@ PROBIT = replace(
     purpose="Fit the chance of an outcome between 0 and 1 by the normal curve.",
     fit=_probit,
     link=PROBIT_FAMILY.link,
+    caveats=Caveats(
+        statements="The chance of a 1 is the area under the normal curve to the left of an index, which the terms move.",
+        assumptions=f"It takes the index as linear in the terms. {_ODDS_MOVE}",
+    ),
 )

@@ -25,7 +25,7 @@ from leastwise.estimators.solver.orthogonalisation import NoEstimate
 from leastwise.estimators.solver.solution import Solution
 
 # Newton's method squares its error, so after a step this small the next is below 10⁻⁷. That one is still made.
-_SMALL_STEP = 1e-4
+SMALL_STEP = 1e-4
 _SMALL_CONDITIONAL_STEP = 1e-7  # With an approximate information the error only falls by a factor.
 _CLOSE_ENOUGH_TO_START = 0.02
 _ROWS_TO_START_FROM = 1 << 14
@@ -49,7 +49,7 @@ class Maximum:
     conditional: ConditionalLogit | None = None
 
 
-def _does_not_converge(family: Family) -> LeastwiseError:
+def does_not_converge(family: Family) -> LeastwiseError:
     return LeastwiseError(
         f"{family.name} did not converge in {MOST_STEPS} steps. Some regressors may all but predict the outcome, as "
         "they do where there are few rows for each. Use fewer, or look for extreme values."
@@ -106,14 +106,14 @@ class _Search:
         newton = self._newton(by_row(self._family.observed))
         cleared = 0  # the number of rows that last looked separated, and were not
         for iterate in newton.iterates(_starting_index(self._problem, self._sample, self._start)):
-            if iterate.movement.relative < _SMALL_STEP:
+            if iterate.movement.relative < SMALL_STEP:
                 return self._finish(newton, iterate)
             suspects = separation.separated_by_step(self._problem, iterate)
             if len(suspects) not in (0, cleared):
                 if self._rank_falls_without(suspects):
                     return suspects
                 cleared = len(suspects)
-        raise _does_not_converge(self._family)
+        raise does_not_converge(self._family)
 
     def conditional(self) -> Maximum | Integers:
         """Return the maximum of the conditional likelihood, or else the positions of some separated rows."""
@@ -127,12 +127,12 @@ class _Search:
         for iterate in newton.iterates(at_zero):
             if iterate.movement.relative < _SMALL_CONDITIONAL_STEP:
                 return replace(self._finish(newton, iterate), conditional=conditional)
-            if iterate.number >= _USUAL_STEPS and iterate.movement.largest > _SMALL_STEP and not has_looked:
+            if iterate.number >= _USUAL_STEPS and iterate.movement.largest > SMALL_STEP and not has_looked:
                 # The same rows are separated with and without conditioning, and the plain steps can find them.
                 has_looked = True
                 if not isinstance(found := self.plain(), Maximum):
                     return found
-        raise _does_not_converge(self._family)
+        raise does_not_converge(self._family)
 
     def _rank(self, problem: Problem) -> int:
         return separation.rank_in(problem, separation.plain_solution(problem))
@@ -154,7 +154,7 @@ class _Search:
             iterate = newton.survey(iterate.number, replace(iterate.index, predictor=at_maximum), step=None)
         solution, within = newton.regress(iterate, problem.sample, is_last=True)
         if iterate.number > _USUAL_STEPS and separation.rank_in(problem, solution) != self._rank(problem):
-            raise _does_not_converge(self._family)
+            raise does_not_converge(self._family)
         return Maximum(
             problem, self._sums, iterate.index, iterate.terms, log_likelihood, iterate.number + 1, solution, within
         )

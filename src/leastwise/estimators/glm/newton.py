@@ -162,8 +162,15 @@ class Newton:
     """The steps on one sample of a problem's columns."""
 
     def __init__(
-        self, problem: Problem, sample: Sample, absorber: Absorber | None, terms_at: Callable[[Index], Terms]
+        self,
+        problem: Problem,
+        sample: Sample,
+        absorber: Absorber | None,
+        terms_at: Callable[[Index], Terms],
+        solver: Callable[..., Solution] | None = None,
     ) -> None:
+        """`solver` takes the place of `solve_columns`, for a sample whose columns are not the problem's."""
+        self._solve = solver or partial(solve_columns, problem, each_digit=False)
         self._problem = problem
         self._sample = sample
         self._absorber = absorber
@@ -225,11 +232,11 @@ class Newton:
                 squaring: Reduction[Block, Floats, Floats] = Reduction(partial(_gram, self._scales.shift))
                 fingerprint = DataFingerprint.of(working, squaring, iterate.gram)
                 first_pass = FirstCrossProducts(self._scales.shift, iterate.gram, fingerprint)
-            solution = solve_columns(self._problem, sample=working, first_pass=first_pass, each_digit=False)
+            solution = self._solve(sample=working, first_pass=first_pass)
             return Regression(solution, None)
 
         with nullcontext(working) if is_last else working.kept(shortens=False) as held:
             is_precise = iterate.number >= _FIRST_PRECISE_STEP
             within = self._absorber.reweighted(held).within(held, precise=is_precise, start=self._last_within)
             self._last_within = within
-            return Regression(solve_columns(self._problem, within=within, each_digit=False), within)
+            return Regression(self._solve(within=within), within)

@@ -93,7 +93,7 @@ class Extent(NamedTuple):
 
 def extent_of(estimation: Estimation, regressors: Regressors, axis: Axis) -> Extent:
     """Return the extent of a fit's rows, in one pass."""
-    averaged = list(regressors.numbers)
+    averaged = [*regressors.numbers, *estimation.estimates.sampling.offset_columns]
     if estimation.estimates.sampling.weights:
         averaged.append(estimation.estimates.sampling.weights)
 

@@ -9,14 +9,16 @@ import numpy as np
 from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
 from leastwise.design.expressions.computed import inputs_behind
+from leastwise.design.inputs import Sampling
 from leastwise.errors import LeastwiseError, quoted
-from leastwise.estimators.solver.basis import Basis
+from leastwise.estimators.links import LOG
 from leastwise.formula.tree import Node
 from leastwise.inference.combinations import every_coefficient
 from leastwise.inference.margins.axes import Axis, AxisEnd, Extent, axes_of, extent_of, path_along, typical_inputs
 from leastwise.inference.margins.regressors import Inputs, Regressors
 from leastwise.inference.margins.settings import InputColumns
 from leastwise.inference.margins.user_values import as_days, as_number, date_text, pick
+from leastwise.inference.prediction.observations import Observer
 from leastwise.inference.prediction.options import PredictionOptions
 from leastwise.inference.prediction.predict import predict
 from leastwise.inference.scatter import MOST_POINTS, Density, Marks, Points, jitter, scatter
@@ -85,7 +87,7 @@ def partial_residuals(
     of_rows = extent_of(estimation, regressors, axis)
     extent = of_rows if xlim is None else _with_limits(of_rows, axis, xlim, axis.name in dates)
     held = _held_inputs(columns, at, axis, extent)
-    others = [name for name in _input_names(regressors) if name not in axis.inputs]
+    others = [name for name in _input_names(regressors, estimates.sampling) if name not in axis.inputs]
 
     positions, path = _points_of_line(model, regressors, axis, extent, held)
     lines = _predict_lines(model, axis, path, len(positions), line_options)
@@ -93,14 +95,14 @@ def partial_residuals(
     for kind, options, line in zip(intervals, line_options, lines, strict=False):
         bands[kind] = PointwiseInterval(options.level, line["low"], line["high"])
     least_squares = None
-    if not estimates.least_squares and not others:
+    if not estimates.has_leverages and not others:
         least_squares_b = every_coefficient(estimation.solution.coefficients)
         least_squares = np.broadcast_to(regressors.linear_predictor(least_squares_b, path), positions.shape)
 
     groups = _group_labels(model, axis, extent)
     b = every_coefficient(estimates.coefficients)
-    basis = estimates.coefficients.basis
-    place_rows = _RowPlacer(regressors, b, basis, axis, held, only, bool(groups), bool(others), segments)
+    observer = Observer.of(estimation, leverage=False)
+    place_rows = _RowPlacer(regressors, b, observer, axis, held, only, bool(groups), bool(others), segments)
     return PartialResiduals(
         axis=axis,
         cloud=scatter(estimation.sample, place_rows, segments=segments).cloud,
@@ -116,8 +118,8 @@ def partial_residuals(
     )
 
 
-def _input_names(regressors: Regressors) -> list[str]:
-    return list(dict.fromkeys((*regressors.numbers, *regressors.label_counts)))
+def _input_names(regressors: Regressors, sampling: Sampling) -> list[str]:
+    return list(dict.fromkeys((*regressors.numbers, *regressors.label_counts, *sampling.offset_columns)))
 
 
 def _choose_axis(regressors: Regressors, x: str | None, only: str | None) -> Axis:
@@ -146,7 +148,8 @@ def _held_inputs(columns: InputColumns, at: Mapping[str, object], axis: Axis, ex
     """Return the value of each input and of the weight: the one in `at`, or else a typical one."""
     estimates = columns.model.estimates
     weights = estimates.sampling.weights
-    given = columns.held(at, moving=axis.inputs, also_settable=[weights] if weights else [])
+    also_settable = [*estimates.sampling.offset_columns, *([weights] if weights else [])]
+    given = columns.held(at, moving=axis.inputs, also_settable=also_settable)
     typical = typical_inputs(columns.regressors, extent, estimates.n)
     held = typical.taking(given, [*typical.numbers, *typical.codes])
     if not weights or weights in given.numbers:
@@ -227,7 +230,7 @@ class _RowPlacer:
 
     regressors: Regressors
     b: Floats  # (K,)
-    basis: Basis
+    observer: Observer  # gives the rows' own fitted means and residuals
     axis: Axis
     held: Inputs
     only: str | None
@@ -238,7 +241,7 @@ class _RowPlacer:
     def __call__(self, block: Block) -> Marks:
         rows = Inputs.of(block)
         inputs = self.held.taking(rows, self.axis.inputs)
-        outcome = block.columns[-1]
+        outcome = block.columns[-1] if block.response is None else block.response
         across = np.broadcast_to(self.axis.position(self.regressors, inputs), len(outcome))
         if self.is_grouped:
             across = across + jitter(block)
@@ -246,11 +249,18 @@ class _RowPlacer:
             across = np.where(self._is_at_held_value(rows, self.only), across, np.nan)
         if not self.has_other_inputs and not self.segments:
             return Marks(across, outcome)
-        line = np.broadcast_to(self.regressors.linear_predictor(self.b, inputs), len(outcome))
+        line = np.broadcast_to(self._mean_at(inputs), len(outcome))
         if not self.has_other_inputs:
             return Marks(across, outcome, line)
-        residuals = self.basis.unweighted(block)[-1]
-        return Marks(across, line + residuals, line)
+        own = self.observer(block)
+        if self.observer.link.name == LOG.name:  # The others multiply the mean, so a row keeps its ratio to that.
+            return Marks(across, line * outcome / own["fitted"], line)
+        return Marks(across, line + own["residual"], line)
+
+    def _mean_at(self, inputs: Inputs) -> Floats:
+        index = self.regressors.linear_predictor(self.b, inputs)
+        offset = self.observer.sampling.offset_of(inputs.numbers)
+        return self.observer.link.inverse(index if offset is None else index + offset)
 
     def _is_at_held_value(self, rows: Inputs, name: str) -> Flags:
         if name in self.held.codes:

@@ -14,7 +14,7 @@ from leastwise.inference.margins.products import expand_stored_products
 from leastwise.model.model import Model
 from leastwise.model.results import Summary
 from leastwise.options import confidence_level
-from leastwise.output.captions import fit_name, variance_clause
+from leastwise.output.captions import fit_name, on_index_scale, variance_clause
 from leastwise.output.numbers import percent
 from leastwise.output.plots.records import Band, Curve, ScatterChart
 from leastwise.output.sets import irregularity, pieces_of, set_sentence, weak_iv_robust_rows
@@ -73,7 +73,8 @@ def _drawable_intervals(bands: str | bool, summary: Summary) -> tuple[Sequence[s
     Bands are Wald's. They would mislead where weak instruments leave a confidence set that is no interval.
     """
     if isinstance(bands, bool):
-        bands = "both" if bands else "none"
+        every_band = "confidence" if summary.likelihood else "both"  # Under a link there is none for a new row.
+        bands = every_band if bands else "none"
     intervals = _BANDS[choice("bands", bands, list(_BANDS))]
     weak_iv_robust = weak_iv_robust_rows(summary)
     if not intervals or not weak_iv_robust:
@@ -120,7 +121,7 @@ def fit_chart(
     *,
     x: str | None = None,
     at: Mapping[str, object] | None = None,
-    bands: str | bool = "both",
+    bands: str | bool = True,
     level: float | None = None,
     noise: str | None = None,
     segments: bool = False,
@@ -150,7 +151,7 @@ def fit_chart(
     if intervals:
         notes.append(f"{variance_clause(summary)}.")
 
-    usual_label = "fitted mean" if partial.groups else "fitted line"
+    usual_label = "fitted mean" if partial.groups or summary.likelihood else "fitted line"
     title = summary.outcome
     if partial.axis.inputs:
         title += f" {'by' if partial.groups else 'against'} {partial.axis.name}"
@@ -210,7 +211,7 @@ def added_variable_chart(model: Model, *, x: str | None = None, level: float | N
     return ScatterChart(
         title=f"Added variable: {row.name}",
         x_label=f"{row.name}, net of {_other_terms(summary)}",
-        y_label=f"{summary.outcome}, net of {_other_terms(summary)}",
+        y_label=f"{on_index_scale(summary, summary.outcome)}, net of {_other_terms(summary)}",
         cloud=added.cloud,
         curves=[
             Curve("fit", f"slope {row.estimate:.4g}", line.x, line.y),
@@ -231,6 +232,8 @@ def usual_chart(model: Model) -> ScatterChart:
 
 
 def _standardised_name(model: Model) -> str:
+    if model.estimates.likelihood_fit:
+        return "standardised Pearson residual"
     return "quantile residual" if model.estimates.bounds else "standardised residual"
 
 
@@ -238,14 +241,14 @@ def _rows_not_shown(model: Model, count: int) -> str:
     """Return the sentence on the rows that have no standardised residual, if there are any."""
     if not count:
         return ""
-    cause = "of leverage 1" if model.estimates.least_squares else "on a bound"
+    cause = "of leverage 1" if model.estimates.has_leverages else "on a bound"
     return f"Not shown: {counted(count, 'row')} {cause}."
 
 
 def _chart_of_residuals(model: Model, x: str | None, y_label: str, *, is_spread: bool) -> ScatterChart:
     """Return the residuals, or with `is_spread` the roots of their sizes, against a column or else the fit."""
     residuals = residual_scatter(model, x, is_spread)
-    outcome = model.summary.outcome
+    outcome = on_index_scale(model.summary, model.summary.outcome)
     fit_label = f"{outcome} as fitted from the instruments" if residuals.projected else f"fitted {outcome}"
     may_slope = model.estimates.estimator.structural and not is_spread and not residuals.projected
     trend = residuals.trend
@@ -266,6 +269,8 @@ def residual_chart(model: Model, *, x: str | None = None) -> ScatterChart:
     estimates = model.estimates
     if estimates.bounds:
         y_label = "quantile residual"
+    elif estimates.likelihood_fit:
+        y_label = "Pearson residual"
     elif estimates.sampling.weights or estimates.skedastic:
         y_label = "weighted residual"
     else:
@@ -273,13 +278,25 @@ def residual_chart(model: Model, *, x: str | None = None) -> ScatterChart:
     return _chart_of_residuals(model, x, y_label, is_spread=False)
 
 
+def _refuse_under_a_link(model: Model, assumption: str) -> None:
+    """Refuse a plot that checks an assumption which only a linear model makes."""
+    estimator = model.estimates.estimator
+    if not estimator.link.is_identity:
+        raise LeastwiseError(
+            f"This plot looks for {assumption}, which {estimator.name} does not assume. Plot the residuals.",
+            option="kind",
+        )
+
+
 def scale_location_chart(model: Model, *, x: str | None = None) -> ScatterChart:
     """Return the root of each standardised residual's size, whose trend shows unequal variances."""
+    _refuse_under_a_link(model, "equal variances")
     return _chart_of_residuals(model, x, f"√|{_standardised_name(model)}|", is_spread=True)
 
 
 def qq_chart(model: Model) -> ScatterChart:
     """Return the standardised residuals against the quantiles of the normal distribution."""
+    _refuse_under_a_link(model, "normal errors")
     quantiles = normal_quantiles(model)
     ends = quantiles.points.x[[0, -1]]
     band = Band("inner", "95% for each point, if errors are normal", quantiles.scores, quantiles.low, quantiles.high)
@@ -315,8 +332,10 @@ def influence_chart(model: Model, *, names: int = 5) -> ScatterChart:
 
 
 def diagnostic_charts(model: Model) -> list[ScatterChart]:
-    """Return the four diagnostic charts, or three for an estimator that has no leverages."""
-    charts = [residual_chart(model), scale_location_chart(model), qq_chart(model)]
-    if model.estimates.least_squares:
+    """Return those of the four diagnostic charts that apply to the estimator."""
+    charts = [residual_chart(model)]
+    if model.estimates.link.is_identity:
+        charts += [scale_location_chart(model), qq_chart(model)]
+    if model.estimates.has_leverages:
         charts.append(influence_chart(model))
     return charts

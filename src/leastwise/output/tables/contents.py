@@ -34,6 +34,18 @@ def _within(summary: Summary, style: NumberStyle) -> str:
     return style.share(summary.r_squared_within) if summary.absorbed else ""
 
 
+def _has_likelihood(summary: Summary) -> bool:
+    return summary.likelihood is not None
+
+
+def _pseudo_r_squared(summary: Summary, style: NumberStyle) -> str:
+    return style.share(summary.likelihood.pseudo_r_squared) if summary.likelihood else ""
+
+
+def _log_likelihood(summary: Summary, _: NumberStyle) -> str:
+    return typeset(summary.likelihood.log_likelihood, 1) if summary.likelihood else ""
+
+
 def _first_stage(summary: Summary, _: NumberStyle) -> str:
     tests = summary.instruments.first_stage.values() if summary.instruments else ()
     return ", ".join(typeset(test.statistic, 1) for test in tests)
@@ -52,6 +64,8 @@ STATISTICS: Mapping[str, FootStatistic] = {
         "Adjusted R²", lambda summary, style: style.share(summary.adj_r_squared), has_sums_of_squares
     ),
     "r_squared_within": FootStatistic("Within R²", _within, _has_within),
+    "pseudo_r_squared": FootStatistic("Pseudo R²", _pseudo_r_squared, _has_likelihood),
+    "log_likelihood": FootStatistic("Log likelihood", _log_likelihood, _has_likelihood),
     "first_stage": FootStatistic("First-stage F", _first_stage),
     "pre_trend": FootStatistic("Pre-trend p-value", _pre_trend),
     "mean_outcome": FootStatistic("Mean of outcome", lambda summary, style: style.number(summary.mean_outcome)),
@@ -66,6 +80,8 @@ FACTS = {
     "Sampling weights": "Sampling weights: ",
     "Frequency weights": "Frequency weights: ",
     "Rows where": "Only rows where ",
+    "Offset": "Offset: ",
+    "Exposure": "Exposure: ",
     "Assumed": "Assumed: ",
 }
 
@@ -73,7 +89,8 @@ FACTS = {
 def usual_statistics(summaries: Sequence[Summary]) -> list[str]:
     """Return the statistics that are shown unless `stats` chooses. A count of clusters that all share is in a note."""
     clusters = ["clusters"] if len({summary.clusters for summary in summaries}) > 1 else []
-    return ["n", *clusters, "r_squared", "adj_r_squared", "r_squared_within", "first_stage", "pre_trend"]
+    closeness = ["r_squared", "adj_r_squared", "r_squared_within", "pseudo_r_squared"]
+    return ["n", *clusters, *closeness, "first_stage", "pre_trend"]
 
 
 def sample_facts(choices: Summary | Sampling, labels: Labels) -> dict[str, str]:
@@ -92,7 +109,8 @@ def sample_facts(choices: Summary | Sampling, labels: Labels) -> dict[str, str]:
 
 def model_facts(summary: Summary, labels: Labels) -> dict[str, str]:
     """Return each of the `FACTS` about one model."""
-    return sample_facts(summary, labels) | {"Assumed": assumed_numbers(summary)}
+    offsets = {name.capitalize(): summary.parameters.get(name, "") for name in ("offset", "exposure")}
+    return sample_facts(summary, labels) | offsets | {"Assumed": assumed_numbers(summary)}
 
 
 @dataclass(frozen=True, kw_only=True)

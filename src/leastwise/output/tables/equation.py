@@ -11,7 +11,7 @@ from leastwise.errors import choice, listed, printable
 from leastwise.model.display import Printable, Result
 from leastwise.model.model import Model
 from leastwise.model.results import Summary
-from leastwise.output.captions import variance_clause
+from leastwise.output.captions import on_index_scale, variance_clause
 from leastwise.output.labels import LabelOption, checked_labels
 from leastwise.output.markup import escaped
 from leastwise.output.numbers import fixed, share
@@ -80,12 +80,26 @@ def _equation_lines(outcome: str, terms: Sequence[EquationTerm]) -> list[str]:
     return [*lines, above, below]
 
 
+def _left_side(summary: Summary, labels: Mapping[str, str]) -> str:
+    return on_index_scale(summary, labels.get(summary.outcome, summary.outcome))
+
+
+def _offsets(summary: Summary) -> list[str]:
+    """Return the terms whose coefficient is set to 1."""
+    forms = {"offset": "{}", "exposure": "log({})"}
+    return [form.format(summary.parameters[name]) for name, form in forms.items() if name in summary.parameters]
+
+
 def _remarks(summary: Summary, labels: Mapping[str, str], digits: int | None) -> Iterator[str]:
     """Yield what is said under the equation: the effects, the fit, the variance, and any robust sets."""
+    if _offsets(summary):
+        yield printable(f"plus {listed(_offsets(summary))}")
     if summary.absorbed:
         yield f"plus effects for {listed(summary.absorbed, 99)}"
     measure = "R²" if summary.centred else "uncentred R²"
     fit = "" if math.isnan(summary.r_squared) else f", {measure} = {share(summary.r_squared)}"
+    if summary.likelihood:
+        fit = f", pseudo R² = {share(summary.likelihood.pseudo_r_squared)}"
     yield f"n = {summary.n:,}{fit}; {variance_clause(summary)}"
     for row in weak_iv_robust_rows(summary):
         show = partial(fixed, places=estimate_places(row, digits, _USUAL_PLACES))
@@ -94,7 +108,7 @@ def _remarks(summary: Summary, labels: Mapping[str, str], digits: int | None) ->
 
 def _as_text(summary: Summary, labels: Mapping[str, str], digits: int | None) -> str:
     """Return the equation as plain text, followed by the remarks on it."""
-    outcome = printable(labels.get(summary.outcome, summary.outcome))
+    outcome = printable(_left_side(summary, labels))
     lines = _equation_lines(outcome, equation_terms(summary, labels, digits))
     for remark in _remarks(summary, labels, digits):
         lines += wrap(remark)
@@ -108,13 +122,15 @@ def _latex_number(text: str) -> str:
 
 def _as_latex(summary: Summary, labels: Mapping[str, str], digits: int | None) -> str:
     """Return the equation for math mode. It needs no package."""
-    parts = [rf"\widehat{{\textrm{{{escaped(labels.get(summary.outcome, summary.outcome))}}}}} ="]
+    parts = [rf"\widehat{{\textrm{{{escaped(_left_side(summary, labels))}}}}} ="]
     for index, term in enumerate(equation_terms(summary, labels, digits)):
         if index > 0 or term.sign == "-":
             parts.append(term.sign)
         coefficient = rf"\mathop{{{_latex_number(term.size)}}}\limits_{{({_latex_number(term.std_error)})}}"
         name = rf"\textrm{{{escaped(term.name)}}}" if term.name else ""
         parts.append(coefficient + name)
+    for offset in _offsets(summary):
+        parts.append(rf"+ \textrm{{{escaped(offset)}}}")
     for effect in summary.absorbed:
         parts.append(rf"+ \textrm{{{escaped(labels.get(effect, effect))} effects}}")
     return " ".join(parts)

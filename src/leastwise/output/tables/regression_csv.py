@@ -48,6 +48,9 @@ def _model_fields(contents: Contents, summary: Summary) -> dict[str, object]:
     for key in keys:
         if any(map(STATISTICS[key].applies, contents.summaries.values())):
             fields[key] = getattr(summary, key)
+    if summary.likelihood:
+        fields["pseudo_r_squared"] = summary.likelihood.pseudo_r_squared
+        fields["log_likelihood"] = summary.likelihood.log_likelihood
 
     fields["level"] = str(summary.level)  # as text, which `digits` leaves alone
     fields["vcov"] = summary.vcov

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from leastwise.errors import counted, listed
 from leastwise.estimators.registry import ESTIMATORS
-from leastwise.model.results import Instruments, Summary
+from leastwise.model.results import Instruments, LikelihoodSummary, Summary
 from leastwise.output.captions import f_clause
 from leastwise.output.fit_statistics import has_sigma
 from leastwise.output.numbers import number, percent
@@ -17,6 +17,19 @@ from leastwise.variance.registry import variance_of_fit
 # Below these, a variance with no small-sample correction gets a warning.
 _FEW_CLUSTERS = 50
 _FEW_ROWS = 50  # counted as residual degrees of freedom
+
+
+def _on_likelihood(meaning: Meaning, likelihood: LikelihoodSummary) -> Iterator[str]:
+    """Yield what a reader of poisson, logit or probit must know beside the coefficients."""
+    parameters = meaning.summary.parameters
+    if meaning.unit != "percent" and not likelihood.conditional:
+        yield "For differences in the chance itself, use slopes."
+    if "exposure" in parameters:
+        yield f"The mean is in proportion to {parameters['exposure']}, so the differences are in the rate."
+    if "offset" in parameters:
+        yield f"The offset, {parameters['offset']}, has a coefficient that is set to 1."
+    if likelihood.separated:
+        yield f"There is no estimate for {listed(likelihood.separated)}, which predicts some rows perfectly."
 
 
 def introduction(meaning: Meaning) -> Iterator[str]:
@@ -39,11 +52,13 @@ def introduction(meaning: Meaning) -> Iterator[str]:
         yield ESTIMATORS[summary.estimator].caveats.statements
         if len(slopes) > 1:
             yield "The other regressors stay the same."
+    if summary.likelihood:
+        yield from _on_likelihood(meaning, summary.likelihood)
     if summary.absorbed:
         yield f"The effects of {listed(summary.absorbed, 99)} are held fixed, so only differences within them count."
     if summary.aliased:
         yield f"What was dropped as collinear ({listed(summary.aliased)}) is folded into the terms that it overlaps."
-    if meaning.unit == "percent" and (slopes or summary.average):
+    if meaning.unit == "percent" and not summary.likelihood and (slopes or summary.average):
         yield (
             "The outcome is in logs, so differences are given as percentages (of geometric means). They are exact, "
             "and so differ from 100 times the coefficient, a rule of thumb that is close only for small coefficients."
@@ -76,7 +91,13 @@ def closeness(meaning: Meaning) -> Iterator[str]:
     if not summary.sigma:
         yield "The fit is perfect: every residual is 0. Check that the outcome is not made from the regressors."
         return
-    if summary.instruments:
+    if summary.likelihood and summary.f_test.df_num:
+        share = _share_in_words(summary.likelihood.pseudo_r_squared)
+        has_effects = summary.absorbed and not summary.likelihood.conditional
+        who = "The regressors and the effects" if has_effects else "The regressors"
+        yield f"{who} take away {share} of the deviance, which is the model's measure of misfit (the pseudo R²)."
+        yield "That cannot be compared with the R² of ols, and a low share does not make a coefficient wrong."
+    elif summary.instruments:
         yield "R² is no guide after instruments, which do not aim at a close fit."
     elif not math.isnan(summary.r_squared) and summary.f_test.df_num:
         share = _share_in_words(summary.r_squared)
@@ -101,6 +122,8 @@ def _what_variance_allows(summary: Summary) -> str:
         return "allows unequal variances, and correlation between rows that are close in time"
     if variance.robust:
         return "allows unequal variances, but takes the rows as independent"
+    if summary.likelihood:
+        return "holds only if the rows are independent and the outcome has just the variance that the model gives it"
     return "holds only if the rows are independent and their errors have equal variances"
 
 

@@ -18,7 +18,7 @@ from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS, logarithm_of
 from leastwise.model.results import Contrast
 from leastwise.output.numbers import number
-from leastwise.output.words.records import EffectSize, Meaning, Statement, TermReading, Unit
+from leastwise.output.words.records import PERCENTAGES, EffectSize, Meaning, Statement, TermReading, Unit
 from leastwise.output.words.variables import (
     VariableWords,
     argument_text,
@@ -31,6 +31,7 @@ from leastwise.output.words.variables import (
 _MOST_READINGS = 25
 _MOST_LEVELS = 8  # of a factor, past which its dummies share one paragraph
 _MOST_CONDITIONS = 5  # that are spelled out for an intercept
+_UNIT_OF_LINK: dict[str, Unit] = {"log": "percent", "logit": "odds", "probit": "index"}
 _NO_ESTIMATE = "The terms overlap in part, so these data give no estimate here."
 
 
@@ -45,13 +46,18 @@ class _TermReader:
         self.words = VariableWords(model)
         self.vocabulary = self.words.vocabulary
         self.notes: list[str] = []  # that come up while reading
-        # The natural logarithm of the base, if the outcome is a logarithm, and else 0.
-        self.log_base = LOGARITHMS.get(logarithm_of(self.design) or "", 0.0)
+        self.link = model.estimates.link
+        # The function of which the outcome is a call, if that is a logarithm and the model is of the outcome itself.
+        self.logarithm = logarithm_of(self.design) if self.link.is_identity else None
         self.unit = self._outcome_unit()
+        # The natural logarithm of the base, if differences are percentages, and else 0.
+        self.log_base = LOGARITHMS[self.logarithm or "log"] if self.unit in PERCENTAGES else 0.0
 
     def _outcome_unit(self) -> Unit:
         """Return the unit in which differences of the outcome are stated."""
-        if self.log_base:
+        if not self.link.is_identity:
+            return _UNIT_OF_LINK[self.link.name]
+        if self.logarithm:
             return "percent"
         is_binary = self.words.moments.binary_outcome or is_condition(self.design.formula.outcome.node)
         return "points" if is_binary else "level"
@@ -59,7 +65,7 @@ class _TermReader:
     def _in_unit(self, difference: float) -> float:
         """Return a difference in the outcome as it is told."""
         with np.errstate(over="ignore"):
-            if self.unit == "percent":
+            if self.unit in PERCENTAGES:
                 return float(100 * np.expm1(self.log_base * difference))
             return float(100 * difference if self.unit == "points" else difference)
 
@@ -83,6 +89,8 @@ class _TermReader:
     def _size(self, row: Contrast, is_dummy: bool) -> EffectSize | None:
         """Return the effect of a dummy, or of one standard deviation of a regressor, where that is known."""
         moments = self.words.moments
+        if not self.link.is_identity:  # The moments are under the last step's weights.
+            return None
         sd = np.nan if is_dummy else moments.sds.get(row.name, np.nan)
         change = row.estimate if is_dummy else row.estimate * sd
         if np.isfinite(change) and moments.outcome_sd > 0:
@@ -151,7 +159,7 @@ class _TermReader:
             one_percent = np.log(1.01) / LOGARITHMS[function]
             name = self.vocabulary.name(argument_text(node))
             statement = Statement(f"1% more of {name}", self.difference(row, one_percent))
-            is_elasticity = self.log_base and "log1p" not in (function, logarithm_of(self.design))
+            is_elasticity = self.unit == "percent" and "log1p" not in (function, self.logarithm)
             elasticity = row.estimate * self.log_base / LOGARITHMS[function] if is_elasticity else None
             return replace(reading, comparisons=[statement], elasticity=elasticity)
 
@@ -325,7 +333,7 @@ def meaning(model: Model) -> Meaning:
     shown = summary.shown
     return Meaning(
         summary=summary,
-        outcome=argument_text(outcome.node) if reader.log_base else written_text(outcome),
+        outcome=argument_text(outcome.node) if reader.logarithm else written_text(outcome),
         unit=reader.unit,
         vocabulary=reader.vocabulary,
         readings=readings[:_MOST_READINGS],

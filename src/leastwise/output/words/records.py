@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 from leastwise.model.results import Contrast, JointTest, Summary
 from leastwise.output.words.vocabulary import Vocabulary
 
-# How a difference in the outcome is told: as it is, as a percentage for a logarithm, or in points for a 0/1 outcome.
-Unit = Literal["level", "percent", "points"]
+# How a difference in the outcome is told: as it is, as a percentage for a logarithm or a log link, in points for a 0/1
+# outcome, as a percentage of the odds after logit, or on the scale of the index after probit.
+Unit = Literal["level", "percent", "points", "odds", "index"]
+PERCENTAGES = ("percent", "odds")
 
 
 class EffectSize(NamedTuple):

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from leastwise.errors import listed
+from leastwise.estimators.links import LOG
 from leastwise.estimators.ols import OLS
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.model.results import Contrast, Summary
 from leastwise.output.captions import f_clause, is_weighted
 from leastwise.output.numbers import number, p_clause, percent, significance_percent
 from leastwise.output.sets import in_words, irregularity, pieces_of
-from leastwise.output.words.records import Meaning, Statement, TermReading
+from leastwise.output.words.records import PERCENTAGES, Meaning, Statement, TermReading
 
 _SMALL = 0.05  # standard deviations of the outcome
 
@@ -55,13 +58,17 @@ def _change_phrase(meaning: Meaning, change: float) -> str:
     figure = number(abs(change), 3)
     if meaning.unit == "points":
         return f"a chance of {meaning.outcome} {_direction(change)} by {figure} percentage points"
+    if meaning.unit == "odds":
+        return f"odds of {meaning.outcome} {_direction(change)} by {figure}%"
+    if meaning.unit == "index":
+        return f"an index for {meaning.outcome} {_direction(change)} by {figure}"
     amount = f"{figure}%" if meaning.unit == "percent" else meaning.vocabulary.amount(figure, meaning.outcome)
     return f"{outcome} {_direction(change)} by {amount}"
 
 
 def difference_phrase(meaning: Meaning, row: Contrast) -> str:
     """Return a difference in the outcome, with its interval."""
-    return _change_phrase(meaning, row.estimate) + _interval_phrase(row, "%" if meaning.unit == "percent" else "")
+    return _change_phrase(meaning, row.estimate) + _interval_phrase(row, "%" if meaning.unit in PERCENTAGES else "")
 
 
 def significance_sentence(row: Contrast) -> str:
@@ -105,10 +112,29 @@ def _size_sentence(meaning: Meaning, reading: TermReading) -> str:
     return text
 
 
+def _fitted_mean_sentence(summary: Summary, reading: TermReading) -> str:
+    """Return the mean or the chance that an intercept gives, by way of the link."""
+    row = reading.row
+    assert row
+    link = ESTIMATORS[summary.estimator].link
+    conditions = list(reading.conditions)
+    for option, neutral in (("offset", 0), ("exposure", 1)):
+        if option in summary.parameters:
+            conditions.append(f"{summary.parameters[option]} is {neutral}")
+    where = f" where {listed(conditions, len(conditions))}" if conditions else ""
+    with np.errstate(over="ignore"):
+        estimate, low, high = link.inverse(np.array([row.estimate, row.conf_low, row.conf_high])).tolist()
+    interval = f" ({percent(row.level)} interval: {number(low, 3)} to {number(high, 3)})" if row.std_error > 0 else ""
+    what = "mean" if link is LOG else "chance"
+    return f"The fitted {what} of {summary.outcome}{where} is {number(estimate, 3)}{interval}."
+
+
 def _fitted_value_sentence(summary: Summary, reading: TermReading) -> str:
     """Return what an intercept is the fitted value of, or the mean of."""
     row = reading.row
     assert row
+    if summary.likelihood:
+        return _fitted_mean_sentence(summary, reading)
     is_mean = summary.estimator == OLS.name and (bool(summary.groups) or len(summary.coefficients) == 1)
     what = f"{weighted_word(summary)}mean of" if is_mean else "fitted value of"
     where = f" where {listed(reading.conditions)}" if reading.conditions else ""

@@ -1,0 +1,50 @@
+"""The same model with further regressors, fitted on the same rows, for a test of whether it needs them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from leastwise.absorb.absorber import Absorber, Within
+from leastwise.design.block import Block
+from leastwise.design.fingerprint import FirstCrossProducts
+from leastwise.design.sample import Sample
+from leastwise.estimators.glm.conditional import ConditionalLogit
+from leastwise.estimators.glm.maximum import SMALL_STEP, Maximum, does_not_converge
+from leastwise.estimators.glm.newton import Newton, by_row
+from leastwise.estimators.solver.linear_predictor import LinearPredictor
+from leastwise.estimators.solver.solution import Solution
+from leastwise.estimators.solver.solve import solve
+
+
+def _solve_any_columns(
+    intercept: bool,
+    sample: Sample | None = None,
+    within: Within | None = None,
+    first_pass: FirstCrossProducts | None = None,
+) -> Solution:
+    """Regress the last column on the others, which need not be those of a design."""
+    rows = within.sample if within else sample
+    assert rows
+    return solve(rows, intercept, within=within, first_pass=first_pass, each_digit=False)
+
+
+def refit(maximum: Maximum, widen: Callable[[Block], Block], added: int) -> Sample | Within:
+    """Return the rows of the last step's regression, once `widen` has put so many more regressors in each block."""
+    problem = maximum.problem
+    family = maximum.index.family
+    regressors = len(problem.design.regressors) + added
+    sample = problem.sample.derive(widen, regressors + 1)
+    absorber = Absorber.of(problem.groupings, problem.sample) if problem.groupings else None
+    start = replace(maximum.index, predictor=None)
+    terms_at = by_row(family.expected)
+    if absorber and maximum.conditional:
+        start = replace(start, predictor=LinearPredictor.zero(regressors, absorber.layout))
+        terms_at = ConditionalLogit.of(sample, absorber.layout.groupings[0]).terms_at
+
+    solver = partial(_solve_any_columns, problem.design.formula.intercept)
+    newton = Newton(problem, sample, absorber, terms_at, solver)
+    for iterate in newton.iterates(start):
+        if iterate.movement.relative < SMALL_STEP:
+            solution, within = newton.regress(iterate, sample, is_last=True)
+            return within or solution.sample
+    raise does_not_converge(family)
