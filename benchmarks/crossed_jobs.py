@@ -10,7 +10,8 @@ import pandas as pd
 
 import leastwise as lw
 
-JOBS = ["fit", "fit", "fit", "lags", "event study", "slopes", "predictions", "check"]
+JOBS = ["fit", "fit", "fit", "lags", "event study", "slopes", "predictions", "check", "poisson", "logit", "probit"]
+OUTCOMES = {"poisson": "count", "logit": "coin", "probit": "coin"}  # of the jobs that are fits by maximum likelihood
 SOURCES = ["frame", "frame", "frame", "CSV", "Parquet", "command"]
 EFFECTS = ["", "", "unit", "unit + year", "unit + state^year", "unit + firm + year"]
 CLUSTERS = [[], ["unit"], ["state"], ["unit", "year"]]
@@ -54,7 +55,7 @@ def draws(seed, count, vcov=None):
         job = pick(JOBS)
         # A peer makes a dense column for each cohort in each period, and only statsmodels has the checks.
         periods = [6, 25] if job == "event study" else [6, 25, 150]
-        effects = {"event study": ["unit + year"], "check": [""]}.get(job, EFFECTS)
+        effects = {"event study": ["unit + year"], "check": [""], "probit": [""]}.get(job, EFFECTS)
         # The command predicts from a saved model, which is another job.
         sources = SOURCES[:-1] if job == "predictions" else SOURCES
         # A panel's units are its clusters unless others are named.
@@ -69,7 +70,7 @@ def draws(seed, count, vcov=None):
             factor=generator.random() < 1 / 2,
             effects=pick(effects),
             clusters=pick(clusters),
-            weighted=generator.random() < 1 / 3,
+            weighted=generator.random() < 1 / 3 and job not in ("logit", "probit"),
             instrumented=generator.random() < 1 / 3 and job in ("fit", "lags"),
             vcov=vcov,
         )
@@ -101,6 +102,10 @@ def panel(draw):
         "e": endogenous,
         "y": np.where(generator.random(draw.rows) < 0.03, np.nan, outcome),
     }
+    if draw.job in OUTCOMES:
+        index = columns["y"] / 4
+        columns["count"] = np.where(np.isnan(index), np.nan, generator.poisson(np.exp(np.nan_to_num(index))))
+        columns["coin"] = np.where(np.isnan(index), np.nan, index + generator.logistic(size=draw.rows) > 0)
     return pd.DataFrame(columns, copy=False)
 
 
@@ -109,17 +114,23 @@ def _regression(draw, lags, events):
     terms = [f"x{number}" for number in range(draw.width)]
     terms += ["sector"] if draw.factor else []
     terms += {"lags": [lags], "event study": [events], "slopes": ["x0:x1"]}.get(draw.job, [])
-    return "y ~ " + " + ".join(filter(None, terms))
+    return OUTCOMES.get(draw.job, "y") + " ~ " + " + ".join(filter(None, terms))
+
+
+def _estimator(draw):
+    return draw.job if draw.job in OUTCOMES else "ols"
 
 
 def _our_call(draw):
     """The verb, the formula and the options of our fit."""
-    verb = "iv" if draw.instrumented else "ols"
+    verb = "iv" if draw.instrumented else _estimator(draw)
     formula = _regression(draw, lags="lag(x0, 1:2)", events="")
     formula += " + [e ~ z]" if draw.instrumented else ""
     options = {"cluster": draw.clusters, "sampling_weights": draw.weighted and "w", "vcov": draw.vcov}
     if draw.job in ("lags", "event study"):
         options |= {"panel": "unit", "time": "year"}
+    if draw.job == "logit" and draw.vcov:  # The peers' work is plain maximum likelihood.
+        options["bias"] = "keep"
     if draw.job == "event study":
         verb = "event_study"
         options["first_treated"] = "first"
@@ -164,7 +175,8 @@ def fixest_job(draw):
 def python_peers(draw):
     if draw.job == "check":
         return ["statsmodels"]
-    return ["pyfixest"] if draw.effects or draw.instrumented else ["pyfixest", "statsmodels"]
+    is_beyond_statsmodels = draw.effects or draw.instrumented or (draw.job == "poisson" and draw.weighted)
+    return ["pyfixest"] if is_beyond_statsmodels else ["pyfixest", "statsmodels"]
 
 
 def _with_columns_by_hand(draw, data):
@@ -190,7 +202,8 @@ def peer_job(peer, draw, data):
     rows = _with_columns_by_hand(draw, data)
     if peer == "statsmodels" and draw.clusters:  # It would drop the gaps from the model, but not from the clusters.
         rows = rows.dropna(subset="y")
-    fit = getattr(jobs, peer)(formula, rows, cluster=draw.clusters, weights="w" if draw.weighted else None)
+    weights = "w" if draw.weighted else None
+    fit = getattr(jobs, peer)(formula, rows, cluster=draw.clusters, weights=weights, estimator=_estimator(draw))
     if draw.job == "predictions":
         return fit.predict(data)
     if draw.job == "check":

@@ -37,21 +37,30 @@ def survey(n, seed=0):
     )
 
 
-def statsmodels(formula, data, cluster=None, weights=None, time=None):
+def statsmodels(formula, data, cluster=None, weights=None, time=None, estimator="ols"):
     import statsmodels.formula.api as smf
 
     how = {"cov_type": "HAC", "cov_kwds": {"maxlags": 8}} if time else {"cov_type": "HC1"}
     if cluster:
         groups = np.column_stack([data[name].factorize()[0] for name in np.atleast_1d(cluster)])
         how = {"cov_type": "cluster", "cov_kwds": {"groups": groups.squeeze()}}
-    fit = (smf.ols(formula, data) if weights is None else smf.wls(formula, data, weights=data[weights])).fit(**how)
+    if estimator != "ols":
+        fit = getattr(smf, estimator)(formula, data).fit(disp=False, **how)
+    elif weights is None:
+        fit = smf.ols(formula, data).fit(**how)
+    else:
+        fit = smf.wls(formula, data, weights=data[weights]).fit(**how)
     return fit.bse is not None and fit
 
 
-def pyfixest(formula, data, cluster=None, weights=None):
+def pyfixest(formula, data, cluster=None, weights=None, estimator="ols"):
     import pyfixest as pf
 
     vcov = {"CRV1": "+".join(np.atleast_1d(cluster))} if cluster else "hetero"
+    if estimator == "poisson":
+        return pf.fepois(formula, data, vcov=vcov, weights=weights)
+    if estimator != "ols":
+        return pf.feglm(formula, data, family=estimator, vcov=vcov)
     return pf.feols(formula.replace("[x ~ z] + educ", "educ | x ~ z"), data, vcov=vcov, weights=weights)
 
 

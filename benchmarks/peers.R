@@ -1,4 +1,4 @@
-# The R peers of in_memory.py and crossed.py.
+# The R peers of in_memory.py, crossed.py and likelihood.py.
 
 # Times an HC1 fit on columns of doubles, and prints [seconds, megabytes beyond the data, [slope, standard error]].
 time_hc1 <- function(arguments) {
@@ -37,11 +37,13 @@ time_crossed <- function(path, source, job, formula, vcov, weights) {
   panel <- if (job == "lags") ~unit + year
   read <- function() data.table::fread(path, data.table = FALSE, nThread = parallel::detectCores())
   frame <- if (source == "frame") read()
+  families <- list(poisson = "poisson", logit = binomial("logit"), probit = binomial("probit"))
+  fitter <- if (job %in% names(families)) function(...) feglm(..., family = families[[job]]) else feols
 
   work <- function() {
     data <- if (source == "frame") frame else read()
     if (job == "event study") data$first[is.na(data$first)] <- 9999
-    fit <- feols(as.formula(formula), data, vcov = vcov, weights = weights, panel.id = panel)
+    fit <- fitter(as.formula(formula), data, vcov = vcov, weights = weights, panel.id = panel)
     if (job == "predictions") return(predict(fit, data))
     if (job != "slopes") return(capture.output(print(fit)))
     terms <- c("x0", "x0:x1")

@@ -8,6 +8,8 @@ USUAL = (
     "small",
     "everyday",
     "crossed",
+    "likelihood",
+    "likelihood_coverage",
     "nist",
     "clusters",
     "defaults",

@@ -50,6 +50,9 @@ ESTIMATORS = {
     "truncated": Estimator(options={"lower": 18.5, "where": "y > 18.5"}, outcomes=("y",)),
     "eiv": Estimator(options={"reliability": {"z2": 0.9}}, terms=("z2",)),
     "event_study": Estimator(share=2, options={"first_treated": "first"}, needs_panel=True),
+    "poisson": Estimator(share=2, options={"exposure": "size"}, absorbs=True, outcomes=("visits", "y")),
+    "logit": Estimator(share=2, absorbs=True, outcomes=("coin",)),
+    "probit": Estimator(options={"offset": "z2 / 8"}, outcomes=("coin",)),
 }
 
 # Every model has x, in one of these forms, and up to two of the other terms.
@@ -143,4 +146,7 @@ def draw_model(dealer):
     effects = None
     if estimator.absorbs and dealer.chance("any effects", 0.5):
         effects = dealer.deal("effects", EFFECTS if is_series else EFFECTS | PANEL_EFFECTS)
+    cannot_condition = options.keys() & {"weights", "sampling_weights", "freq_weights"} or "[" in (effects or "")
+    if name == "logit" and (cannot_condition or dealer.chance("keep the bias", 0.3)):
+        options["bias"] = "keep"
     return Model(name, dealer.deal("outcome", estimator.outcomes), terms, effects, options | estimator.options)

@@ -155,6 +155,8 @@ def effects_equal_dummies(trial, answers):
     model = trial.case.model
     if not model.effects or sum(trial.fit.absorbed.values()) > MOST_DUMMIES:
         return
+    if model.estimator == "logit" and "bias" not in model.options:
+        return  # Conditioning on the effects is another estimator than their dummies give.
     # The dummies are fitted on the same rows, which are without the singletons.
     is_used = pd.notna(trial.fit.augment(dropped=True)["residual"]).to_numpy()
     table = _with_values(trial, trial.case.table.values.assign(used=is_used))

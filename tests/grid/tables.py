@@ -125,6 +125,8 @@ def _values(dealer, unit, period):
     values["above"] = values["y"] > 20
     values["w"] = random.uniform(0.3, 3, n)
     values["f"] = random.integers(1, 4, n) + 2 * (values["x"] > 0.5)  # Counts that follow x move every average.
+    values["visits"] = random.poisson(values["size"] * np.exp(values["x"] / 3 + noise / 4) / 2)
+    values["coin"] = values["x"] / 2 + random.logistic(size=n) > 0
     return values.round(7).astype({"single": "float32"})
 
 

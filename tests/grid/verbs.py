@@ -33,7 +33,11 @@ def _back_transformed(trial):
 
 
 def _many(trial):
-    formulas = [trial.formula, trial.formula.replace(trial.case.model.outcome, "w", 1)]
+    model = trial.case.model
+    if model.estimator in ("poisson", "logit", "probit"):
+        options = trial.options_among(*SAMPLE, "offset", "exposure", "bias")
+        return lw.many([trial.formula, trial.short_formula], trial.data, estimator=model.estimator, **options)
+    formulas = [trial.formula, trial.formula.replace(model.outcome, "w", 1)]
     return lw.many(formulas, trial.data, **trial.options_among(*SAMPLE))
 
 

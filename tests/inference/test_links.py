@@ -1,89 +1,140 @@
-"""Slopes, means and predictions under a link, against numerical derivatives. No estimator has one yet, so a fit by
-least squares is given one: all that these results need is coefficients and their variance."""
+"""What is asked of poisson, logit and probit after the fit: slopes, predictions, checks, words, tables and plots."""
 
-from dataclasses import replace
+import re
 
 import numpy as np
-import polars as pl
 import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from counts import OUTCOMES, firms
 from scipy.special import expit
 
 import leastwise as lw
-from leastwise.estimators.links import LOG, Link
 
-LOGIT = Link(
-    "logit",
-    expit,
-    lambda eta: expit(eta) * expit(-eta),
-    lambda eta: expit(eta) * expit(-eta) * (1 - 2 * expit(eta)),
-)
-WAGES = lw.example("cps1985").with_columns(
-    w=pl.col("age") / 40, member=(pl.col("union") == "yes").cast(int), y=pl.col("wage").log() - 2
-)
-FORMULA = "y ~ age + age^2 + member + age:member"
-AGE, MEMBER, WEIGHT = (WAGES[name].to_numpy() for name in ("age", "member", "w"))
-
-pytestmark = pytest.mark.parametrize("link", [LOG, LOGIT], ids=lambda link: link.name)
+FIRMS = firms()
+each_model = pytest.mark.parametrize("name", OUTCOMES)
 
 
-def with_link(fit, link):
-    return lw.Fit(replace(fit.model, estimates=replace(fit.model.estimates, link=link)))
+def fitted(name, right="x + z", data=FIRMS, **options):
+    return getattr(lw, name)(f"{OUTCOMES[name]} ~ {right}", data, **options)
 
 
-def mean_at(link, b, age=AGE, member=MEMBER):
-    return link.inverse(b[0] + b[1] * age + b[2] * age**2 + b[3] * member + b[4] * age * member)
+def words(result):
+    return " ".join(str(result).split())
 
 
-def assert_by_delta_method(margin, fit, in_each_row, rows=slice(None)):
-    def average(b):
-        return np.average(np.broadcast_to(in_each_row(b), len(WAGES))[rows], weights=WEIGHT[rows])
-
-    b = np.array(list(fit.coef.values()))
-    steps = np.diag(1e-3 * fit.model.std_errors)
-    gradient = np.array([(average(b + step) - average(b - step)) / (2 * step.sum()) for step in steps])
-    assert margin.contrast.estimate == pytest.approx(average(b), rel=1e-6)
-    std_error = np.sqrt(gradient @ fit.model.covariance_matrix() @ gradient)
-    assert margin.contrast.std_error == pytest.approx(std_error, rel=1e-4)
+@pytest.mark.parametrize("name", ["poisson", "logit"])
+def test_average_slopes_equal_statsmodels(name):
+    theirs = getattr(smf, name)(f"{OUTCOMES[name]} ~ x + z", FIRMS).fit(disp=False, tol=1e-13, cov_type="HC0")
+    expected = theirs.get_margeff(dummy=True)
+    slopes = fitted(name, vcov="HC0").slopes().tidy()
+    assert list(slopes["estimate"]) == pytest.approx(expected.margeff, rel=1e-6)
+    assert list(slopes["std_error"]) == pytest.approx(expected.margeff_se, rel=1e-5)
 
 
-def test_slopes_and_means_are_on_the_scale_of_the_outcome(link, any_blocks):
-    fit = lw.ols(FORMULA, WAGES, weights="w")
-    linked = with_link(fit, link)
-    age, member = linked.slopes().rows
-    assert_by_delta_method(age, fit, lambda b: (mean_at(link, b, AGE + 1e-3) - mean_at(link, b, AGE - 1e-3)) / 2e-3)
-    assert_by_delta_method(member, fit, lambda b: mean_at(link, b, member=1) - mean_at(link, b, member=0))
-    assert_by_delta_method(linked.means().rows[0], fit, lambda b: mean_at(link, b))
-    members_at_30 = linked.means(by="member", at={"age": 30}).rows[1]
-    assert_by_delta_method(members_at_30, fit, lambda b: mean_at(link, b, 30), rows=MEMBER == 1)
+def test_slopes_with_absorbed_effects_equal_those_with_dummies():
+    absorbed = fitted("poisson", "x + z | firm", vcov="HC0").slopes("x").tidy()
+    dummies = fitted("poisson", "x + z + C(firm)", vcov="HC0").slopes("x").tidy()
+    for column in ("estimate", "std_error"):
+        assert list(absorbed[column]) == pytest.approx(list(dummies[column]), rel=1e-6)
 
 
-def test_a_saved_model_needs_every_input_set(link, tmp_path):
-    fit = lw.ols(FORMULA, WAGES)
+def test_a_prediction_has_the_exposure_and_an_interval_from_the_links_scale(tmp_path):
+    theirs = smf.glm("patents ~ x + z", FIRMS, family=sm.families.Poisson(), exposure=FIRMS.staff).fit(tol=1e-14)
+    expected = theirs.get_prediction(FIRMS, exposure=FIRMS.staff.to_numpy()).summary_frame()
+    fit = fitted("poisson", exposure="staff", vcov="classical")
     fit.save(tmp_path / "model.json")
-    live, saved = with_link(fit, link), with_link(lw.load(tmp_path / "model.json"), link)
-    at = {"age": 30, "member": 1}
-    for verb in ("slopes", "means"):
-        ours, theirs = (getattr(one, verb)(at=at).tidy().select("estimate", "std_error") for one in (saved, live))
-        np.testing.assert_allclose(ours, theirs)
-    with pytest.raises(lw.LeastwiseError, match="holds no rows"):
-        saved.slopes("age", at={"age": 30})
+    for model in (fit, lw.load(tmp_path / "model.json")):
+        predicted = model.predict(FIRMS, "confidence")[["fit", "std_error", "low", "high"]]
+        assert predicted.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-6)
 
 
-def test_absorbed_effects_are_in_the_linear_predictor(link):
-    absorbed = with_link(lw.ols(f"{FORMULA} | occupation", WAGES), link)
-    dummies = with_link(lw.ols(f"{FORMULA} + occupation", WAGES), link)
-    for ask in (lambda fit: fit.slopes(["age", "member"]), lambda fit: fit.means(at={"age": 30})):
-        np.testing.assert_allclose(ask(absorbed).tidy()["estimate"], ask(dummies).tidy()["estimate"])
-        assert ask(absorbed).tidy()["std_error"].is_nan().all()
-        assert [note.kind for note in ask(absorbed).notes] == ["no errors"]
+def test_means_have_no_test_of_zero():
+    assert "n/a" not in str(fitted("logit").means())
 
 
-def test_predictions_and_their_ends_go_through_the_link(link):
-    fit = lw.ols(FORMULA, WAGES)
-    linked = with_link(fit, link)
-    eta, mean = (one.predict(WAGES, interval="confidence") for one in (fit, linked))
-    for key in ("fit", "low", "high"):
-        np.testing.assert_allclose(mean[key], link.inverse(eta[key].to_numpy()))
-    np.testing.assert_allclose(mean["std_error"], link.slope(eta["fit"].to_numpy()) * eta["std_error"].to_numpy())
-    with pytest.raises(lw.LeastwiseError, match=f"Under the {link.name} link"):
-        linked.predict(WAGES, interval="prediction")
+def test_what_the_model_cannot_give_is_refused():
+    with pytest.raises(lw.LeastwiseError, match="do not apply"):
+        fitted("poisson").predict(FIRMS, "prediction")
+    with pytest.raises(lw.LeastwiseError, match="does not assume"):
+        fitted("logit").plot("qq")
+    conditional = fitted("logit", "x | firm")
+    for ask in (conditional.slopes, conditional.means, conditional.effects, lambda: conditional.predict(FIRMS)):
+        with pytest.raises(lw.LeastwiseError, match="conditional logit estimates none"):
+            ask()
+
+
+@pytest.mark.parametrize(
+    ("name", "effects"), [("poisson", ""), ("poisson", "| firm"), ("probit", ""), ("logit", "| firm")]
+)
+def test_reset_is_a_fit_with_the_powers_of_the_index(name, effects):
+    fit = fitted(name, f"x + z {effects}", vcov="HC1")
+    frame = FIRMS.assign(index=fit.coef["x"] * FIRMS.x + fit.coef["z"] * FIRMS.z)
+    wider = fitted(name, f"x + z + I(index^2) + I(index^3) {effects}", frame, vcov="HC1")
+    expected = wider.test(", ".join(f"`{term}` = 0" for term in wider.coef if "index" in term))
+    assert fit.check()["reset"].statistic == pytest.approx(expected.statistic, rel=1e-3)
+
+
+def test_the_checks_find_a_curve_and_leave_out_what_is_not_assumed():
+    frame = firms(units=300)
+    frame["patents"] = np.random.default_rng(1).poisson(np.exp(1 - 0.5 * frame.x**2 + frame.x / 2))
+    checks = fitted("poisson", "x", frame).check()
+    assert checks["reset"].status == "problem"
+    assert "poisson" in checks["reset"].advice
+    assert {checks[name].status for name in ("white", "breusch_pagan", "jarque_bera")} == {"untested"}
+    assert fitted("poisson", "x + x^2", frame).check()["reset"].status == "fine"
+
+
+def test_a_wrong_count_is_named():
+    frame = FIRMS.copy()
+    frame.loc[frame.x.idxmin(), "patents"] = 300
+    assert fitted("poisson", data=frame).check()["influence"].needs_action
+
+
+def test_the_words_are_on_each_models_own_scale():
+    rates = fitted("poisson", exposure="staff")
+    assert f"patents higher by {100 * np.expm1(rates.coef['x']):.1f}%" in words(rates.explain())
+    assert f"z is 0 and staff is 1 is {np.exp(rates.coef['Intercept']):.3g}" in words(rates.explain())
+    odds = fitted("logit")
+    assert f"odds of exports higher by {100 * np.expm1(odds.coef['x']):.3g}%" in words(odds.explain())
+    assert f"chance of exports where x is 0 and z is 0 is {expit(odds.coef['Intercept']):.3f}" in words(odds.explain())
+    probit = fitted("probit")
+    assert f"index for exports higher by {probit.coef['x']:.3f}" in words(probit.explain())
+
+
+@each_model
+def test_no_output_shows_the_statistics_of_least_squares(name, tmp_path):
+    fit = fitted(name)
+    fit.report(tmp_path / "report.html")
+    report = re.sub(r"data:image\S+", "", (tmp_path / "report.html").read_text())
+    for text in map(words, (fit, fit.equation(), lw.table([fit]), fit.explain(), report)):
+        assert "seudo R²" in text
+        assert not re.search(r"(?<!seudo )(?<!with the )R²|root MSE|Residual SD|\bnan\b", text)
+
+
+def test_the_equation_and_the_table_say_what_was_fitted():
+    fit = fitted("poisson", exposure="staff")
+    assert fit.equation().startswith("log mean of patents =")
+    assert "plus log(staff)" in fit.equation()
+    table = words(lw.table([lw.ols("patents ~ x", FIRMS), fit], stats=["r_squared", "pseudo_r_squared"]))
+    assert "Exposure staff" in table
+    assert f"Pseudo R² {fit.to_dict()['pseudo_r_squared']:.3f}" in table
+
+
+def test_the_plot_shows_the_outcome_about_its_fitted_mean():
+    fit = fitted("logit", "x")
+    axes = fit.plot().axes[0]
+    x, y = axes.lines[0].get_data()
+    assert y == pytest.approx(expit(fit.coef["Intercept"] + fit.coef["x"] * x))
+    points = max(axes.collections, key=lambda collection: len(collection.get_offsets()))
+    assert set(points.get_offsets()[:, 1]) == {0, 1}
+    assert len(set(points.get_sizes())) == 1
+
+
+def test_many_takes_the_estimator_and_its_options():
+    formulas = ["patents ~ x | firm", "exports ~ x | firm"]
+    fits = lw.many(formulas, FIRMS, estimator="poisson", exposure="staff")
+    for formula, fit in zip(formulas, fits.values(), strict=True):
+        assert str(fit) == str(lw.poisson(formula, FIRMS, exposure="staff"))
+    with pytest.raises(lw.LeastwiseError, match="exposure belongs to poisson, and not to ols"):
+        lw.many(formulas, FIRMS, exposure="staff")

@@ -14,6 +14,7 @@ from leastwise.simulation.batched.truncated import truncated
 from leastwise.simulation.scenarios.registry import SCENARIOS
 
 REPS = 4
+ITERATED = ("truncated", "poisson")  # These stop within a tolerance of their maximum.
 
 
 def ols(formula="y ~ x", term="x", **options):
@@ -113,6 +114,16 @@ RUNS = [
             "fgls": lambda s: (lw.fgls("y ~ x", s), "x"),
         },
     ),
+    (
+        "zeros-in-logs",
+        {},
+        {
+            "ols": ols("log(y) ~ x", where="y > 0"),
+            "plus-one": ols("log1p(y) ~ x"),
+            "poisson": lambda s: (lw.poisson("y ~ x", s), "x"),
+        },
+    ),
+    ("linear-probability", {}, {"ols": ols("y ~ I(x - 2)", "Intercept"), "logit": None}),
     ("outliers", {"cook": 0.1}, {**under("classical"), "trimmed": trimmed, "clean": ols(where="outlier == 0")}),
     ("clustering", {}, CLUSTERED),
     ("clustering", {"n": 37, "clusters": 5, "imbalance": 40, "x_correlation": 1}, CLUSTERED),
@@ -159,7 +170,14 @@ def test_batched_equals_public(scenario, options, public):
             fit, term = public[name](result.sample(rep))
             row = fit.summary(0.9).coefficients[term] if term else fit.summary(0.9).average
             expected = [row.estimate, row.std_error, row.conf_low, row.conf_high]
-            assert found == pytest.approx(expected, rel=1e-7 if "truncated" in name else 1e-9), name
+            assert found == pytest.approx(expected, rel=1e-7 if name.startswith(ITERATED) else 1e-9), name
+
+
+def test_a_batched_chance_equals_the_public_prediction():
+    result = simulate("linear-probability", reps=REPS, seed=3, at=1.5)
+    for _, _, rep, *found in result.draws().filter(estimator="logit").iter_rows():
+        predicted = lw.logit("y ~ x", result.sample(rep)).predict({"x": [1.5]}, "confidence")
+        assert found == pytest.approx(predicted["fit", "std_error", "low", "high"].row(0), rel=1e-7)
 
 
 def test_error_variance_and_robust_errors_equal_statsmodels():

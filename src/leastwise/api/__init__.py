@@ -29,6 +29,7 @@ from leastwise.api.files import csv_bytes, report_bytes, save, table_ending, wri
 from leastwise.api.fit.fit import Fit
 from leastwise.api.fitting import (
     ESTIMATOR_OPTIONS,
+    MANY_OPTIONS,
     eiv,
     event_study,
     fgls,
@@ -75,6 +76,7 @@ from leastwise.sources import example
 __all__ = [
     "ESTIMATORS",
     "ESTIMATOR_OPTIONS",
+    "MANY_OPTIONS",
     "Calls",
     "CheckSection",
     "Contrast",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
 from leastwise.api.fit.fit import Fit
@@ -49,6 +49,11 @@ ESTIMATOR_OPTIONS: Options = {
         choices=tuple(ESTIMATORS),
     ),
     **{name: option for estimator in ESTIMATORS.values() for name, option in estimator.options.items()},
+}
+_FOR_MANY = ("ols", "fgls", "poisson", "logit", "probit")  # The others' options belong to one outcome or one formula.
+MANY_OPTIONS: Options = {
+    "estimator": Option(str, "NAME", f"{listed(_FOR_MANY, last='or')}: ols unless given.", choices=_FOR_MANY),
+    **{name: option for estimator in _FOR_MANY for name, option in ESTIMATORS[estimator].options.items()},
 }
 
 
@@ -103,11 +108,17 @@ def fit_by_formula(formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
     implied = _implied_estimator(formula, options)
     named = other_options.pop("estimator", implied)
     estimator = choice("estimator", str(named).replace("-", "_"), tuple(ESTIMATORS))
-    for option in other_options.keys() - ESTIMATORS[estimator].options.keys():
-        if owners := [name for name, other in ESTIMATORS.items() if option in other.options]:
-            raise LeastwiseError(f"{option} belongs to {listed(owners)}, and not to {estimator}.", option=option)
+    _refuse_others_options(estimator, other_options)
     refuse_unknown(other_options, [*ESTIMATORS[estimator].options, *FITTING])
     return fit_with(estimator, formula, data, other_options)
+
+
+def _refuse_others_options(estimator: str, options: Iterable[str]) -> None:
+    """Refuse an option that only other estimators have."""
+    for option in options:
+        owners = [name for name, other in ESTIMATORS.items() if option in other.options]
+        if owners and estimator not in owners:
+            raise LeastwiseError(f"{option} belongs to {listed(owners)}, and not to {estimator}.", option=option)
 
 
 def _implied_estimator(formula: str, options: Mapping[str, Any]) -> str:
@@ -391,6 +402,10 @@ def many(
     *,
     by: Names = None,
     same_sample: bool = False,
+    estimator: str = "ols",
+    offset: str | None = None,
+    exposure: str | None = None,
+    bias: str | None = None,
     **options: Unpack[FitOptions],
 ) -> Many:
     """Fit several formulas, or one in each group, from one reading of the data. The options are those of `ols`.
@@ -403,6 +418,10 @@ def many(
         Columns whose groups each get a fit. A group that cannot be fitted is listed with the reason.
     same_sample
         Fit every formula on the rows that all of them can use.
+    estimator
+        "ols", "fgls", "poisson", "logit" or "probit".
+    offset, exposure, bias
+        The options of those estimators that have them.
 
     Examples
     --------
@@ -414,10 +433,16 @@ def many(
 
     texts = _distinct_formulas(formulas)
     groups = distinct_column_names("by", by)
-    source = resolve_input(data, options)
-    sampling, vcov, level, origin = fit_settings("ols", source)
+    chosen = ESTIMATORS[choice("estimator", estimator, _FOR_MANY)]
+    own = {"offset": offset, "exposure": exposure, "bias": bias}
+    _refuse_others_options(chosen.name, [name for name, value in own.items() if value is not None])
+    source = resolve_input(data, {**options, **own})
+    sampling, vcov, level, origin = fit_settings(chosen.name, source)
+    parameters = given(own, chosen.options)
     with serial_blas():
-        attempts, notes = fit_all(texts, source.data, groups, bool(same_sample), sampling, vcov, level, origin)
+        attempts, notes = fit_all(
+            texts, source.data, groups, bool(same_sample), sampling, vcov, level, origin, chosen, parameters
+        )
         return Many(attempts, notes)
 
 

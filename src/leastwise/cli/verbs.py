@@ -155,6 +155,7 @@ VERBS = (
             _output("Write the table: .txt, .md, .html, .tex, .docx or .csv."),
             _JSON,
             options.GROUPS,
+            api.MANY_OPTIONS,
             FITTING,
         ],
     ),

@@ -17,10 +17,22 @@ from leastwise.kernels.doubled import Double
 from leastwise.kernels.mapped_rows import SparseColumns
 from leastwise.sources.table import Schema, level_codes, level_names
 
+_FOR_ZEROS_IN_LOGS = (
+    "The log of 0 does not exist. Fit poisson to the outcome itself: it models the log of the mean, and keeps those "
+    "rows. Leaving them out with where= can bias the slopes."
+)
+
 
 def _is_transformed(column: Column) -> bool:
     """Say whether a column is a product or a function of numbers, which may not be finite where they are."""
     return len(column.numbers) > 1 or any(variable.value.node.kind != "name" for variable in column.numbers)
+
+
+def _is_logged_outcome(column: Column) -> bool:
+    if column.term or not column.numbers:
+        return False
+    node = column.numbers[0].value.node
+    return node.kind == "call" and node.word in ("log", "log2", "log10")
 
 
 class Builder:
@@ -111,6 +123,8 @@ class Builder:
             if not kernels.all_finite(columns[index]):
                 fault = undefined(self.columns[index].name)
                 row_counts.blame(fault, ~np.isfinite(columns[index]), rows)
+                if _is_logged_outcome(self.columns[index]) and not np.isnan(columns[index]).any():
+                    row_counts.remedies[fault] = _FOR_ZEROS_IN_LOGS
 
     def _check_levels(self, levels: Mapping[str, Integers], rows: Rows, row_counts: RowCounts) -> None:
         """Record as faults the rows of each factor's first level that the fit did not have."""

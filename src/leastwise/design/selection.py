@@ -49,6 +49,7 @@ class RowCounts:
     dropped: Counter[str] = field(default_factory=Counter)  # by cause
     gaps: frozenset[str] = frozenset()  # the number columns that hold something other than a finite number
     faults: dict[str, tuple[int, int]] = field(default_factory=dict)  # what is wrong → how many rows, and the first
+    remedies: dict[str, str] = field(default_factory=dict)  # for a fault that has advice of its own
     log_weights: float = 0.0  # their sum, which the likelihood needs
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
@@ -63,6 +64,7 @@ class RowCounts:
             dropped=self.dropped + other.dropped if other.dropped else self.dropped,
             gaps=self.gaps | other.gaps,
             faults=faults,
+            remedies=self.remedies | other.remedies,
             log_weights=self.log_weights + other.log_weights,
         )
 
@@ -75,7 +77,8 @@ class RowCounts:
     def refuse_faults(self, table: Table, advice: str = "Correct them, or leave them out with where=.") -> None:
         """Raise an error that names the first fault, if there is one."""
         for fault, (count, first) in self.faults.items():
-            raise LeastwiseError(f"{fault} in {counted(count, 'row')}, first in {table.locate(first)}. {advice}")
+            where = f"{counted(count, 'row')}, first in {table.locate(first)}"
+            raise LeastwiseError(f"{fault} in {where}. {self.remedies.get(fault, advice)}")
 
     def refuse_empty(self) -> None:
         """Raise an error that says where the rows went, if none is left."""

@@ -102,6 +102,7 @@ class LikelihoodFit(NamedTuple):
     null_deviance: float
     dispersion: float  # Pearson's χ² over the residual degrees of freedom
     is_conditional: bool  # whether the likelihood is conditional on each level's total, and so has no effects for them
+    conditioned_levels: int  # how many such levels there are
 
     @property
     def pseudo_r_squared(self) -> float:
@@ -244,6 +245,8 @@ class Estimates:
         parameters = self.n - self.df_residual
         if not np.isnan(self.sigma):
             parameters += 1
+        if self.likelihood_fit:
+            parameters -= self.likelihood_fit.conditioned_levels
         return float(penalty * parameters - 2 * self.log_likelihood)
 
 

@@ -10,6 +10,7 @@ from leastwise.design.block import Block
 from leastwise.design.problem import Problem
 from leastwise.estimators.estimates import EVERY_CHECK, Estimation, Estimator, Group
 from leastwise.estimators.solver.solution import Solution
+from leastwise.estimators.steps.chances import impossible_chance_notes
 from leastwise.estimators.steps.least_squares import absorb, solve_columns
 from leastwise.estimators.steps.statistics import column_mean, least_squares_estimates
 
@@ -27,6 +28,7 @@ def ols_estimation(problem: Problem, solution: Solution, within: Within | None) 
         groups=_two_groups(problem, solution),
         log_likelihood=_log_likelihood(problem, solution),
     )
+    estimates = replace(estimates, notes=(*estimates.notes, *impossible_chance_notes(estimates, solution)))
     return Estimation(estimates, problem, solution.scores, solution)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from leastwise.design.first_pass import standardisers
 from leastwise.design.groupings import learn_groupings
@@ -13,7 +13,7 @@ from leastwise.design.problem import Plan, Problem
 from leastwise.design.sample import Passes
 from leastwise.design.selection import RowCounts
 from leastwise.errors import LeastwiseError, counted, listed, quoted
-from leastwise.estimators.estimates import Estimation
+from leastwise.estimators.estimates import Estimation, Estimator
 from leastwise.estimators.iv import IV
 from leastwise.estimators.ols import OLS
 from leastwise.estimators.outcomes import Outcomes, fit_outcomes
@@ -51,8 +51,13 @@ def fit_all(
     vcov: Vcov,
     level: float,
     origin: DataOrigin,
+    estimator: Estimator,
+    parameters: Mapping[str, Any],
 ) -> tuple[list[Attempt], list[Note]]:
-    """Return the attempts, by formula and then by group, and the notes that concern them all."""
+    """Return the attempts, by formula and then by group, and the notes that concern them all.
+
+    `parameters` are the values of the estimator's own options. Under `ols`, a formula with instruments gets `iv`.
+    """
     formulas = [parse_formula(text) for text in texts]
     threads = origin.options.get("threads")
     opened = open_formulas(formulas, data, sampling, reading_of(origin.options), threads, by)
@@ -74,7 +79,7 @@ def fit_all(
         group_origin = origin
         if by:
             group_origin = origin._replace(where=condition_of(levels, table, sampling.where))
-        fitter = _TableFitter(table, opened.executor, vcov, level, group_origin)
+        fitter = _TableFitter(table, opened.executor, vcov, level, group_origin, estimator, parameters)
         try:
             return fitter.fit(_on_the_same_rows(plans, table, opened.executor) if same_sample else plans)
         except LeastwiseError as error:
@@ -120,6 +125,8 @@ class _TableFitter:
     vcov: Vcov
     level: float
     origin: DataOrigin
+    estimator: Estimator
+    parameters: Mapping[str, Any]
     _problems: dict[Hashable, Problem] = field(default_factory=dict)  # that were fitted, by their rows key
 
     def fit(self, plans: Sequence[Plan]) -> list[Model | str]:
@@ -151,7 +158,7 @@ class _TableFitter:
     def _fit_family(self, plans: Sequence[Plan], rows_key: Hashable) -> Sequence[Model | str]:
         """Fit a family in shared passes, if that pays. After a refusal each is tried alone, to tell whose it is."""
         is_large = self.table.size is None or self.table.size > _WORTH_SHARING
-        if len(plans) > 1 and is_large and not plans[0].formula.instrumented:
+        if len(plans) > 1 and is_large and self._estimator_for(plans[0]) is OLS:
             with suppress(LeastwiseError):
                 first = self._build_problem(plans[0], rows_key)
                 others = [plan.build_problem(self.table, self.executor, first, same_design=True) for plan in plans[1:]]
@@ -161,12 +168,16 @@ class _TableFitter:
                     return [self._infer(fitted, rows_key, covariance) for fitted, covariance in pairs]
         return [self._fit_alone(plan, rows_key) for plan in plans]
 
+    def _estimator_for(self, plan: Plan) -> Estimator:
+        return IV if self.estimator is OLS and plan.formula.instrumented else self.estimator
+
     def _fit_alone(self, plan: Plan, rows_key: Hashable) -> Model | str:
         """Return one formula's model, or the message with which it was refused."""
-        estimator = IV if plan.formula.instrumented else OLS
         try:
-            estimation = estimate(estimator, self._build_problem(plan, rows_key), {})
-            return self._infer(estimation, rows_key)
+            problem = self._build_problem(plan, rows_key)
+            estimation = estimate(self._estimator_for(plan), problem, self.parameters)
+            self._problems[rows_key] = problem
+            return infer(estimation, self.vcov, self.level, self.origin)
         except LeastwiseError as error:
             return str(error)
 
@@ -174,7 +185,7 @@ class _TableFitter:
         earlier = self._problems.get(rows_key) if plan.formula.absorbed else None
         return plan.build_problem(self.table, self.executor, earlier)
 
-    def _infer(self, estimation: Estimation, rows_key: Hashable, known: Covariance | None = None) -> Model:
+    def _infer(self, estimation: Estimation, rows_key: Hashable, known: Covariance | None) -> Model:
         self._problems[rows_key] = estimation.problem
         return infer(estimation, self.vcov, self.level, self.origin, known)
 

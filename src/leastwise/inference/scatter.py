@@ -125,7 +125,9 @@ def _as_points(sample: Sample, marks: Callable[[Block], Marks], names: int, has_
 
     def collect(block: Block) -> list[Floats]:
         positions = block.rows.positions.astype(float)
-        return [np.array(_finite_marks(marks, block, block.total_weights_or_ones, positions))]
+        # The weights of a Newton step are not the user's, and would only puzzle.
+        weights = block.total_weights_or_ones if block.response is None else block.population_weights
+        return [np.array(_finite_marks(marks, block, weights, positions))]
 
     x, y, frequencies, extra, weights, positions = np.hstack(sample.total(collect))
     span = np.array([x.min(), x.max()]) if len(x) else np.zeros(2)

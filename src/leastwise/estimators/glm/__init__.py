@@ -13,6 +13,7 @@ is in tests/support/glm_definition.py.
     families      s, w and the log likelihood of each model
     outcome       the checks on the outcome and the exposure, and their sums
     newton        the steps, and when they stop
+    levels        Poisson's exact update of the absorbed effects, between the first steps
     separation    the rows that are predicted perfectly, and the coefficients that then have no estimate
     conditional   the logit that conditions on each level's number of ones
     bias          the bias that many effects bring to a binary model

@@ -125,6 +125,11 @@ class ConditionalLogit:
         is_large = (sizes > MOST_ROWS_CONDITIONED)[levels]
         return ConditionalLogit(sample, int(positions[-1]) + 1, batches, positions[is_large], outcomes[is_large])
 
+    @property
+    def level_count(self) -> int:
+        """How many levels are conditioned on, and so have no effect of their own."""
+        return sum(batch.positions.shape[1] for batch in self.batches)
+
     def _gathered(self, sample: Sample, values_of: Callable[[Block], Floats], count: int = 1) -> Floats:
         """Return some values for each row of the table, as (value, position)."""
         gathered = np.zeros((count, self.size))

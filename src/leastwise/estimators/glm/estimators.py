@@ -112,6 +112,7 @@ def _statistics(maximum: Maximum) -> LikelihoodFit:
         null_deviance=max(2 * (sums.saturated - null), 0.0),
         dispersion=maximum.solution.sigma**2,
         is_conditional=maximum.conditional is not None,
+        conditioned_levels=maximum.conditional.level_count if maximum.conditional else 0,
     )
 
 
@@ -230,7 +231,7 @@ PROBIT = replace(
     fit=_probit,
     link=PROBIT_FAMILY.link,
     caveats=Caveats(
-        statements="The chance of a 1 is the area under the normal curve to the left of an index, which the terms move.",
+        statements="The terms add up to an index, and the chance of a 1 is the normal curve's area to its left.",
         assumptions=f"It takes the index as linear in the terms. {_ODDS_MOVE}",
     ),
 )

@@ -1,6 +1,6 @@
 """From a problem to the maximum of its likelihood, by way of dropping any rows that are separated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from leastwise.estimators.estimates import SEPARATED
 from leastwise.estimators.glm import separation
 from leastwise.estimators.glm.conditional import ConditionalLogit
 from leastwise.estimators.glm.families import Family
+from leastwise.estimators.glm.levels import LevelMatcher
 from leastwise.estimators.glm.newton import MOST_STEPS, Index, Iterate, Newton, Terms, by_row
 from leastwise.estimators.glm.outcome import OutcomeSums, refuse_constant, sum_outcome
 from leastwise.estimators.solver.linear_predictor import LinearPredictor
@@ -73,7 +74,7 @@ def _every_nth_row(stride: int, names: Sequence[str], block: Block) -> Block:
 def _starting_index(problem: Problem, sample: Sample, start: Index) -> Index:
     """Return the index from a fit to a few of a large sample's rows, which saves half of the steps on all of them."""
     stride = problem.sample.row_counts.rows // _ROWS_TO_START_FROM
-    if problem.groupings or stride < _LEAST_STRIDE or not sample.executor.local:
+    if stride < _LEAST_STRIDE or not sample.executor.local:
         return start
     with sample.derive(partial(_every_nth_row, stride, problem.sampling.offset_columns)).kept(shortens=False) as few:
         try:
@@ -105,7 +106,7 @@ class _Search:
         """Return the maximum, or else the positions of some separated rows."""
         newton = self._newton(by_row(self._family.observed))
         cleared = 0  # the number of rows that last looked separated, and were not
-        for iterate in newton.iterates(_starting_index(self._problem, self._sample, self._start)):
+        for iterate in self._plain_iterates(newton):
             if iterate.movement.relative < SMALL_STEP:
                 return self._finish(newton, iterate)
             suspects = separation.separated_by_step(self._problem, iterate)
@@ -115,16 +116,28 @@ class _Search:
                 cleared = len(suspects)
         raise does_not_converge(self._family)
 
+    def _plain_iterates(self, newton: Newton) -> Iterator[Iterate]:
+        """Return the steps from the best start that comes cheaply."""
+        if not self._absorber:
+            return newton.iterates(_starting_index(self._problem, self._sample, self._start))
+        if self._family.is_binary or self._problem.design.formula.effect_slopes:
+            return newton.iterates(self._start)
+        match_levels = LevelMatcher(self._sample, tuple(self._absorber.layout.groupings))
+        return newton.iterates(match_levels(self._at_zero()), match_levels)
+
+    def _at_zero(self) -> Index:
+        """Return the index in which every coefficient and effect is 0."""
+        assert self._absorber
+        regressors = len(self._problem.design.regressors)
+        return replace(self._start, predictor=LinearPredictor.zero(regressors, self._absorber.layout))
+
     def conditional(self) -> Maximum | Integers:
         """Return the maximum of the conditional likelihood, or else the positions of some separated rows."""
         assert self._absorber
         conditional = ConditionalLogit.of(self._sample, self._absorber.layout.groupings[0])
         newton = self._newton(conditional.terms_at)
-        at_zero = replace(
-            self._start, predictor=LinearPredictor.zero(len(self._problem.columns) - 1, self._absorber.layout)
-        )
         has_looked = False
-        for iterate in newton.iterates(at_zero):
+        for iterate in newton.iterates(self._at_zero()):
             if iterate.movement.relative < _SMALL_CONDITIONAL_STEP:
                 return replace(self._finish(newton, iterate), conditional=conditional)
             if iterate.number >= _USUAL_STEPS and iterate.movement.largest > SMALL_STEP and not has_looked:

@@ -35,6 +35,7 @@ LARGE_STEP = 0.1  # A separating direction keeps some row's step above this.
 _MOST_HALVINGS = 40
 _LARGEST_RESIDUAL = 1e8  # The information is raised where s / w would pass this, which leaves the score as it is.
 _ROUNDING = 1e-11  # the relative fall in the log likelihood that may be only rounding
+_IMPROVED_STEPS = 2
 _FIRST_PRECISE_STEP = 10  # By then separation is likely, and finding it takes every digit of the effects.
 
 
@@ -178,18 +179,23 @@ class Newton:
         self._scales: StartingValues | None = None
         self._last_within: Within | None = None
 
-    def iterates(self, start: Index) -> Iterator[Iterate]:
-        """Yield the index after each step, until the caller has seen enough or the steps run out."""
+    def iterates(self, start: Index, improve: Callable[[Index], Index] | None = None) -> Iterator[Iterate]:
+        """Yield the index after each step, until the caller has seen enough or the steps run out.
+
+        `improve` is a cheap way to raise the likelihood, which follows each of the first few steps.
+        """
         current = self.survey(0, start, step=None)
         for number in range(1, MOST_STEPS + 1):
             target = self.regress(current, self._sample).solution.linear_predictor
-            following = self._advance(number, current, target)
+            following = self._advance(number, current, target, improve if number <= _IMPROVED_STEPS else None)
             if following is None:
                 return
             current = following
             yield current
 
-    def _advance(self, number: int, current: Iterate, target: LinearPredictor) -> Iterate | None:
+    def _advance(
+        self, number: int, current: Iterate, target: LinearPredictor, improve: Callable[[Index], Index] | None
+    ) -> Iterate | None:
         """Return the iterate at the target, or as far towards it as the likelihood does not fall."""
         origin = current.index.predictor
         if origin is None:
@@ -199,6 +205,8 @@ class Newton:
         watches_bounds = number > 2 and current.movement.largest > LARGE_STEP / 100
         for halvings in range(_MOST_HALVINGS):
             index = replace(current.index, predictor=origin.plus(step, 0.5**halvings))
+            if improve:
+                index = improve(index)
             # It is the whole step that is measured, so that halving cannot pass for convergence.
             following = self.survey(number, index, step, watches_bounds)
             if following.log_likelihood >= lowest or following.movement.largest < LARGE_STEP:

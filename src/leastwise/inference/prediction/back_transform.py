@@ -48,7 +48,7 @@ class BackTransform:
         if self.rate == 1:
             return LOG
         inverse, slope, curvature = (partial(_exponential, self.rate, derivative) for derivative in range(3))
-        return Link(self.function, partial(_logarithm, self.rate), inverse, slope, curvature)
+        return Link(self.function, LOG.scale, partial(_logarithm, self.rate), inverse, slope, curvature)
 
     def factor(self, noise: Floats | float, df: float) -> tuple[Floats | float, Floats | float]:
         """Return the logarithm, in the outcome's base, of the factor that makes a median a mean, and its variance.

@@ -106,7 +106,7 @@ class SavedEstimates(Struct):
     absorbed: tuple[dict[str, Count], float, tuple[str, ...]] | None = None  # an `Absorbed`
     mean_outcome: float = math.nan
     log_likelihood: float = math.nan
-    likelihood_fit: tuple[Count, float, float, float, float, bool] | None = None  # a `LikelihoodFit`
+    likelihood_fit: tuple[Count, float, float, float, float, bool, Count] | None = None  # a `LikelihoodFit`
     separated: tuple[str, ...] = ()
     descriptions: dict[str, str] = field(default_factory=dict)
     codebook: dict[str, tuple[str, str, str]] = field(default_factory=dict)  # each a `CodebookEntry`

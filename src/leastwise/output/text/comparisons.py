@@ -1,9 +1,10 @@
 """The pages for slopes and means, for variances or models side by side, and for the errors of predictions."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 from leastwise.errors import counted
 from leastwise.inference.change_variance import Comparison
@@ -32,7 +33,16 @@ _CRITERIA: Mapping[str, tuple[str, Callable[[float], str]]] = {
 def _margins_page(margins: Margins) -> Page:
     heading = Lines([margins_title(margins), f"Variance: {margins.variance}, with the rows taken as fixed"])
     rows = [replace(row.contrast, name=margin_name(row)) for row in margins.rows]
-    return Page([heading, coefficient_grid(rows, show_df=True)], margins.notes)
+    grid = coefficient_grid(rows, show_df=True)
+    if all(row.std_error > 0 and math.isnan(row.statistic) for row in rows):  # Under a link, no mean can be 0.
+        grid = _without_columns(grid, ("t", "z", "p"))
+    return Page([heading, grid], margins.notes)
+
+
+def _without_columns(grid: Grid, headings: Collection[str]) -> Grid:
+    is_kept = [heading not in headings for heading in grid.header]
+    rows = [list(compress(row, is_kept)) for row in grid.rows]
+    return Grid(list(compress(grid.header, is_kept)), rows, "".join(compress(grid.align, is_kept)))
 
 
 @view.register

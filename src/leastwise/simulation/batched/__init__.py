@@ -14,9 +14,10 @@ variance needs only the last q. A sample that an estimator cannot use gives NaN,
 
 Modules
     estimate        what each estimator returns, with its confidence sets
-    least_squares   the fit, with the classical variance and HC0 to HC3
+    least_squares   the fit, with the classical variance, HC0 to HC3 and the jackknife
     clusters        CR0 to CR3 (Bell and McCaffrey 2002; Pustejovsky and Tipton 2018)
     remedies        feasible GLS, errors in variables, and one instrument (Anderson and Rubin 1949)
     truncated       truncated regression, by maximum likelihood
+    likelihood      Poisson and logit
     panels          unit and period effects, and the average of an event study
 """

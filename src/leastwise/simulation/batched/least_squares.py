@@ -1,4 +1,4 @@
-"""Least squares on a batch of samples, with the classical variance and HC0 to HC3."""
+"""Least squares on a batch of samples, with the classical variance, HC0 to HC3 and the jackknife."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,7 +11,7 @@ from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.simulation.batched.estimate import BatchEstimate
 from leastwise.variance.classical import CLASSICAL
 from leastwise.variance.covariance import Variance
-from leastwise.variance.leverage.variances import HC2, HC3
+from leastwise.variance.leverage.variances import HC2, HC3, JACKKNIFE
 from leastwise.variance.robust import HC0, HC1
 
 CONSTANT = None  # stands for the column of ones among the regressors
@@ -134,12 +134,15 @@ class LeastSquares:
 
     @cached_property
     def bell_mccaffrey_df(self) -> Floats:
-        """HC2's degrees of freedom (Bell and McCaffrey 2002).
+        """HC2's degrees of freedom (Bell and McCaffrey 2002)."""
+        return self._satterthwaite_df(self._hc2_weights)
 
-        1 / df = Σᵢⱼ gᵢ gⱼ (I − H)ᵢⱼ² = Σ gᵢ² (1 − 2hᵢ) + |Q′GQ|², where G has HC2's weights g on its diagonal.
+    def _satterthwaite_df(self, g: Floats) -> Floats:
+        """Return the degrees of freedom of the variance Σ g e², whose weights must make it unbiased.
+
+        1 / df = Σᵢⱼ gᵢ gⱼ (I − H)ᵢⱼ² = Σ gᵢ² (1 − 2hᵢ) + |Q′GQ|², where G has g on its diagonal.
         """
-        g = self._hc2_weights
-        reciprocal = 2 * dot(g, self._last_q_squared) - dot(g, g)  # since g (1 − h) = q²
+        reciprocal = dot(g * g, 1 - 2 * self.leverage)
         for i, q in enumerate(self.q):
             weighted = g * q
             below_diagonal = sum(2 * dot(weighted, earlier) ** 2 for earlier in self.q[:i])
@@ -152,7 +155,10 @@ class LeastSquares:
         return BatchEstimate(self.coefficients[-1], std_error, df, intercept=self.coefficients[0])
 
     def estimate(self, variance: Variance = HC2) -> BatchEstimate:
-        """Return the last coefficient under the classical variance, or one of HC0 to HC3."""
+        """Return the last coefficient under the classical variance, one of HC0 to HC3, or the jackknife."""
+        if variance is JACKKNIFE:  # That is HC3, scaled to be unbiased under equal variances (Hansen 2025).
+            g = self._hc2_weights * self._inflation / self._hc2_weights.sum(axis=-1, keepdims=True)
+            return self.estimate_from(dot(g, self._squared_residual), self._satterthwaite_df(g))
         df = self.bell_mccaffrey_df if variance is HC2 else self.n - self.k
         return self.estimate_from(self._theta_variance(variance), df)
 

@@ -18,6 +18,7 @@ Modules
     prediction          the interval for a new row, and logs back to levels
     nonlinearity        a line through a curved mean
     departures          heteroskedasticity, outliers and clustering
+    bounded_outcomes    a count with zeros, and an outcome of 0 and 1
     truncation          a sample that is cut on the outcome
     endogeneity         measurement error and simultaneity
     confounding         an omitted variable, and a common cause

@@ -1,6 +1,7 @@
 """The named scenarios, in the order in which the catalogue lists them."""
 
 from leastwise.errors import choice
+from leastwise.simulation.scenarios.bounded_outcomes import linear_probability, zeros_in_logs
 from leastwise.simulation.scenarios.confounding import common_cause, omitted_variable
 from leastwise.simulation.scenarios.departures import clustering, heteroskedasticity, outliers
 from leastwise.simulation.scenarios.endogeneity import measurement_error, simultaneity
@@ -24,6 +25,8 @@ SCENARIOS = {
         prediction_interval,
         log_to_levels,
         nonlinearity,
+        zeros_in_logs,
+        linear_probability,
         heteroskedasticity,
         outliers,
         clustering,
