@@ -261,12 +261,13 @@ class Sample(Passes[Block]):
         return remembered
 
     @contextmanager
-    def kept(self, shortens: bool = True) -> Iterator["Sample"]:
+    def kept(self, shortens: bool = True, columns: int | None = None) -> Iterator["Sample"]:
         """Give the same sample for the many passes of one call. Its blocks are held once built, if they are few.
 
         With `shortens` they suit wider auxiliary regressions. Without, each sum is to the last bit this sample's own.
+        `columns` is how many a block really holds, where the width leaves room for more.
         """
-        values = (self.table.size or 0) * self.width
+        values = (self.table.size or 0) * (columns or self.width)
         if not self.executor.local or not 0 < values <= KEPT_VALUES:
             yield self
             return

@@ -141,10 +141,13 @@ class ConditionalLogit:
         """Return the rows' terms at an index."""
         (whole,) = self._gathered(self.sample, partial(_whole_index, index))
         terms = np.zeros((3, self.size))
-        of_batches = ordered_map(partial(_terms_of_batch, whole), self.batches, self.sample.executor.threads)
-        for batch, of_batch in zip(self.batches, of_batches, strict=True):
-            for values, part in zip(terms, of_batch, strict=True):
+
+        def fill(batch: _Batch) -> None:
+            for values, part in zip(terms, _terms_of_batch(whole, batch), strict=True):
                 values[batch.positions] = part
+
+        for _ in ordered_map(fill, self.batches, self.sample.executor.threads):
+            pass
         terms[:, self.large_positions] = LOGIT_FAMILY.expected(self.large_outcomes, whole[self.large_positions])
         return partial(_looked_up, RowTerms(*terms))
 

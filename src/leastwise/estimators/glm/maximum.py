@@ -19,7 +19,7 @@ from leastwise.estimators.glm import separation
 from leastwise.estimators.glm.conditional import ConditionalLogit
 from leastwise.estimators.glm.families import Family
 from leastwise.estimators.glm.levels import LevelMatcher
-from leastwise.estimators.glm.newton import MOST_STEPS, Index, Iterate, Newton, Terms, by_row
+from leastwise.estimators.glm.newton import MOST_STEPS, Index, Iterate, Newton, Terms, by_row, kept_for_steps
 from leastwise.estimators.glm.outcome import OutcomeSums, refuse_constant, sum_outcome
 from leastwise.estimators.solver.linear_predictor import LinearPredictor
 from leastwise.estimators.solver.orthogonalisation import NoEstimate
@@ -204,7 +204,7 @@ def maximise(whole: Problem, sums: OutcomeSums, family: Family, is_conditional: 
             sums = sum_outcome(problem, family)
             if problem.sample.row_counts.n <= len(problem.design.regressors) and not problem.groupings:
                 raise separation.nothing_left(problem)
-        with problem.sample.kept(shortens=False) as sample:
+        with kept_for_steps(problem, problem.sample) as sample:
             search = _Search(problem, sums, family, sample)
             try:
                 found = search.conditional() if is_conditional else search.plain()

@@ -6,7 +6,7 @@ settles under separation too.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -152,6 +152,11 @@ class Iterate:
     gram: Floats | None  # of the columns of the regression from here, unless there are effects
 
 
+def kept_for_steps(problem: Problem, sample: Sample) -> AbstractContextManager[Sample]:
+    """Hold a sample's blocks for several passes, if the problem's columns, codes and weights are few enough."""
+    return sample.kept(shortens=False, columns=len(problem.columns) + len(problem.groupings) + 1)
+
+
 class Regression(NamedTuple):
     """The regression that makes a step."""
 
@@ -243,7 +248,7 @@ class Newton:
             solution = self._solve(sample=working, first_pass=first_pass)
             return Regression(solution, None)
 
-        with nullcontext(working) if is_last else working.kept(shortens=False) as held:
+        with nullcontext(working) if is_last else kept_for_steps(self._problem, working) as held:
             is_precise = iterate.number >= _FIRST_PRECISE_STEP
             within = self._absorber.reweighted(held).within(held, precise=is_precise, start=self._last_within)
             self._last_within = within
