@@ -38,7 +38,7 @@ def test_signatures_follow_the_table_of_options():
     assert keywords(lw.omitted) == set(FITTING) <= keywords(lw.descriptives)
     assert keywords(lw.read) == set(READING) <= keywords(lw.describe) & keywords(lw.Fit.predict)
     assert set(READING) <= {field.name for field in fields(Reading)}
-    assert {*SAMPLING, "offset"} == {field.name for field in fields(Sampling)}
+    assert {*SAMPLING, "offset", "exposure"} == {field.name for field in fields(Sampling)}
     assert all(name in lw.ols.__doc__ for name in FITTING)
 
 

@@ -191,3 +191,21 @@ def test_ols_counts_its_impossible_chances(right):
     outside = np.count_nonzero((fit.fitted < 0) | (fit.fitted > 1))
     assert any(f"above 1 in {outside} rows" in note and "logit" in note for note in fit.notes)
     assert not lw.ols("exports ~ z", FIRMS).notes
+
+
+@pytest.mark.parametrize(("periods", "spread"), [(2, 1.5), (5, 1.5), (8, 2.5)])
+def test_the_conditional_logit_takes_levels_that_it_predicts_all_but_perfectly(periods, spread):
+    random = np.random.default_rng(0)
+    level = np.arange(200 * periods) // periods
+    x = random.lognormal(0, spread, len(level))
+    y = (random.logistic(size=len(level)) < x - 1 + random.normal(size=200)[level]) * 1.0
+    coefficients, variance, _ = conditional_logit(x[:, None], y, level)
+    fit = lw.logit("y ~ x | level", {"y": y, "x": x, "level": level}, vcov="classical")
+    assert (fit.coef["x"], fit.se["x"]) == pytest.approx((coefficients[0], variance[0, 0] ** 0.5), rel=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_the_refusal_of_dummies_does_not_depend_on_the_weights_unit(unit):
+    with pytest.raises(lw.LeastwiseError, match="dummies bias"):
+        fitted("logit", "x + C(firm)", firms(units=100, periods=4).assign(w=unit), weights="w")
+    assert fitted("logit", "x + C(firm)", firms(units=12, periods=200).assign(w=unit), weights="w").n == 2400

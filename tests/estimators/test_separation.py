@@ -85,3 +85,27 @@ def test_a_remote_row_is_not_taken_for_separated():
 def test_complete_separation_is_refused(name):
     with pytest.raises(lw.LeastwiseError, match="separates"):
         getattr(lw, name)("I(x > 0) ~ x + z", firms())
+
+
+@pytest.mark.parametrize("right", ["x + kind", "x | kind"])
+def test_a_group_that_is_all_separated_stays_apart(right):
+    frame = firms()
+    frame["kind"] = np.where((frame.patents == 0) & (frame.year == 0), "a", np.where(frame.z == 1, "b", "c"))
+    means = lw.poisson(f"patents ~ {right}", frame).means(by="kind").tidy()
+    assert list(means["estimate"]) == pytest.approx(list(frame.groupby("kind").patents.mean()))
+    assert list(means["std_error"].isna()) == [True, False, False]
+
+
+def test_a_test_of_a_separated_term_is_not_estimable():
+    frame = firms()
+    fit = lw.poisson("patents ~ x + rare", frame.assign(rare=(frame.patents == 0) & (frame.year == 0)))
+    test = fit.test("x + rare = 0")
+    assert np.isnan(test.p_value)
+    assert "separation" in test.notes[0]
+
+
+def test_singletons_are_left_out_of_an_average_whatever_their_outcome():
+    frame = firms()
+    frame["firm"] = frame.firm.where(frame.firm >= 10, -1 - frame.index)
+    means = lw.poisson("patents ~ x | firm", frame).means().tidy()
+    assert means["estimate"][0] == pytest.approx(frame.patents[frame.firm >= 10].mean())

@@ -166,8 +166,13 @@ def effects_equal_dummies(trial, answers):
     verbs = [verb for verb in ANSWERS if verb.startswith("fit.") and verb not in (*answers.refusals, "fit.check")]
     if trial.fit.vcov == "CR1":  # Its k leaves out the effects that are nested in the clusters.
         verbs = ["fit.coef", "fit.residuals", "fit.leverage", "fit.with_vcov", "fit.compare_vcov"]
+    but = list(UNLIKE_DUMMIES)
+    if trial.fit.summary().likelihood:
+        # Under a link a slope's error needs that of the effects. Separated rows count in averages, and are not used.
+        but.append(r"^fit\.slopes.*/(std_error|df|statistic|p_value|conf_)")
+        but += [r"^fit\.(slopes|means)"] if "separated" in trial.fit.dropped_rows else []
     with _changed(trial, table=table, model=dummies) as other:
-        assert_agree(answers, ask(other, verbs), but=UNLIKE_DUMMIES, only_shared=True)
+        assert_agree(answers, ask(other, verbs), but=but, only_shared=True)
 
 
 def a_saved_model_is_the_same(trial, answers):

@@ -138,3 +138,34 @@ def test_many_takes_the_estimator_and_its_options():
         assert str(fit) == str(lw.poisson(formula, FIRMS, exposure="staff"))
     with pytest.raises(lw.LeastwiseError, match="exposure belongs to poisson, and not to ols"):
         lw.many(formulas, FIRMS, exposure="staff")
+
+
+@pytest.mark.parametrize("options", [{"exposure": "staff"}, {"offset": "log(staff)"}])
+def test_an_offset_moves_with_its_column(options):
+    """Beside its own log as a regressor, an exposure changes only that coefficient."""
+    plain = fitted("poisson", "x + log(staff)")
+    fit = fitted("poisson", "x + log(staff)", **options)
+    for ask in (lambda fit: fit.slopes("staff"), lambda fit: fit.means(at={"staff": 1.5})):
+        for column in ("estimate", "std_error"):
+            assert ask(fit).tidy()[column][0] == pytest.approx(ask(plain).tidy()[column][0])
+    lines = [each.plot(x="staff").axes[0].lines[0].get_ydata() for each in (fit, plain)]
+    assert lines[0] == pytest.approx(lines[1])
+    assert "elasticity" not in fit.explain()
+
+
+def test_at_sets_the_exposure(tmp_path):
+    fit = fitted("poisson", "x", exposure="staff")
+    fit.save(tmp_path / "model.json")
+    saved = lw.load(tmp_path / "model.json")
+    for model in (fit, saved):
+        rate = model.means(at={"x": 0, "staff": 1}).tidy()["estimate"][0]
+        assert rate == pytest.approx(np.exp(fit.coef["Intercept"]))
+    with pytest.raises(lw.LeastwiseError, match="Set the other columns"):
+        saved.means(at={"x": 0})
+
+
+def test_classical_errors_are_faulted_where_counts_are_overdispersed():
+    frame = firms(units=300)
+    assert fitted("poisson", data=frame, vcov="classical").check()["breusch_pagan"].status == "problem"
+    frame["patents"] = np.random.default_rng(1).poisson(np.exp(frame.x / 2))
+    assert fitted("poisson", data=frame, vcov="classical").check()["breusch_pagan"].status == "fine"

@@ -33,8 +33,10 @@ def test_every_scenario_draws_its_sample_estimates_and_coverage(name):
     fit, (x, y) = lw.ols("y ~ x", table), drawn(sample)["ols"].get_data()
     if name == "staggered-adoption":
         assert y == pytest.approx(lw.ols("y ~ x | unit + period", table).coef["x"])
-    elif name == "log-to-levels":
-        assert np.log(y) == pytest.approx(lw.ols("log(y) ~ x", table).predict({"x": x})["fit"].to_numpy())
+    elif name in ("log-to-levels", "zeros-in-logs"):
+        assert np.log(y) == pytest.approx(
+            lw.ols("log(y) ~ x", table, where="y > 0").predict({"x": x})["fit"].to_numpy()
+        )
     else:
         assert y == pytest.approx(fit.coef["Intercept"] + fit.coef["x"] * x)
     assert drawn(distribution)["truth"].get_xdata()[0] == result.truth

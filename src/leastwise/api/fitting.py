@@ -335,7 +335,7 @@ def logit(
     --------
     >>> import leastwise as lw
     >>> round(lw.logit("I(union == 'yes') ~ age", lw.example("cps1985")).coef["age"], 3)
-    0.025
+    0.026
     """
     return fit_with("logit", formula, data, {**options, "offset": offset, "bias": bias})
 

@@ -4,7 +4,7 @@ There are two steps. A `Plan` applies the formula to the table's columns, and re
 with whatever passes are needed to learn the levels. `prepare` opens the data and takes both steps.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -35,7 +35,7 @@ from leastwise.design.inputs import (
 )
 from leastwise.design.regressor_advice import refuse_names_as_regressor, regressor_notes
 from leastwise.design.sample import Sample
-from leastwise.design.selection import Exclusion, Selection
+from leastwise.design.selection import Exclusion, Rows, Selection
 from leastwise.design.time.events import Events, learn_events
 from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import Executor
@@ -89,6 +89,14 @@ class Problem:
         return replace(self.plan, selection=narrower).build_problem(
             self.sample.table, self.sample.executor, earlier=self.design
         )
+
+    def company_with(self, cause: str) -> Callable[[Rows], Flags] | None:
+        """Return the test that a row is no singleton, were the rows that are excluded for this cause still in."""
+        selection = self.plan.selection
+        others = tuple(exclusion for exclusion in selection.exclusions if exclusion.cause != cause)
+        effects = [grouping.effect for grouping in self.groupings]
+        wider = replace(selection, exclusions=others)
+        return learn_groupings(effects, self.sample.table, wider, self.sample.executor)[1].accompanied
 
     def with_design(self, design: Design) -> "Problem":
         """Return the problem on the same rows, with the regressors of a design that differs only in its base levels."""

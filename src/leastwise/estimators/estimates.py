@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from leastwise.design.fingerprint import DataFingerprint, may_change
 from leastwise.design.inputs import Sampling
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
-from leastwise.design.selection import only
+from leastwise.design.selection import NoRows, only
 from leastwise.estimators.links import IDENTITY, Link
 from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.estimators.solver.solution import Solution
@@ -107,7 +108,8 @@ class LikelihoodFit(NamedTuple):
     @property
     def pseudo_r_squared(self) -> float:
         """The share of the null model's deviance that is explained. For an outcome of 0 and 1 it is McFadden's."""
-        return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
+        # Where the model is the null model, the two deviances differ by rounding alone.
+        return round(1 - self.deviance / self.null_deviance, 13) + 0.0 if self.null_deviance else np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,6 +267,13 @@ class Stages:
     fingerprint: DataFingerprint  # of the instruments
 
 
+class Refit(NamedTuple):
+    """A fit by maximum likelihood, made again with further regressors."""
+
+    rows: Sample | Within  # of its last step's regression
+    deviance_saved: float
+
+
 @dataclass(frozen=True, eq=False)
 class Estimation:
     """What an estimator returns: its estimates, with the way back to the rows that they came from."""
@@ -274,8 +283,8 @@ class Estimation:
     scores: Scores
     solution: Solution  # least squares on the regressors, with the weights that were used
     stages: Stages | None = None
-    # After maximum likelihood, this fits again with so many further regressors, and returns the last step's rows.
-    refit: Callable[[Callable[[Block], Block], int], Sample | Within] | None = None
+    # After maximum likelihood, this fits again with so many further regressors.
+    refit: Callable[[Callable[[Block], Block], int], Refit] | None = None
     fingerprints: tuple[DataFingerprint, ...] = field(init=False)  # of every column that later work may read again
 
     def __post_init__(self) -> None:
@@ -294,14 +303,22 @@ class Estimation:
         """The blocks of the regressors and the outcome, with any effects taken out."""
         return self.solution.sample
 
-    @property
+    @cached_property
     def separated_rows(self) -> Sample | None:
-        """The rows that were left out as perfectly predicted, with the same columns, if there are any."""
+        """The perfectly predicted rows that count in an average, with the same columns, if there are any.
+
+        If some singletons were dropped, those at a bound do not count either, as that would choose rows by outcome.
+        """
         selection = self.problem.selection
         separations = [exclusion for exclusion in selection.exclusions if exclusion.cause == SEPARATED]
         if not separations:
             return None
-        return self.problem.sample_under(replace(selection, exclusions=(only(separations),), accompanied=None))
+        accompanied = self.problem.company_with(SEPARATED) if self.estimates.dropped.get("singleton") else None
+        rows = self.problem.sample_under(replace(selection, exclusions=(only(separations),), accompanied=accompanied))
+        try:
+            return rows if rows.row_counts.rows else None
+        except NoRows:
+            return None
 
     @property
     def as_least_squares(self) -> "Estimation":

@@ -22,7 +22,15 @@ def is_weighted(summary: Summary) -> bool:
 def estimator_title(summary: Summary) -> str:
     """Return the estimator's name in full."""
     estimator = ESTIMATORS[summary.estimator]
+    if summary.likelihood and summary.likelihood.conditional:
+        return "Conditional logit"
     return "Weighted least squares" if estimator is OLS and is_weighted(summary) else estimator.title
+
+
+def estimator_abbreviation(summary: Summary) -> str:
+    """Return the estimator's name in short."""
+    is_conditional = summary.likelihood and summary.likelihood.conditional
+    return estimator_title(summary) if is_conditional else ESTIMATORS[summary.estimator].abbreviation
 
 
 def on_index_scale(summary: Summary, outcome: str) -> str:

@@ -18,7 +18,6 @@ from leastwise.estimators.estimates import Estimation
 from leastwise.inference.auxiliary import Addition, added_columns
 from leastwise.inference.combinations import every_coefficient
 from leastwise.kernels.mapped_rows import MappedRows
-from leastwise.model.results import JointTest
 from leastwise.variance.covariance import Vcov
 
 # A column is in the model already if the regressors leave less than this share of its sum of squares.
@@ -63,12 +62,14 @@ def reset_test(residuals: FitResiduals, vcov: Vcov, is_damped: bool = False) -> 
     return _test_added_columns(residuals, "linearity", sample, vcov, is_damped)
 
 
-def refitted_reset_test(estimation: Estimation, vcov: Vcov) -> JointTest:
+def refitted_reset_test(estimation: Estimation, vcov: Vcov) -> Addition:
     """Test the square and the cube of the regressors' part of the index, by fitting the model again with them.
 
-    That is RESET for a model with a link (Pregibon 1980; Santos Silva and Tenreyro 2006).
+    That is RESET for a model with a link (Pregibon 1980; Santos Silva and Tenreyro 2006). Its share is of the deviance.
     """
+    likelihood = estimation.estimates.likelihood_fit
     assert estimation.refit
+    assert likelihood
     b = np.nan_to_num(every_coefficient(estimation.estimates.coefficients))
 
     def index_of(block: Block) -> Floats:
@@ -85,7 +86,9 @@ def refitted_reset_test(estimation: Estimation, vcov: Vcov) -> JointTest:
         squares = index * index
         return block.with_columns([*regressors, squares, squares * index, outcome], weighted=True)
 
-    return added_columns("linearity", estimation.refit(with_powers, 2), len(b), vcov).test
+    refit = estimation.refit(with_powers, 2)
+    share = max(refit.deviance_saved, 0.0) / (likelihood.deviance or np.inf)
+    return added_columns("linearity", refit.rows, len(b), vcov)._replace(share=min(share, 1.0))
 
 
 class Bend(NamedTuple):

@@ -11,6 +11,7 @@ from leastwise.diagnostics.statistics.heteroskedasticity import FittedRange
 from leastwise.diagnostics.statistics.influence import estimates_without
 from leastwise.diagnostics.verdicts import error_distribution
 from leastwise.diagnostics.verdicts.dependence import check_independence
+from leastwise.diagnostics.verdicts.dispersion import check_dispersion
 from leastwise.diagnostics.verdicts.examination import Examination, new_check, untestable
 from leastwise.diagnostics.verdicts.exogeneity import check_exogeneity, check_instruments
 from leastwise.diagnostics.verdicts.influential_rows import check_influence
@@ -53,6 +54,8 @@ def _reason_to_skip(exam: Examination, name: str) -> str | None:
 
 
 def _run_check(exam: Examination, name: str) -> Check:
+    if name == "breusch_pagan" and exam.estimates.likelihood_fit and not exam.model.vcov.variance.robust:
+        return check_dispersion(exam)  # That is this model's own assumption about the variances.
     if reason := _reason_to_skip(exam, name):
         return new_check(name, "untested", reason)
     try:
@@ -152,4 +155,4 @@ def check(calls: Replication) -> Checks:
     """Run every check on the model of `calls`, which also writes the changed calls that the advice shows."""
     estimation = calls.model.require_estimation("check")
     with estimation.sample.kept() as sample:
-        return _run_all(Examination(calls, estimation.as_least_squares.on(sample)))
+        return _run_all(Examination(calls, estimation.on(sample, calls.model.estimates).as_least_squares))

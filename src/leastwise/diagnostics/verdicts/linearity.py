@@ -45,7 +45,8 @@ def _curve_matters(exam: Examination, share: float) -> bool:
     """
     estimates = exam.estimates
     explained = float(estimates.overall_values @ estimates.overall_values)
-    if share * estimates.ss_residual > OF_THE_FIT**2 * explained:
+    unexplained = estimates.likelihood_fit.deviance if estimates.likelihood_fit else estimates.ss_residual
+    if share * unexplained > OF_THE_FIT**2 * explained:
         return True
     # A probability must level off near 0 and 1, and its line is read as an average slope.
     return share > OF_THE_NOISE**2 * (1 - share) and not exam.outcome_shape.is_binary
@@ -141,9 +142,9 @@ def _judge_curves(exam: Examination, check: Check, curves: list[_CurveEvidence])
 def check_linearity(exam: Examination) -> Check:
     """Judge whether the model misses a curve in the mean."""
     reset = reset_test(exam.residuals, exam.model.vcov)
+    if reset.test.df_num and exam.estimation.refit:
+        reset = refitted_reset_test(exam.estimation, exam.model.vcov)
     test = reset.test
-    if test.df_num and exam.estimation.refit:
-        test = refitted_reset_test(exam.estimation, exam.model.vcov)
     bend = sharpest_bend(exam.residuals, list(exam.moments.regressors), exam.default_vcov) if test.df_num else None
     has_clear_bend = bend is not None and bend.p_value < CLEAR
     if np.isnan(test.p_value) and not has_clear_bend:
@@ -152,7 +153,8 @@ def check_linearity(exam: Examination) -> Check:
         )
         return untestable("reset", reason)
 
-    evidence = f"Adding a curve would explain {reset.share:.1%} of the residual variance."
+    misfit = "deviance" if exam.estimation.refit else "residual variance"
+    evidence = f"Adding a curve would explain {reset.share:.1%} of the {misfit}."
     if not np.isnan(test.p_value):
         evidence = f"{f_evidence(test)}. {evidence}"
     p_value = test.p_value

@@ -110,8 +110,10 @@ def refuse_biased_dummies(maximum: Maximum) -> None:
     problem = maximum.problem
     solution = maximum.solution
     regressors = list(compress(problem.design.regressors, solution.coefficients.kept))
-    # A fraction is less noisy than a coin, by the dispersion. Its bias is less by that, and its error by the root.
-    scale = min(solution.sigma, 1.0) if maximum.sums.fractions else 1.0
+    # The bias goes with the outcome's dispersion, and the error with its root. A coin's is the mean weight, and a
+    # fraction's may be less.
+    of_coins = float(np.sqrt(maximum.sums.weight / problem.sample.row_counts.n))
+    scale = min(solution.sigma, of_coins) if maximum.sums.fractions else of_coins
     for name in _large_factors(problem):
         is_other = [bool(column.term) and name not in dict(column.dummies) for column in regressors]
         if not any(is_other):
@@ -120,8 +122,10 @@ def refuse_biased_dummies(maximum: Maximum) -> None:
         sizes = scale * _in_standard_errors(maximum, _correction(maximum, partial(_codes, name), count)) * is_other
         if sizes.max() > _TOLERATED_BY_DUMMIES:
             in_logit = "" if maximum.index.family.name == "logit" else " in logit"
+            can_condition = not (problem.sampling.weight_columns or maximum.sums.fractions)
+            remedy = f"Write | {typed(name)}{in_logit}, which removes that bias" if can_condition else "Use ols"
             raise LeastwiseError(
                 f"The levels of {quoted(name)} have so few rows that their dummies bias "
-                f"{quoted(regressors[sizes.argmax()].name)} by {sizes.max():.2g} standard errors. Write "
-                f"| {typed(name)}{in_logit}, which removes that bias, or give bias='keep' for the biased estimates."
+                f"{quoted(regressors[sizes.argmax()].name)} by {sizes.max():.2g} standard errors. "
+                f"{remedy}, or give bias='keep' for the biased estimates."
             )

@@ -18,7 +18,7 @@ from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.design.groupings import Grouping
 from leastwise.design.sample import Sample
-from leastwise.estimators.glm.families import LOGIT_FAMILY, RowTerms
+from leastwise.estimators.glm.families import LARGEST_EXPONENT, LOGIT_FAMILY, RowTerms
 from leastwise.estimators.glm.newton import Index, Terms
 from leastwise.estimators.solver.solution import Solution
 from leastwise.execution.threads import ordered_map
@@ -27,7 +27,7 @@ MOST_ROWS_CONDITIONED = 100  # A larger level has an effect of its own, whose bi
 
 _VALUES_AT_ONCE = 1 << 18  # in the table of chances of one batch of levels, so that it stays in the cache
 _LEAST_INFORMATION = 1e-12
-_LARGEST_INDEX = 200.0
+_MODEST_INDEX = 10.0  # Within this of their mean, 100 rows cannot make the chance of their total underflow.
 _IMAGINARY_STEP = 1e-30
 
 
@@ -39,25 +39,35 @@ class _Batch(NamedTuple):
     ones: int
 
 
-def conditional_chances(index: Any, ones: int) -> tuple[Any, Any, Any]:
-    """Return each row's chance of a 1 given its level's total, its chance without that, and the total's own chance.
+def _centred(index: Floats, ones: int) -> Floats:
+    """Return an index as (row, level), with a constant added in each level that keeps its total from being unlikely.
+
+    Any constant gives the same conditional chances, and this keeps them from underflowing.
+    """
+    centred = index - index.mean(axis=0) + np.log(ones / (len(index) - ones))
+    if np.abs(centred).max() < _MODEST_INDEX:
+        return centred
+    # Then 0 is put between the rows that are likeliest to be the ones and all the others.
+    ordered = np.sort(index, axis=0)
+    return (index - (ordered[-ones] + ordered[-ones - 1]) / 2).clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
+
+
+def conditional_chances(centred: Any, ones: int) -> tuple[Any, Any, Any]:
+    """Return each row's chance of a 1 given its level's total, its chance of a 0 without that, and the total's chance.
 
     The index is (row, level), and may be complex. The total's distribution is built up a row at a time from each end.
     """
-    rows, levels = index.shape
-    # Any constant may be added within a level. This one makes the total likely, so that nothing underflows.
-    centred = index - index.mean(axis=0) + np.log(ones / (rows - ones))
-    centred += centred.real.clip(-_LARGEST_INDEX, _LARGEST_INDEX) - centred.real
+    rows, levels = centred.shape
     odds = np.exp(centred)
     misses = 1 / (1 + odds)
     hits = odds * misses
 
-    before = np.zeros((rows, ones, levels), index.dtype)  # the chance of so many ones among the earlier rows
+    before = np.zeros((rows, ones, levels), centred.dtype)  # the chance of so many ones among the earlier rows
     before[0, 0] = 1
     for row in range(rows - 1):
         np.multiply(before[row], misses[row], out=before[row + 1])
         before[row + 1, 1:] += before[row, :-1] * hits[row]
-    after = np.zeros((ones, levels), index.dtype)  # the chance that the later rows bring so many to the total less 1
+    after = np.zeros((ones, levels), centred.dtype)  # the chance that the later rows bring so many to the total less 1
     after[-1] = 1
     joint = np.empty_like(hits)
     for row in reversed(range(rows)):
@@ -66,7 +76,7 @@ def conditional_chances(index: Any, ones: int) -> tuple[Any, Any, Any]:
         after *= misses[row]
         after[:-1] += carried
     of_total = joint.sum(axis=0) / ones
-    return joint / of_total, hits, of_total
+    return joint / of_total, misses, of_total
 
 
 def _terms_of_batch(index: Floats, batch: _Batch) -> RowTerms:
@@ -75,12 +85,16 @@ def _terms_of_batch(index: Floats, batch: _Batch) -> RowTerms:
     sign, outcomes, ones = (
         (1, batch.outcomes, batch.ones) if 2 * batch.ones <= rows else (-1, 1 - batch.outcomes, rows - batch.ones)
     )
-    chances, hits, of_total = conditional_chances(sign * index[batch.positions], ones)
+    centred = _centred(sign * index[batch.positions], ones)
+    chances, misses, of_total = conditional_chances(centred, ones)
     variances = np.maximum(chances * (1 - chances), _LEAST_INFORMATION)
     shares = variances / variances.sum(axis=0)
     information = variances / np.maximum(1 - np.square(shares).sum(axis=0), _LEAST_INFORMATION)
-    log_likelihood = np.log(np.maximum(np.where(outcomes == 1, hits, 1 - hits), np.finfo(float).tiny))
-    return RowTerms(sign * (outcomes - chances), information, log_likelihood - np.log(of_total) / rows)
+    # A level's scores sum to 0. If left in, their rounding would move the index of a level with little information.
+    scores = outcomes - chances
+    scores -= shares * scores.sum(axis=0)
+    log_likelihood = outcomes * centred + np.log(misses) - np.log(of_total) / rows
+    return RowTerms(sign * scores, information, log_likelihood)
 
 
 def _looked_up(terms: RowTerms, block: Block, index: Floats) -> RowTerms:
@@ -165,8 +179,9 @@ class ConditionalLogit:
         )
         for batch in self.batches:
             columns = q[:, batch.positions]
+            centred = _centred(whole[batch.positions], batch.ones)
             for position, column in enumerate(columns):
-                chances, _, _ = conditional_chances(whole[batch.positions] + _IMAGINARY_STEP * 1j * column, batch.ones)
+                chances, _, _ = conditional_chances(centred + _IMAGINARY_STEP * 1j * column, batch.ones)
                 information[position] += np.tensordot(columns, chances.imag) / _IMAGINARY_STEP
         return np.asarray(np.linalg.inv((information + information.T) / 2), float)
 

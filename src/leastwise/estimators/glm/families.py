@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.estimators.links import LOG, LOGIT, PROBIT, Link
 
 # The index is held within these, where a mean is at its bound to far more digits than float64 has.
-_LARGEST_EXPONENT = 300.0
+LARGEST_EXPONENT = 300.0
 _LARGEST_DEVIATE = 24.0
 _TABULATED = 1024  # the counts below which log y! is looked up, which is ten times as fast
 _LOG_FACTORIALS = gammaln(np.arange(_TABULATED) + 1.0)
@@ -26,13 +26,13 @@ class RowTerms(NamedTuple):
 
 
 def _poisson(outcome: Floats, index: Floats) -> RowTerms:
-    index = index.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+    index = index.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
     mean = np.exp(index)
     return RowTerms(outcome - mean, mean, outcome * index - mean)
 
 
 def _logit(outcome: Floats, index: Floats) -> RowTerms:
-    index = index.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+    index = index.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
     odds = np.exp(index)
     chance_of_zero = 1 / (1 + odds)
     # This is y − μ, in a form that keeps its digits where μ is near 1.

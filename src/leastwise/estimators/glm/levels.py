@@ -13,15 +13,14 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.groupings import Grouping
 from leastwise.design.sample import Sample
+from leastwise.estimators.glm.families import LARGEST_EXPONENT
 from leastwise.estimators.glm.newton import Index
 from leastwise.execution.reduction import Reduction
-
-_LARGEST_INDEX = 300.0
 
 
 def _level_totals(grouping: Grouping, index: Index | None, block: Block) -> Floats:
     """Return each level's weighted total of the mean at an index, or with no index that of the outcome."""
-    values = block.columns[-1] if index is None else np.exp(index(block)[0].clip(-_LARGEST_INDEX, _LARGEST_INDEX))
+    values = block.columns[-1] if index is None else np.exp(index(block)[0].clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
     weights = block.total_weights
     weighted = values if weights is None else values * weights
     return np.asarray(np.bincount(grouping.levels(block.rows.codes), weighted, grouping.count), float)

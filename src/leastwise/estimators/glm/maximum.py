@@ -28,6 +28,7 @@ from leastwise.estimators.solver.solution import Solution
 # Newton's method squares its error, so after a step this small the next is below 10⁻⁷. That one is still made.
 SMALL_STEP = 1e-4
 _SMALL_CONDITIONAL_STEP = 1e-7  # With an approximate information the error only falls by a factor.
+_SMALL_NULL_STEP = 1e-7  # in the null model's intercept, which leaves only its square in the likelihood
 _CLOSE_ENOUGH_TO_START = 0.02
 _ROWS_TO_START_FROM = 1 << 14
 _LEAST_STRIDE = 8
@@ -190,7 +191,7 @@ def checked_problem(problem: Problem, family: Family) -> tuple[Problem, OutcomeS
     if len(unexposed):
         problem = problem.excluding(at_positions("zero exposure", unexposed))
         sums = sum_outcome(problem, family)
-    refuse_constant(problem, sums)
+    refuse_constant(problem, family, sums)
     return problem, sums
 
 
@@ -202,8 +203,8 @@ def maximise(whole: Problem, sums: OutcomeSums, family: Family, is_conditional: 
             problem = _without(problem, positions)
         if problem is not whole:
             sums = sum_outcome(problem, family)
-            if problem.sample.row_counts.n <= len(problem.design.regressors) and not problem.groupings:
-                raise separation.nothing_left(problem)
+            if problem.sample.row_counts.n <= len(problem.design.regressors):
+                raise separation.too_few_left(problem)
         with kept_for_steps(problem, problem.sample) as sample:
             search = _Search(problem, sums, family, sample)
             try:
@@ -256,7 +257,7 @@ def null_log_likelihood(maximum: Maximum) -> float:
     for _ in range(10 * MOST_STEPS):
         index = replace(maximum.index, predictor=LinearPredictor(intercept))
         score, information, log_likelihood = sample.total(partial(_score_and_information, index))
-        if abs(score) < _SMALL_CONDITIONAL_STEP * information:
+        if abs(score) < _SMALL_NULL_STEP * information:
             return log_likelihood
         intercept = intercept + np.clip(score / information, -1, 1)
     return np.nan

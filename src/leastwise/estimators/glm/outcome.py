@@ -86,10 +86,10 @@ def sum_outcome(problem: Problem, family: Family) -> OutcomeSums:
     return sums
 
 
-def refuse_constant(problem: Problem, sums: OutcomeSums) -> None:
+def refuse_constant(problem: Problem, family: Family, sums: OutcomeSums) -> None:
     """Refuse an outcome that has one value. Against an offset, a constant count is still a rate that varies."""
     value = sums.ranges[0][0]
-    has_rates = value > 0 and bool(problem.sampling.exposure)
+    has_rates = value > 0 and not family.is_binary and bool(problem.sampling.offset_columns)
     if not sums.varies and not has_rates:
         outcome = quoted(problem.design.formula.outcome.name)
         raise LeastwiseError(f"The outcome {outcome} is {value:g} in every row, so there is nothing to explain.")

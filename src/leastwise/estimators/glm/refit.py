@@ -8,6 +8,7 @@ from leastwise.absorb.absorber import Absorber, Within
 from leastwise.design.block import Block
 from leastwise.design.fingerprint import FirstCrossProducts
 from leastwise.design.sample import Sample
+from leastwise.estimators.estimates import Refit
 from leastwise.estimators.glm.conditional import ConditionalLogit
 from leastwise.estimators.glm.maximum import SMALL_STEP, Maximum, does_not_converge
 from leastwise.estimators.glm.newton import Newton, by_row
@@ -28,8 +29,8 @@ def _solve_any_columns(
     return solve(rows, intercept, within=within, first_pass=first_pass, each_digit=False)
 
 
-def refit(maximum: Maximum, widen: Callable[[Block], Block], added: int) -> Sample | Within:
-    """Return the rows of the last step's regression, once `widen` has put so many more regressors in each block."""
+def refit(maximum: Maximum, widen: Callable[[Block], Block], added: int) -> Refit:
+    """Return the fit once `widen` has put so many more regressors in each block."""
     problem = maximum.problem
     family = maximum.index.family
     regressors = len(problem.design.regressors) + added
@@ -46,5 +47,5 @@ def refit(maximum: Maximum, widen: Callable[[Block], Block], added: int) -> Samp
     for iterate in newton.iterates(start):
         if iterate.movement.relative < SMALL_STEP:
             solution, within = newton.regress(iterate, sample, is_last=True)
-            return within or solution.sample
+            return Refit(within or solution.sample, 2 * (iterate.log_likelihood - maximum.log_likelihood))
     raise does_not_converge(family)

@@ -18,7 +18,7 @@ from leastwise.design.block import Block
 from leastwise.design.groupings import Grouping
 from leastwise.design.problem import Problem
 from leastwise.design.selection import NO_POSITIONS
-from leastwise.errors import LeastwiseError, quoted
+from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.estimators.glm.families import Family
 from leastwise.estimators.glm.newton import LARGE_STEP, Iterate
 from leastwise.estimators.solver.basis import Coefficients
@@ -41,6 +41,16 @@ def nothing_left(problem: Problem) -> LeastwiseError:
     else:
         cause = f"the model separates {outcome}: its regressors predict so many rows perfectly that no slope is left"
     return LeastwiseError(f"There is no estimate, because {cause}. Take out the regressor that does so, or use ols.")
+
+
+def too_few_left(problem: Problem) -> LeastwiseError:
+    """Return the refusal of a model that has more terms than rows once its separated rows are gone."""
+    outcome = quoted(problem.design.formula.outcome.name)
+    rows = counted(problem.sample.row_counts.n, "row")
+    return LeastwiseError(
+        f"The model separates {outcome}: without the rows that it predicts perfectly, it has {rows} for "
+        f"{counted(len(problem.design.regressors), 'term')}. Use fewer terms, or absorb a factor's dummies after a bar."
+    )
 
 
 def _tally_levels(groupings: Sequence[Grouping], family: Family, block: Block) -> tuple[Any, ...]:

@@ -50,7 +50,7 @@ def lagged_outcome_notes(problem: Problem, kept: Flags) -> Iterator[Note]:
     if terms and _has_unit_effects(problem.design, panel):
         template = (
             "With a fixed effect for each unit, a lagged outcome such as {term} has a biased coefficient (Nickell "
-            "1981). More periods shrink the bias, and more units do not. To avoid it, fit the changes between "
-            "periods with iv, with an earlier lag as the instrument."
+            "1981). More periods shrink the bias, and more units do not. To avoid it in a linear model, fit the "
+            "changes between periods with iv, with an earlier lag as the instrument."
         )
         yield note("Nickell", template, term=quoted(terms[0]))

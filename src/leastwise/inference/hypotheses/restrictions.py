@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -100,6 +101,10 @@ def _why_not_estimable(
 ) -> Note | None:
     """Return the note on restrictions that depend on which collinear regressors were dropped, if they do."""
     coefficients = estimates.coefficients
+    is_separated = [column.name in estimates.separated for column in estimates.design.regressors]
+    if gradients[is_separated].any() and is_finite and coefficients.needs_dropped(gradients).any():
+        template = "{test} is not estimable: it needs a term that has no estimate, because of separation."
+        return note("needs separated", template, test=quoted(name))
     uses_dropped = gradients[~coefficients.kept] != 0  # (dropped regressor, restriction)
     if uses_dropped.any():
         # A linear function may name a dropped term and still be estimable, as a + b is where the two are equal.
@@ -107,7 +112,8 @@ def _why_not_estimable(
             is_linear and is_finite and not coefficients.needs_dropped(gradients)[uses_dropped.any(axis=0)].any()
         )
         if not is_estimable:
-            needed = [term for term, used in zip(estimates.aliased, uses_dropped, strict=True) if used.any()]
+            dropped = compress(estimates.design.regressors, ~coefficients.kept)
+            needed = [column.name for column, used in zip(dropped, uses_dropped, strict=True) if used.any()]
             template = (
                 "{test} is not estimable: it needs {terms}, dropped as collinear with other terms. Ask only about "
                 "the terms that were kept."

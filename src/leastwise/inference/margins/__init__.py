@@ -7,7 +7,8 @@ is an average over the rows of μ, of its derivative, or of a difference in it. 
 Under the identity link a margin is a′b exactly, and under another its variance is that of a′b, by the delta method.
 *Bands* are the factor that cut(x, …) makes of a column of numbers.
 
-`regressors` evaluates x at any inputs. `user_values` reads the names, numbers and dates that users give, `settings`
+`regressors` evaluates x at any inputs, and `offsets` any offset or exposure.
+`user_values` reads the names, numbers and dates that users give, `settings`
 turns `at=` into inputs, and `groups` turns `by=` into groups of rows. `products` first writes out any squares and
 products that the data hold as columns of their own.
 

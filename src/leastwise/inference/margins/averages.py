@@ -16,16 +16,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
-from leastwise.design.inputs import Sampling
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.links import Link
 from leastwise.estimators.solver.basis import Basis
-from leastwise.estimators.solver.linear_predictor import LinearPredictor
 from leastwise.inference.combinations import every_coefficient
 from leastwise.inference.margins.effect_errors import MOST_AVERAGES, effect_errors
 from leastwise.inference.margins.groups import RowGroups, refuse_too_many
+from leastwise.inference.margins.offsets import Offsets
 from leastwise.inference.margins.regressors import NO_INPUTS, Inputs, Regressors, weighted_sum
 from leastwise.inference.margins.settings import InputColumns
 
@@ -39,6 +38,11 @@ class Quantity:
     at: Inputs = NO_INPUTS
     slope_in: str | None = None  # the input to differentiate by
     against: Inputs | None = None  # the settings, on top of `at`, whose mean is subtracted
+
+    @property
+    def changed(self) -> set[str]:
+        """The inputs that it sets or differentiates by."""
+        return {*self.at.numbers, *self.at.codes, *([self.slope_in] if self.slope_in else [])}
 
     def positions(self, regressors: Regressors) -> list[int]:
         """Return the positions of the regressors that it draws on under the identity link."""
@@ -56,6 +60,7 @@ class Averages(NamedTuple):
     values: Floats | None  # (q,), or None where they are exactly a′b for the gradients a
     groups: Sequence[Mapping[str, str]]
     effect_variances: Floats | None = None  # (q,), what absorbed effects add to each variance, where that is found
+    at_bounds: Flags | None = None  # (q,), whether all of its rows are separated
 
 
 class _GradientPart(NamedTuple):
@@ -76,7 +81,8 @@ class _Averager:
     groups: RowGroups
     coefficients: Floats  # (K,)
     link: Link
-    beyond_regressors: Callable[[Block], Floats | float] | None  # gives the part of η from effects and any offset
+    offsets: Offsets
+    effects_of: Callable[[Block], Floats] | None  # gives the absorbed effects' part of η
 
     @cached_property
     def positions(self) -> list[list[int]]:
@@ -116,7 +122,11 @@ class _Averager:
         return gradient_sums, value_sums, np.atleast_1d(group_weights).astype(np.float64)
 
     def _effects(self, block: Block) -> Floats | float:
-        return self.beyond_regressors(block) if self.beyond_regressors else 0.0
+        return self.effects_of(block) if self.effects_of else 0.0
+
+    def _index(self, x: Sequence[Any], inputs: Inputs, effects: Floats | float) -> Floats:
+        """Return η at some inputs, whose regressors are x."""
+        return weighted_sum(self.coefficients, x) + effects + self.offsets.value(inputs)
 
     def at_bounds(self, block: Block) -> tuple[Any, Any]:
         """Return the sums of values and of weights for separated rows, whose mean stays at their outcome."""
@@ -137,7 +147,7 @@ class _Averager:
         rows = Inputs.of(block)
         effects = self._effects(block)
         group_index = self.groups.index(rows)
-        information = self.link.slope(weighted_sum(self.coefficients, self.regressors.columns(rows)) + effects)
+        information = self.link.slope(self._index(self.regressors.columns(rows), rows, effects))
         by_group = shares[:, :1] if group_index is None else shares[:, group_index]
         moves = []
         with np.errstate(all="ignore"):
@@ -183,7 +193,7 @@ class _Averager:
     def _mean(self, inputs: Inputs, effects: Floats | float) -> tuple[Floats, _GradientPart]:
         """Return μ(η) and its gradient."""
         x = self.regressors.columns(inputs)
-        eta = weighted_sum(self.coefficients, x) + effects
+        eta = self._index(x, inputs, effects)
         mean = self.link.inverse(eta)
         return mean, _GradientPart(self.link.slope_given(eta, mean), range(len(x)), x, is_through_index=True)
 
@@ -193,8 +203,8 @@ class _Averager:
         """Return the derivative of μ(η) by one input, and the two parts of its gradient."""
         x = self.regressors.columns(inputs)
         x_slopes = self.regressors.derivatives(inputs, positions, name)
-        eta = weighted_sum(self.coefficients, x) + effects
-        eta_slope = weighted_sum(self.coefficients[list(positions)], x_slopes)
+        eta = self._index(x, inputs, effects)
+        eta_slope = weighted_sum(self.coefficients[list(positions)], x_slopes) + self.offsets.slope(inputs, name)
         link_slope = self.link.slope(eta)
         through_eta = _GradientPart(self.link.curvature(eta) * eta_slope, range(len(x)), x, is_through_index=True)
         return link_slope * eta_slope, [through_eta, _GradientPart(link_slope, positions, x_slopes)]
@@ -206,30 +216,19 @@ def _by_residuals(coefficients: Floats, basis: Basis, block: Block) -> Floats:
     return outcome - basis.unweighted(block)[-1] - coefficients @ np.array(regressors)
 
 
-def _effects_and_offset(effects: LinearPredictor | None, sampling: Sampling, block: Block) -> Floats | float:
-    offset = sampling.offset_of(block.rows.numbers)
-    return (effects(block) if effects else 0.0) + (0.0 if offset is None else offset)
-
-
-def _beyond_regressors(columns: InputColumns, with_effects: bool) -> Callable[[Block], Floats | float] | None:
-    """Return the function that gives the part of η that is not x′b, if any is wanted."""
+def _effects_of(columns: InputColumns) -> Callable[[Block], Floats]:
+    """Return the function that gives the absorbed effects' part of η."""
     estimates = columns.model.estimates
-    if not estimates.likelihood_fit:
-        b = every_coefficient(estimates.coefficients)
-        return partial(_by_residuals, b, estimates.coefficients.basis) if with_effects else None
-    effects = None
-    if with_effects and columns.estimation:
-        fitted = columns.estimation.solution.linear_predictor
-        effects = replace(fitted, coefficients=np.zeros_like(fitted.coefficients))
-    is_needed = with_effects or estimates.sampling.offset_columns
-    return partial(_effects_and_offset, effects, estimates.sampling) if is_needed else None
+    if not (estimates.likelihood_fit and columns.estimation):
+        return partial(_by_residuals, every_coefficient(estimates.coefficients), estimates.coefficients.basis)
+    fitted = columns.estimation.solution.linear_predictor
+    return replace(fitted, coefficients=np.zeros_like(fitted.coefficients))
 
 
 def _changes_separating_column(columns: InputColumns, quantity: Quantity) -> bool:
     """Say whether a quantity moves a regressor that has no estimate, which might take a row off its bound."""
-    changed = {*quantity.at.numbers, *quantity.at.codes, quantity.slope_in}
     regressors = columns.regressors.design.regressors
-    moved = columns.regressors.made_from({name for name in changed if name})
+    moved = columns.regressors.made_from(quantity.changed)
     return any(regressors[position].name in columns.model.estimates.separated for position in moved)
 
 
@@ -243,7 +242,10 @@ def average(
     refuse_too_many(len(quantities) * groups.count)
     coefficients = columns.model.estimates.coefficients
     b = every_coefficient(coefficients)
-    averager = _Averager(columns.regressors, quantities, groups, b, link, _beyond_regressors(columns, with_effects))
+    for quantity in quantities:
+        columns.offsets.refuse_moving(quantity.changed)
+    effects_of = _effects_of(columns) if with_effects else None
+    averager = _Averager(columns.regressors, quantities, groups, b, link, columns.offsets, effects_of)
     estimation = columns.estimation
     if not estimation:
         return _average_without_rows(averager)
@@ -252,6 +254,7 @@ def average(
     sample = estimation.sample if with_effects and not is_likelihood else estimation.problem.sample
     sample = replace(sample, width=max(sample.width, _LEAST_WIDTH))
     gradient_sums, value_sums, group_weights = sample.total(averager)
+    is_all_separated = group_weights == 0
     if estimation.separated_rows and not link.is_identity:
         bound_sums, bound_weights = estimation.separated_rows.total(averager.at_bounds)
         value_sums += bound_sums
@@ -262,13 +265,14 @@ def average(
     gradients = gradient_sums[:, has_rows].reshape(-1, len(b)).T / weights
     values = value_sums[:, has_rows].ravel() / weights
     present_groups = list(compress(groups, has_rows))
+    at_bounds = np.tile(is_all_separated[has_rows], len(quantities))
     if with_effects and is_likelihood and len(values) <= MOST_AVERAGES and not columns.model.vcov.variance.serial:
         # The last column is for the rows that are in no group.
         shares = np.eye(len(has_rows), len(has_rows) + 1)[has_rows] / group_weights[has_rows, None]
         errors = effect_errors(columns.model, estimation, gradients, partial(averager.moves, shares))
-        return Averages(errors.gradients, values, present_groups, errors.variances)
+        return Averages(errors.gradients, values, present_groups, errors.variances, at_bounds)
     if not link.is_identity:
-        return Averages(gradients, values, present_groups)
+        return Averages(gradients, values, present_groups, at_bounds=at_bounds)
     if not with_effects:
         return Averages(gradients, None, present_groups)
     regressors_part, _ = coefficients.combination(np.where(np.isfinite(gradients), gradients, 0.0))
@@ -280,9 +284,10 @@ def _average_without_rows(averager: _Averager) -> Averages:
     needs_rows = LeastwiseError(
         "A saved model holds no rows to average over. Set the other columns with at=, or fit it again."
     )
-    if averager.beyond_regressors is not None:
+    if averager.effects_of is not None:
         raise needs_rows
-    unknown = Inputs(dict.fromkeys(averager.regressors.numbers, np.float64(np.nan)), {})
+    numbers = (*averager.regressors.numbers, *averager.offsets.own_inputs)
+    unknown = Inputs(dict.fromkeys(numbers, np.float64(np.nan)), {})
     count = len(averager.quantities)
     gradients = np.zeros((len(averager.coefficients), count))
     values = np.zeros(count)
@@ -294,7 +299,7 @@ def _average_without_rows(averager: _Averager) -> Averages:
                 raise needs_rows from None
             for part in parts:
                 columns = np.array(part.columns, dtype=np.float64)
-                if np.isnan(columns).any():  # A number was not set.
+                if np.isnan([*columns, values[index]]).any():  # A number was not set.
                     raise needs_rows
                 gradients[list(part.positions), index] += columns if part.factor is None else part.factor * columns
     return Averages(gradients, None if averager.link.is_identity else values, groups=[{}])

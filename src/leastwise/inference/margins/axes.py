@@ -1,7 +1,7 @@
 """The axis of a plot: one variable moves from end to end of its range, while the other inputs are held still."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -91,9 +91,9 @@ class Extent(NamedTuple):
         )
 
 
-def extent_of(estimation: Estimation, regressors: Regressors, axis: Axis) -> Extent:
-    """Return the extent of a fit's rows, in one pass."""
-    averaged = [*regressors.numbers, *estimation.estimates.sampling.offset_columns]
+def extent_of(estimation: Estimation, regressors: Regressors, axis: Axis, offsets: Sequence[str] = ()) -> Extent:
+    """Return the extent of a fit's rows, in one pass. The columns in `offsets` are averaged too."""
+    averaged = [*regressors.numbers, *offsets]
     if estimation.estimates.sampling.weights:
         averaged.append(estimation.estimates.sampling.weights)
 

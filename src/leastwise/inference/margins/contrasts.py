@@ -35,6 +35,7 @@ UNSEEN_EFFECTS = note(
     "Each level of an effect lies within one cluster, so these standard errors leave out the effects' own error. The "
     "default variance allows for it.",
 )
+_AT_BOUNDS = note("no margin", "A group whose rows are all predicted perfectly (separated) has no standard error.")
 
 
 def notes_on_effects(model: Model, columns: InputColumns) -> list[Note]:
@@ -59,9 +60,12 @@ def contrasts_of(
     if model.estimates.separated and averages.values is not None:
         is_separated = np.isnan(averages.values) & ~is_undefined
     added = extra_variance if averages.effect_variances is None else extra_variance + averages.effect_variances
-    is_flat = ~is_undefined & ~is_separated & ~gradients.any(axis=0) & (added == 0)
+    at_bounds = np.zeros_like(is_undefined) if averages.at_bounds is None else averages.at_bounds
+    is_flat = ~is_undefined & ~is_separated & ~at_bounds & ~gradients.any(axis=0) & (added == 0)
     has_no_result = is_undefined | is_unidentified | is_separated
     notes = list(_notes_on_gaps(names, is_undefined, is_unidentified & ~is_separated, is_flat, is_separated))
+    if at_bounds.any():
+        notes.append(_AT_BOUNDS)
 
     combinations = Combinations.of(model, np.where(is_unidentified, 0.0, gradients))
     uncertainty = combinations.uncertainty()
@@ -75,8 +79,9 @@ def contrasts_of(
     if averages.effect_variances is not None:
         std_errors = np.sqrt(np.maximum(np.square(std_errors) + averages.effect_variances, 0.0))
         df = np.where(gradients.any(axis=0), df, model.covariance.df)
+    has_no_error = has_no_result | at_bounds
     uncertainty = uncertainty._replace(
-        std_error=np.where(has_no_result, np.nan, std_errors), df=np.where(has_no_result, np.nan, df)
+        std_error=np.where(has_no_error, np.nan, std_errors), df=np.where(has_no_error, np.nan, df)
     )
     rows = model.t_tests(names, np.where(has_no_result, np.nan, values), uncertainty, level)
     if model.reduced_form:

@@ -82,7 +82,7 @@ class RowGroups:
 
 
 def distinct_values(estimation: Estimation, name: str, coded: bool, most: int = _MOST_RESULTS) -> Floats:
-    """Return a column's numbers or codes in the sample, in order, where a missing level has the code −1.
+    """Return a column's numbers or codes, in order, in the sample and its separated rows. A missing level is −1.
 
     If there are more than `most`, only one more than that is returned.
     """
@@ -100,7 +100,9 @@ def distinct_values(estimation: Estimation, name: str, coded: bool, most: int = 
     in_first_rows = sample.on_first_rows(summarise)
     if len(in_first_rows) > most:
         return in_first_rows
-    return sample.run(Reduction(summarise, merge))
+    values: Floats = sample.run(Reduction(summarise, merge))
+    separated = estimation.separated_rows
+    return merge(values, separated.run(Reduction(summarise, merge))) if separated else values
 
 
 def codes_by_label(schema: Schema, name: str, distinct_codes: Floats) -> dict[str, int]:

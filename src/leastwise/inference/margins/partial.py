@@ -9,12 +9,12 @@ import numpy as np
 from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
 from leastwise.design.expressions.computed import inputs_behind
-from leastwise.design.inputs import Sampling
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.estimators.links import LOG
 from leastwise.formula.tree import Node
 from leastwise.inference.combinations import every_coefficient
 from leastwise.inference.margins.axes import Axis, AxisEnd, Extent, axes_of, extent_of, path_along, typical_inputs
+from leastwise.inference.margins.offsets import Offsets
 from leastwise.inference.margins.regressors import Inputs, Regressors
 from leastwise.inference.margins.settings import InputColumns
 from leastwise.inference.margins.user_values import as_days, as_number, date_text, pick
@@ -84,10 +84,10 @@ def partial_residuals(
     regressors = columns.regressors
     dates = estimation.sample.table.schema.dates
     axis = _choose_axis(regressors, x, only)
-    of_rows = extent_of(estimation, regressors, axis)
+    of_rows = extent_of(estimation, regressors, axis, columns.offsets.own_inputs)
     extent = of_rows if xlim is None else _with_limits(of_rows, axis, xlim, axis.name in dates)
     held = _held_inputs(columns, at, axis, extent)
-    others = [name for name in _input_names(regressors, estimates.sampling) if name not in axis.inputs]
+    others = [name for name in _input_names(columns) if name not in axis.inputs]
 
     positions, path = _points_of_line(model, regressors, axis, extent, held)
     lines = _predict_lines(model, axis, path, len(positions), line_options)
@@ -102,7 +102,9 @@ def partial_residuals(
     groups = _group_labels(model, axis, extent)
     b = every_coefficient(estimates.coefficients)
     observer = Observer.of(estimation, leverage=False)
-    place_rows = _RowPlacer(regressors, b, observer, axis, held, only, bool(groups), bool(others), segments)
+    place_rows = _RowPlacer(
+        regressors, b, columns.offsets, observer, axis, held, only, bool(groups), bool(others), segments
+    )
     return PartialResiduals(
         axis=axis,
         cloud=scatter(estimation.sample, place_rows, segments=segments).cloud,
@@ -118,8 +120,9 @@ def partial_residuals(
     )
 
 
-def _input_names(regressors: Regressors, sampling: Sampling) -> list[str]:
-    return list(dict.fromkeys((*regressors.numbers, *regressors.label_counts, *sampling.offset_columns)))
+def _input_names(columns: InputColumns) -> list[str]:
+    regressors = columns.regressors
+    return list(dict.fromkeys((*regressors.numbers, *regressors.label_counts, *columns.offsets.own_inputs)))
 
 
 def _choose_axis(regressors: Regressors, x: str | None, only: str | None) -> Axis:
@@ -148,8 +151,7 @@ def _held_inputs(columns: InputColumns, at: Mapping[str, object], axis: Axis, ex
     """Return the value of each input and of the weight: the one in `at`, or else a typical one."""
     estimates = columns.model.estimates
     weights = estimates.sampling.weights
-    also_settable = [*estimates.sampling.offset_columns, *([weights] if weights else [])]
-    given = columns.held(at, moving=axis.inputs, also_settable=also_settable)
+    given = columns.held(at, moving=axis.inputs, also_settable=[weights] if weights else [])
     typical = typical_inputs(columns.regressors, extent, estimates.n)
     held = typical.taking(given, [*typical.numbers, *typical.codes])
     if not weights or weights in given.numbers:
@@ -230,6 +232,7 @@ class _RowPlacer:
 
     regressors: Regressors
     b: Floats  # (K,)
+    offsets: Offsets
     observer: Observer  # gives the rows' own fitted means and residuals
     axis: Axis
     held: Inputs
@@ -259,8 +262,7 @@ class _RowPlacer:
 
     def _mean_at(self, inputs: Inputs) -> Floats:
         index = self.regressors.linear_predictor(self.b, inputs)
-        offset = self.observer.sampling.offset_of(inputs.numbers)
-        return self.observer.link.inverse(index if offset is None else index + offset)
+        return self.observer.link.inverse(index + self.offsets.value(inputs))
 
     def _is_at_held_value(self, rows: Inputs, name: str) -> Flags:
         if name in self.held.codes:

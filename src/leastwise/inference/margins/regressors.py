@@ -19,6 +19,7 @@ from leastwise.design.inputs import band_of, bands_of, compared_of, numbers_of
 from leastwise.estimators.estimates import Estimation
 from leastwise.formula.curves import Bands
 from leastwise.formula.terms import Variable
+from leastwise.formula.tree import Node
 from leastwise.sources.table import level_codes
 
 
@@ -148,9 +149,15 @@ class Regressors:
 
     def derivatives(self, inputs: Inputs, positions: Sequence[int], by: str) -> list[Any]:
         """Return the derivatives by one input of the regressors at these positions."""
-        constants = self.design.constants
-        evaluate = Differentiator(inputs.numbers, inputs.codes, self.signs, constants, self.rounding, column=by)
-        return [value.slope if isinstance(value, Moving) else 0.0 for value in self._evaluate(evaluate, positions)]
+        return list(map(_slope_of, self._evaluate(self._differentiator(inputs, by), positions)))
+
+    def derivative(self, node: Node, inputs: Inputs, by: str) -> Any:
+        """Return the derivative by one input of any expression in the inputs."""
+        with np.errstate(all="ignore"):
+            return _slope_of(self._differentiator(inputs, by)(node))
+
+    def _differentiator(self, inputs: Inputs, by: str) -> Differentiator:
+        return Differentiator(inputs.numbers, inputs.codes, self.signs, self.design.constants, self.rounding, column=by)
 
     def linear_predictor(self, coefficients: Floats, inputs: Inputs) -> Floats:
         """Return x′b at these inputs, given K coefficients."""
@@ -165,6 +172,10 @@ class Regressors:
         levels = {name: self.lookups[name][evaluate.codes[name]] for name in factors}
         with np.errstate(all="ignore"):
             return column_values(columns, evaluate, levels)
+
+
+def _slope_of(value: Any) -> Any:
+    return value.slope if isinstance(value, Moving) else 0.0
 
 
 def weighted_sum(coefficients: Floats, columns: Sequence[Any]) -> Floats:

@@ -14,6 +14,7 @@ from leastwise.estimators.estimates import Estimation
 from leastwise.inference.change_variance import with_columns
 from leastwise.inference.margins.groups import RowGroups, codes_by_label, distinct_values, refuse_too_many
 from leastwise.inference.margins.moments import moments_of
+from leastwise.inference.margins.offsets import Offsets
 from leastwise.inference.margins.regressors import NO_INPUTS, Inputs, Regressors, inputs_of
 from leastwise.inference.margins.user_values import as_days, as_number, exact_date_text, is_date, pick
 from leastwise.model.model import Model
@@ -64,6 +65,11 @@ class InputColumns:
         """The function from these inputs to the regressors."""
         design = self.model.estimates.design
         return Regressors.of(self.estimation, design) if self.estimation else Regressors.saved(design)
+
+    @cached_property
+    def offsets(self) -> Offsets:
+        """The function from these inputs to any offset and exposure."""
+        return Offsets.of(self.model.estimates.sampling, self.regressors)
 
     @cached_property
     def names(self) -> list[str]:
@@ -169,9 +175,10 @@ class InputColumns:
         return _join(settings).inputs
 
     def _settable(self, moving: Sequence[str] = ()) -> list[str]:
-        """Return the inputs and the columns that bands are cut from, less those that are moving."""
+        """Return the inputs, the columns that bands are cut from and the offsets, less those that are moving."""
         cut_columns = [bands.column for bands in self.regressors.bands if bands.name not in moving]
-        return [name for name in dict.fromkeys([*self.names, *cut_columns]) if name not in moving]
+        names = dict.fromkeys([*self.names, *cut_columns, *self.offsets.own_inputs])
+        return [name for name in names if name not in moving]
 
     def extrapolation_notes(self, settings: Sequence[Setting]) -> Iterator[Note]:
         """Yield a note for each column that is set to a number outside its range in the sample."""

@@ -98,7 +98,8 @@ def _against_base_level(columns: InputColumns, name: str) -> Iterator[_Slope]:
     factor = next((variable for variable in factors if variable.name == name), None)
     stem = factor.stem if factor else name
     levels = list(columns.levels(name))
-    base_level = levels.pop(design.base(factor) if factor else 0)
+    base_level = design.levels[name][design.base(factor)] if factor else levels[0]
+    levels.remove(base_level)
     base = columns.setting(name, base_level).inputs
     for level in levels:
         yield _Slope(name, f"{stem}[{level}]", Quantity(columns.setting(name, level).inputs, against=base))

@@ -19,6 +19,7 @@ from leastwise.execution.threads import serial_blas
 from leastwise.inference.call_text import Replication
 from leastwise.model.model import Model
 from leastwise.output.captions import estimator_title, fit_title, one_line
+from leastwise.output.fit_statistics import has_sigma
 from leastwise.output.page import Grid, public
 from leastwise.output.plots import charts, style
 from leastwise.output.plots.draw import draw
@@ -67,6 +68,8 @@ def _picture(chart: Chart) -> dict[str, str]:
 
 def _diagnostic_pictures(model: Model) -> dict[str, dict[str, str]]:
     """Return the pictures that can be drawn, by the name of their check."""
+    if not (has_sigma(model.summary) or model.summary.likelihood):  # The residuals need a unit to be drawn in.
+        return {}
     pictures = {}
     for name, make_chart in _CHARTS.items():
         with suppress(LeastwiseError):  # The check beside it says why there is nothing to draw.

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from leastwise.estimators.registry import ESTIMATORS
 from leastwise.model.results import Summary
-from leastwise.output.captions import variance_kind
+from leastwise.output.captions import estimator_abbreviation, variance_kind
 from leastwise.output.tables.contents import STATISTICS, Contents
 from leastwise.output.tables.footnotes import footnotes
 from leastwise.output.tables.layout import (
@@ -54,7 +53,7 @@ def _foot(contents: Contents) -> Iterator[Row]:
         yield from stacked(label, [contents.style.entry(entry) for entry in entries])
 
     choices = {
-        "Estimator": [ESTIMATORS[summary.estimator].abbreviation for summary in summaries],
+        "Estimator": list(map(estimator_abbreviation, summaries)),
         **contents.facts,
         "Standard errors": [variance_kind(summary) for summary in summaries],
     }

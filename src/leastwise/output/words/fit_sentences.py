@@ -25,7 +25,7 @@ def _on_likelihood(meaning: Meaning, likelihood: LikelihoodSummary) -> Iterator[
     if meaning.unit != "percent" and not likelihood.conditional:
         yield "For differences in the chance itself, use slopes."
     if "exposure" in parameters:
-        yield f"The mean is in proportion to {parameters['exposure']}, so the differences are in the rate."
+        yield f"The exposure is {parameters['exposure']}, so the terms describe the rate for each unit of it."
     if "offset" in parameters:
         yield f"The offset, {parameters['offset']}, has a coefficient that is set to 1."
     if likelihood.separated:

@@ -7,6 +7,7 @@ from itertools import groupby, islice
 import numpy as np
 
 from leastwise.design.design import Column
+from leastwise.design.expressions.computed import inputs_behind
 from leastwise.errors import listed
 from leastwise.execution.threads import serial_blas
 from leastwise.formula.terms import EVENT, Term, Variable
@@ -221,8 +222,15 @@ class _TermReader:
         return TermReading(f"{term.name}: {len(columns):,} terms, for its levels", remark=remark)
 
     def _column_count(self, term: Term) -> int:
-        """Return the number of a term's columns, with any that were dropped."""
-        return sum(column.term is term for column in self.design.regressors)
+        """Return the number of a term's columns, with any that were dropped as collinear."""
+        separated = self.model.estimates.separated
+        return sum(column.term is term and column.name not in separated for column in self.design.regressors)
+
+    def _is_in_offset(self, term: Term) -> bool:
+        """Return whether an offset or exposure moves with the term, so that its coefficient is only a part."""
+        texts = self.model.estimates.sampling.offset_columns
+        in_offsets = {name for text in texts for name in (text, *inputs_behind(text))}
+        return any(in_offsets.intersection(inputs_of(variable)) for variable in term.variables)
 
     def _intercept_group(self, column: Column, term: Term) -> str:
         """Return the variable's value in this column's group, if dummies stand in for the intercept."""
@@ -288,7 +296,8 @@ class _TermReader:
             if other not in term.variables and any(self.words.move_together(other, mine) for mine in term.variables)
         ]
         family = [variable for variable in self.words.variables if variable in term.variables or variable in tied]
-        if tied and self._is_curve(family):
+        is_in_offset = self._is_in_offset(term)
+        if tied and self._is_curve(family) and not is_in_offset:
             first = term.variables[0]
             if first is family[0]:  # The first term reads for them all.
                 yield self._read_curve(first.value.numbers[0], family)
@@ -297,7 +306,7 @@ class _TermReader:
         else:
             is_complete = len(columns) == self._column_count(term)  # A dropped dummy shifts the others' base.
             for column in columns:
-                yield self._read_column(column, term, can_move_alone=is_complete and not tied)
+                yield self._read_column(column, term, can_move_alone=is_complete and not (tied or is_in_offset))
 
     def readings(self) -> Iterator[TermReading]:
         """Yield the readings in the order of the coefficients. An event study's own terms are read elsewhere."""

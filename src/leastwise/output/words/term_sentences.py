@@ -121,6 +121,7 @@ def _fitted_mean_sentence(summary: Summary, reading: TermReading) -> str:
     for option, neutral in (("offset", 0), ("exposure", 1)):
         if option in summary.parameters:
             conditions.append(f"{summary.parameters[option]} is {neutral}")
+    conditions = list(dict.fromkeys(conditions))
     where = f" where {listed(conditions, len(conditions))}" if conditions else ""
     with np.errstate(over="ignore"):
         estimate, low, high = link.inverse(np.array([row.estimate, row.conf_low, row.conf_high])).tolist()

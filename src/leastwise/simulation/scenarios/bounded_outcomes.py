@@ -69,9 +69,7 @@ def _chances_of_counts(means: Floats) -> tuple[Floats, Floats]:
     lesson="Dropping the zeros of y, or adding 1, before taking logs flattens the slope. Poisson does not.",
     model="y is a Poisson count with the mean typical·exp(slope·x), and x is uniform on −2 to 2",
     parameters={
-        "typical": Parameter(
-            "Typical count", 1.5, "mean of y at x = 0", by_ratios(0.5, 100), holds=100, least=0.05, most=100
-        ),
+        "typical": Parameter("Typical count", 1.5, "mean of y at x = 0", by_ratios(0.5, 100), least=0.05, most=100),
         "slope": Parameter(
             "Slope", 0.5, "of the log of the mean", evenly(0, 1, 0.05), least=-1.5, most=1.5, effect=True
         ),
