@@ -29,6 +29,7 @@ from leastwise.api.files import csv_bytes, report_bytes, save, table_ending, wri
 from leastwise.api.fit.fit import Fit
 from leastwise.api.fitting import (
     ESTIMATOR_OPTIONS,
+    MANY_OPTIONS,
     eiv,
     event_study,
     fgls,
@@ -36,8 +37,11 @@ from leastwise.api.fitting import (
     fit_with,
     iv,
     load,
+    logit,
     many,
     ols,
+    poisson,
+    probit,
     truncated,
 )
 from leastwise.api.front_end import (
@@ -72,6 +76,7 @@ from leastwise.sources import example
 __all__ = [
     "ESTIMATORS",
     "ESTIMATOR_OPTIONS",
+    "MANY_OPTIONS",
     "Calls",
     "CheckSection",
     "Contrast",
@@ -116,6 +121,7 @@ __all__ = [
     "kernel_in_use",
     "line_plot",
     "load",
+    "logit",
     "many",
     "ols",
     "omitted",
@@ -126,7 +132,9 @@ __all__ = [
     "plot_kind",
     "plot_options",
     "points_panel",
+    "poisson",
     "printout",
+    "probit",
     "read",
     "report_bytes",
     "reporting_progress",

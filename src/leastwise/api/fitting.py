@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
 from leastwise.api.fit.fit import Fit
@@ -50,6 +50,11 @@ ESTIMATOR_OPTIONS: Options = {
     ),
     **{name: option for estimator in ESTIMATORS.values() for name, option in estimator.options.items()},
 }
+_FOR_MANY = ("ols", "fgls", "poisson", "logit", "probit")  # The others' options belong to one outcome or one formula.
+MANY_OPTIONS: Options = {
+    "estimator": Option(str, "NAME", f"{listed(_FOR_MANY, last='or')}: ols unless given.", choices=_FOR_MANY),
+    **{name: option for estimator in _FOR_MANY for name, option in ESTIMATORS[estimator].options.items()},
+}
 
 
 class FitSettings(NamedTuple):
@@ -64,8 +69,8 @@ class FitSettings(NamedTuple):
 def fit_settings(estimator: str, source: VerbInput) -> FitSettings:
     """Return a call's settings. The variance is the named estimator's default unless the options choose one."""
     options = source.options
-    offset = given(options, ESTIMATORS[estimator].options).get("offset")
-    sampling = Sampling(**given(options, SAMPLING), offset=offset)
+    own = given(options, ESTIMATORS[estimator].options)
+    sampling = Sampling(**given(options, SAMPLING), offset=own.get("offset"), exposure=own.get("exposure"))
     level = given(options, LEVEL).get("level") or user_defaults().level or LEVEL["level"].default
     vcov = choose(sampling, ESTIMATORS[estimator].variances, **given(options, VARIANCE))
     origin = DataOrigin(source.path, given(options, {**READING, **THREADS}), source.name)
@@ -103,17 +108,28 @@ def fit_by_formula(formula: str, data: Data, options: Mapping[str, Any]) -> Fit:
     implied = _implied_estimator(formula, options)
     named = other_options.pop("estimator", implied)
     estimator = choice("estimator", str(named).replace("-", "_"), tuple(ESTIMATORS))
+    _refuse_others_options(estimator, other_options)
     refuse_unknown(other_options, [*ESTIMATORS[estimator].options, *FITTING])
     return fit_with(estimator, formula, data, other_options)
+
+
+def _refuse_others_options(estimator: str, options: Iterable[str]) -> None:
+    """Refuse an option that only other estimators have."""
+    for option in options:
+        owners = [name for name, other in ESTIMATORS.items() if option in other.options]
+        if owners and estimator not in owners:
+            raise LeastwiseError(f"{option} belongs to {listed(owners)}, and not to {estimator}.", option=option)
 
 
 def _implied_estimator(formula: str, options: Mapping[str, Any]) -> str:
     """Return the name of the estimator that the instruments or its own options ask for, or else that of `ols`."""
     has_instruments = parse_formula(formula).instrumented
+    # An option that several estimators share, as an offset is, implies none of them.
+    own = [name for name in options if sum(name in estimator.options for estimator in ESTIMATORS.values()) == 1]
     implied = [
         name
         for name, estimator in ESTIMATORS.items()
-        if estimator.options.keys() & options or (estimator.instrumented and has_instruments)
+        if estimator.options.keys() & own or (estimator.instrumented and has_instruments)
     ]
     if len(implied) > 1:
         raise LeastwiseError(
@@ -277,6 +293,68 @@ def eiv(
     return fit_with("eiv", formula, data, {**options, "reliability": reliability})
 
 
+@checked_with(FitOptions)
+def poisson(
+    formula: str, data: Data, *, offset: str | None = None, exposure: str | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit the log of the mean of an outcome from 0 up, whole or not. The other parameters are those of `ols`.
+
+    The outcome need not have a Poisson distribution: the default variance, the jackknife, holds without it.
+
+    Parameters
+    ----------
+    offset
+        A column or an expression that is added to the index, with a coefficient of 1.
+    exposure
+        The column of how long or how much each row was at risk. Its log is added to the index.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.poisson("wage ~ education", lw.example("cps1985")).coef["education"], 3)
+    0.085
+    """
+    return fit_with("poisson", formula, data, {**options, "offset": offset, "exposure": exposure})
+
+
+@checked_with(FitOptions)
+def logit(
+    formula: str, data: Data, *, offset: str | None = None, bias: str | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit the log odds of an outcome between 0 and 1. The other parameters are those of `ols`.
+
+    Parameters
+    ----------
+    offset
+        As in `poisson`.
+    bias
+        With absorbed effects it is the conditional logit, and dummies that would bias the slopes are refused. "keep"
+        gives plain maximum likelihood.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.logit("I(union == 'yes') ~ age", lw.example("cps1985")).coef["age"], 3)
+    0.026
+    """
+    return fit_with("logit", formula, data, {**options, "offset": offset, "bias": bias})
+
+
+@checked_with(FitOptions)
+def probit(
+    formula: str, data: Data, *, offset: str | None = None, bias: str | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Fit the chance of an outcome between 0 and 1 by the normal curve. It is as `logit`, but absorbs no effects.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> round(lw.probit("I(union == 'yes') ~ age", lw.example("cps1985")).coef["age"], 3)
+    0.015
+    """
+    return fit_with("probit", formula, data, {**options, "offset": offset, "bias": bias})
+
+
 @checked_with(FitOptionsButPanel)
 def event_study(
     formula: str,
@@ -324,6 +402,10 @@ def many(
     *,
     by: Names = None,
     same_sample: bool = False,
+    estimator: str = "ols",
+    offset: str | None = None,
+    exposure: str | None = None,
+    bias: str | None = None,
     **options: Unpack[FitOptions],
 ) -> Many:
     """Fit several formulas, or one in each group, from one reading of the data. The options are those of `ols`.
@@ -336,6 +418,10 @@ def many(
         Columns whose groups each get a fit. A group that cannot be fitted is listed with the reason.
     same_sample
         Fit every formula on the rows that all of them can use.
+    estimator
+        "ols", "fgls", "poisson", "logit" or "probit".
+    offset, exposure, bias
+        The options of those estimators that have them.
 
     Examples
     --------
@@ -347,10 +433,16 @@ def many(
 
     texts = _distinct_formulas(formulas)
     groups = distinct_column_names("by", by)
-    source = resolve_input(data, options)
-    sampling, vcov, level, origin = fit_settings("ols", source)
+    chosen = ESTIMATORS[choice("estimator", estimator, _FOR_MANY)]
+    own = {"offset": offset, "exposure": exposure, "bias": bias}
+    _refuse_others_options(chosen.name, [name for name, value in own.items() if value is not None])
+    source = resolve_input(data, {**options, **own})
+    sampling, vcov, level, origin = fit_settings(chosen.name, source)
+    parameters = given(own, chosen.options)
     with serial_blas():
-        attempts, notes = fit_all(texts, source.data, groups, bool(same_sample), sampling, vcov, level, origin)
+        attempts, notes = fit_all(
+            texts, source.data, groups, bool(same_sample), sampling, vcov, level, origin, chosen, parameters
+        )
         return Many(attempts, notes)
 
 

@@ -261,14 +261,18 @@ class Sample(Passes[Block]):
         return remembered
 
     @contextmanager
-    def kept(self) -> Iterator["Sample"]:
-        """Give the same sample for the many passes of one call. Its blocks are held once built, if they are few."""
-        values = (self.table.size or 0) * self.width
+    def kept(self, shortens: bool = True, columns: int | None = None) -> Iterator["Sample"]:
+        """Give the same sample for the many passes of one call. Its blocks are held once built, if they are few.
+
+        With `shortens` they suit wider auxiliary regressions. Without, each sum is to the last bit this sample's own.
+        `columns` is how many a block really holds, where the width leaves room for more.
+        """
+        values = (self.table.size or 0) * (columns or self.width)
         if not self.executor.local or not 0 < values <= KEPT_VALUES:
             yield self
             return
         build = partial(_summarise_span, self.build, self.row_counts, self.change, unchanged)
-        width = max(self.width, _KEPT_WIDTH)
+        width = max(self.width, _KEPT_WIDTH) if shortens else self.width
         held: dict[int, Counted] | None = {}
 
         def build_once(span: Span, known: RowCounts | None) -> Counted:

@@ -25,6 +25,8 @@ from leastwise.sources.table import Partition, Table
 _GOLDEN_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, whose multiples fall most evenly
 _LARGEST_COUNT = 2.0**53  # up to which float64 holds every whole number
 
+NO_POSITIONS: Integers = np.empty(0, np.int64)
+
 # A function that returns a span's partition with further columns, such as lags, for the span's rows.
 AddColumns = Callable[[Span], Partition]
 
@@ -47,6 +49,7 @@ class RowCounts:
     dropped: Counter[str] = field(default_factory=Counter)  # by cause
     gaps: frozenset[str] = frozenset()  # the number columns that hold something other than a finite number
     faults: dict[str, tuple[int, int]] = field(default_factory=dict)  # what is wrong → how many rows, and the first
+    remedies: dict[str, str] = field(default_factory=dict)  # for a fault that has advice of its own
     log_weights: float = 0.0  # their sum, which the likelihood needs
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
@@ -61,6 +64,7 @@ class RowCounts:
             dropped=self.dropped + other.dropped if other.dropped else self.dropped,
             gaps=self.gaps | other.gaps,
             faults=faults,
+            remedies=self.remedies | other.remedies,
             log_weights=self.log_weights + other.log_weights,
         )
 
@@ -73,7 +77,8 @@ class RowCounts:
     def refuse_faults(self, table: Table, advice: str = "Correct them, or leave them out with where=.") -> None:
         """Raise an error that names the first fault, if there is one."""
         for fault, (count, first) in self.faults.items():
-            raise LeastwiseError(f"{fault} in {counted(count, 'row')}, first in {table.locate(first)}. {advice}")
+            where = f"{counted(count, 'row')}, first in {table.locate(first)}"
+            raise LeastwiseError(f"{fault} in {where}. {self.remedies.get(fault, advice)}")
 
     def refuse_empty(self) -> None:
         """Raise an error that says where the rows went, if none is left."""
@@ -191,6 +196,24 @@ class Exclusion(NamedTuple):
 
     cause: str  # under which the rows are counted
     keeps: Callable[[Rows], Flags]  # It also sees rows that are dropped for other causes, with their missing values.
+
+
+def _is_elsewhere(positions: Integers, rows: Rows) -> Flags:
+    """Flag the rows of a whole span that are at none of these positions, which are in order."""
+    start, stop = positions.searchsorted([rows.first, rows.first + rows.size])
+    is_elsewhere = np.ones(rows.size, np.bool_)
+    is_elsewhere[positions[start:stop] - rows.first] = False
+    return is_elsewhere
+
+
+def at_positions(cause: str, positions: Integers) -> Exclusion:
+    """Return the exclusion of the rows at these positions in the table, which are in order."""
+    return Exclusion(cause, partial(_is_elsewhere, positions))
+
+
+def only(exclusions: Sequence[Exclusion]) -> Exclusion:
+    """Return the exclusion of all the rows but those that any of these exclusions drop."""
+    return Exclusion("used", lambda rows: ~np.all([exclusion.keeps(rows) for exclusion in exclusions], axis=0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.absorb.absorber import Absorber
+from leastwise.absorb.absorber import Absorber, Within
 from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.design import Design
@@ -16,6 +17,7 @@ from leastwise.design.fingerprint import DataFingerprint, may_change
 from leastwise.design.inputs import Sampling
 from leastwise.design.problem import Problem
 from leastwise.design.sample import Sample
+from leastwise.design.selection import NoRows, only
 from leastwise.estimators.links import IDENTITY, Link
 from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.estimators.solver.solution import Solution
@@ -24,6 +26,8 @@ from leastwise.options import Options
 from leastwise.sources.table import CodebookEntry
 from leastwise.variance.registry import SMALL_SAMPLE, Defaults
 from leastwise.variance.scores import Scores
+
+SEPARATED = "separated"  # the cause under which perfectly predicted rows are dropped
 
 # The checks of `diagnostics` that apply after an estimator, by name. Each set holds the one before it.
 CHECKS_OF_REGRESSORS = frozenset({"variance_inflation"})
@@ -90,6 +94,24 @@ class Absorbed(NamedTuple):
     binary: tuple[str, ...]  # the regressors and outcome that have the moments of a column of 0 and 1
 
 
+class LikelihoodFit(NamedTuple):
+    """What a fit by maximum likelihood reports in place of the sums of squares."""
+
+    iterations: int
+    log_likelihood_null: float  # of an intercept and any offset, on the same rows
+    deviance: float
+    null_deviance: float
+    dispersion: float  # Pearson's χ² over the residual degrees of freedom
+    is_conditional: bool  # whether the likelihood is conditional on each level's total, and so has no effects for them
+    conditioned_levels: int  # how many such levels there are
+
+    @property
+    def pseudo_r_squared(self) -> float:
+        """The share of the null model's deviance that is explained. For an outcome of 0 and 1 it is McFadden's."""
+        # Where the model is the null model, the two deviances differ by rounding alone.
+        return round(1 - self.deviance / self.null_deviance, 13) + 0.0 if self.null_deviance else np.nan
+
+
 @dataclass(frozen=True, eq=False)
 class Skedastic:
     """A fitted model of the errors' variance, whose logarithm is linear in the regressors."""
@@ -136,6 +158,8 @@ class Estimates:
     input_noise: float = 0.0  # the variance that errors in a new row's regressors add to its prediction
     mean_outcome: float = np.nan  # with the user's weights
     log_likelihood: float = np.nan
+    likelihood_fit: LikelihoodFit | None = None
+    separated: tuple[str, ...] = ()  # the regressors that only perfectly predicted rows could tell of
     descriptions: Mapping[str, str] = field(default_factory=dict)  # the file's labels for the columns that were used
     codebook: Mapping[str, CodebookEntry] = field(default_factory=dict)  # for those that are of a bundled data set
 
@@ -148,14 +172,20 @@ class Estimates:
     def leading_term(self) -> str:
         """The coefficient that is meant when none is named: the first number's, or else a dummy's or the intercept."""
         regressors = list(compress(self.design.regressors, self.coefficients.kept))
-        slopes = regressors[1:] if self.design.formula.intercept else regressors
+        slopes = [column for column in regressors if column.term and column.name not in self.separated]
         numbers = [column for column in slopes if not column.dummies]
         return (numbers or slopes or regressors)[0].name
 
     @property
     def aliased(self) -> list[str]:
         """The names of the regressors that were dropped as collinear."""
-        return [column.name for column in compress(self.design.regressors, ~self.coefficients.kept)]
+        dropped = compress(self.design.regressors, ~self.coefficients.kept)
+        return [column.name for column in dropped if column.name not in self.separated]
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether some effects were conditioned away, so that there is no fitted mean."""
+        return bool(self.likelihood_fit and self.likelihood_fit.is_conditional)
 
     @property
     def least_squares(self) -> bool:
@@ -217,6 +247,8 @@ class Estimates:
         parameters = self.n - self.df_residual
         if not np.isnan(self.sigma):
             parameters += 1
+        if self.likelihood_fit:
+            parameters -= self.likelihood_fit.conditioned_levels
         return float(penalty * parameters - 2 * self.log_likelihood)
 
 
@@ -235,6 +267,13 @@ class Stages:
     fingerprint: DataFingerprint  # of the instruments
 
 
+class Refit(NamedTuple):
+    """A fit by maximum likelihood, made again with further regressors."""
+
+    rows: Sample | Within  # of its last step's regression
+    deviance_saved: float
+
+
 @dataclass(frozen=True, eq=False)
 class Estimation:
     """What an estimator returns: its estimates, with the way back to the rows that they came from."""
@@ -244,6 +283,8 @@ class Estimation:
     scores: Scores
     solution: Solution  # least squares on the regressors, with the weights that were used
     stages: Stages | None = None
+    # After maximum likelihood, this fits again with so many further regressors.
+    refit: Callable[[Callable[[Block], Block], int], Refit] | None = None
     fingerprints: tuple[DataFingerprint, ...] = field(init=False)  # of every column that later work may read again
 
     def __post_init__(self) -> None:
@@ -261,6 +302,31 @@ class Estimation:
     def sample(self) -> Sample:
         """The blocks of the regressors and the outcome, with any effects taken out."""
         return self.solution.sample
+
+    @cached_property
+    def separated_rows(self) -> Sample | None:
+        """The perfectly predicted rows that count in an average, with the same columns, if there are any.
+
+        If some singletons were dropped, those at a bound do not count either, as that would choose rows by outcome.
+        """
+        selection = self.problem.selection
+        separations = [exclusion for exclusion in selection.exclusions if exclusion.cause == SEPARATED]
+        if not separations:
+            return None
+        accompanied = self.problem.company_with(SEPARATED) if self.estimates.dropped.get("singleton") else None
+        rows = self.problem.sample_under(replace(selection, exclusions=(only(separations),), accompanied=accompanied))
+        try:
+            return rows if rows.row_counts.rows else None
+        except NoRows:
+            return None
+
+    @property
+    def as_least_squares(self) -> "Estimation":
+        """This estimation, or after maximum likelihood its last step, whose scaled residuals are Pearson's."""
+        if not self.estimates.likelihood_fit:
+            return self
+        solution = self.solution
+        return self.on(self.sample, replace(self.estimates, sigma=solution.sigma, ss_residual=solution.ss_residual))
 
     def on(self, sample: Sample, estimates: Estimates | None = None) -> "Estimation":
         """Return this estimation with another way to the same blocks, or another account of the same estimates."""

@@ -11,7 +11,7 @@ from leastwise.model.results import JointTest, Summary
 from leastwise.output.markup import joined
 from leastwise.output.numbers import degrees, p_clause, statistic
 from leastwise.variance.leverage.variances import CORRECTED
-from leastwise.variance.registry import VARIANCES
+from leastwise.variance.registry import variance_of_fit
 
 
 def is_weighted(summary: Summary) -> bool:
@@ -22,7 +22,21 @@ def is_weighted(summary: Summary) -> bool:
 def estimator_title(summary: Summary) -> str:
     """Return the estimator's name in full."""
     estimator = ESTIMATORS[summary.estimator]
+    if summary.likelihood and summary.likelihood.conditional:
+        return "Conditional logit"
     return "Weighted least squares" if estimator is OLS and is_weighted(summary) else estimator.title
+
+
+def estimator_abbreviation(summary: Summary) -> str:
+    """Return the estimator's name in short."""
+    is_conditional = summary.likelihood and summary.likelihood.conditional
+    return estimator_title(summary) if is_conditional else ESTIMATORS[summary.estimator].abbreviation
+
+
+def on_index_scale(summary: Summary, outcome: str) -> str:
+    """Return the name of what the terms add up to: the outcome, or such as "log odds of works" under a link."""
+    link = ESTIMATORS[summary.estimator].link
+    return outcome if link.is_identity else f"{link.scale} of {outcome}"
 
 
 def one_line(formula: str) -> str:
@@ -65,7 +79,7 @@ def variance_kind(summary: Summary) -> str:
     """Return one word for the variance: "clustered", "robust", or else its name."""
     if summary.clusters:
         return "clustered"
-    variance = VARIANCES[summary.vcov]
+    variance = variance_of_fit(summary.vcov)
     return "robust" if variance.robust and not variance.serial else variance.name
 
 
@@ -75,7 +89,7 @@ def variance_in_words(summary: Summary, clusters: Sequence[str], among: Iterable
     `clusters` are the labels of the cluster columns. A number of degrees of freedom is given only if it holds `among`
     all the table's fits that use the same rule.
     """
-    variance = VARIANCES[summary.vcov]
+    variance = variance_of_fit(summary.vcov)
     name = summary.vcov
     if variance.serial or variance is CORRECTED:  # Its label holds its settings, in parentheses that would nest here.
         name = summary.vcov_label.replace(" (", ": ", 1).removesuffix(")")

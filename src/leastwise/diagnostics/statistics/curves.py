@@ -13,8 +13,10 @@ from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.design.sample import Sample
 from leastwise.diagnostics.statistics.gram import gram_of, regress_on_gram
-from leastwise.diagnostics.statistics.residuals import FitResiduals
+from leastwise.diagnostics.statistics.residuals import FitResiduals, total_weight
+from leastwise.estimators.estimates import Estimation
 from leastwise.inference.auxiliary import Addition, added_columns
+from leastwise.inference.combinations import every_coefficient
 from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.variance.covariance import Vcov
 
@@ -58,6 +60,35 @@ def reset_test(residuals: FitResiduals, vcov: Vcov, is_damped: bool = False) -> 
 
     sample = residuals.sample.derive(with_powers, residuals.estimates.k + 3)
     return _test_added_columns(residuals, "linearity", sample, vcov, is_damped)
+
+
+def refitted_reset_test(estimation: Estimation, vcov: Vcov) -> Addition:
+    """Test the square and the cube of the regressors' part of the index, by fitting the model again with them.
+
+    That is RESET for a model with a link (Pregibon 1980; Santos Silva and Tenreyro 2006). Its share is of the deviance.
+    """
+    likelihood = estimation.estimates.likelihood_fit
+    assert estimation.refit
+    assert likelihood
+    b = np.nan_to_num(every_coefficient(estimation.estimates.coefficients))
+
+    def index_of(block: Block) -> Floats:
+        return b @ np.array(block.columns[:-1])
+
+    sample = estimation.problem.sample
+    weight = total_weight(sample)
+    mean = sample.total(lambda block: block.total(index_of(block))) / weight
+    sd = np.sqrt(sample.total(lambda block: block.total((index_of(block) - mean) ** 2)) / weight)
+
+    def with_powers(block: Block) -> Block:
+        *regressors, outcome = block.columns
+        index = (index_of(block) - mean) / (sd or 1.0)
+        squares = index * index
+        return block.with_columns([*regressors, squares, squares * index, outcome], weighted=True)
+
+    refit = estimation.refit(with_powers, 2)
+    share = max(refit.deviance_saved, 0.0) / (likelihood.deviance or np.inf)
+    return added_columns("linearity", refit.rows, len(b), vcov)._replace(share=min(share, 1.0))
 
 
 class Bend(NamedTuple):

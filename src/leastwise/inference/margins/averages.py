@@ -8,21 +8,23 @@
 Under the identity link μ′ is 1 and μ″ is 0. Then η is not needed, nor any regressor that the quantity leaves unmoved.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.links import Link
 from leastwise.estimators.solver.basis import Basis
 from leastwise.inference.combinations import every_coefficient
+from leastwise.inference.margins.effect_errors import MOST_AVERAGES, effect_errors
 from leastwise.inference.margins.groups import RowGroups, refuse_too_many
+from leastwise.inference.margins.offsets import Offsets
 from leastwise.inference.margins.regressors import NO_INPUTS, Inputs, Regressors, weighted_sum
 from leastwise.inference.margins.settings import InputColumns
 
@@ -36,6 +38,11 @@ class Quantity:
     at: Inputs = NO_INPUTS
     slope_in: str | None = None  # the input to differentiate by
     against: Inputs | None = None  # the settings, on top of `at`, whose mean is subtracted
+
+    @property
+    def changed(self) -> set[str]:
+        """The inputs that it sets or differentiates by."""
+        return {*self.at.numbers, *self.at.codes, *([self.slope_in] if self.slope_in else [])}
 
     def positions(self, regressors: Regressors) -> list[int]:
         """Return the positions of the regressors that it draws on under the identity link."""
@@ -52,6 +59,8 @@ class Averages(NamedTuple):
     gradients: Floats  # (K, q)
     values: Floats | None  # (q,), or None where they are exactly a′b for the gradients a
     groups: Sequence[Mapping[str, str]]
+    effect_variances: Floats | None = None  # (q,), what absorbed effects add to each variance, where that is found
+    at_bounds: Flags | None = None  # (q,), whether all of its rows are separated
 
 
 class _GradientPart(NamedTuple):
@@ -60,6 +69,7 @@ class _GradientPart(NamedTuple):
     factor: Floats | None  # None stands for 1
     positions: Sequence[int]  # of the coefficients that the columns go with
     columns: Sequence[Any]
+    is_through_index: bool = False  # whether its factor is a derivative by η, which moves with the effects too
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +81,8 @@ class _Averager:
     groups: RowGroups
     coefficients: Floats  # (K,)
     link: Link
-    basis: Basis | None  # gives the residuals, if η is to include absorbed effects
+    offsets: Offsets
+    effects_of: Callable[[Block], Floats] | None  # gives the absorbed effects' part of η
 
     @cached_property
     def positions(self) -> list[list[int]]:
@@ -111,12 +122,40 @@ class _Averager:
         return gradient_sums, value_sums, np.atleast_1d(group_weights).astype(np.float64)
 
     def _effects(self, block: Block) -> Floats | float:
-        """Return the absorbed effects' part of η in each row, which is y − e − x′b."""
-        if self.basis is None:
-            return 0.0
-        *regressors, outcome = block.observed
-        residuals = self.basis.unweighted(block)[-1]
-        return outcome - residuals - self.coefficients @ np.array(regressors)
+        return self.effects_of(block) if self.effects_of else 0.0
+
+    def _index(self, x: Sequence[Any], inputs: Inputs, effects: Floats | float) -> Floats:
+        """Return η at some inputs, whose regressors are x."""
+        return weighted_sum(self.coefficients, x) + effects + self.offsets.value(inputs)
+
+    def at_bounds(self, block: Block) -> tuple[Any, Any]:
+        """Return the sums of values and of weights for separated rows, whose mean stays at their outcome."""
+        group_index = self.groups.index(Inputs.of(block))
+        if group_index is None:
+            group_index = np.zeros(block.rows.size, np.intp)
+        count = self.groups.count
+        weights = block.total_weights_or_ones
+        totals = np.bincount(group_index, weights * block.columns[-1], count)[:count]
+        is_mean = [quantity.slope_in is None and quantity.against is None for quantity in self.quantities]
+        return np.outer(is_mean, totals), np.bincount(group_index, weights, count)[:count]
+
+    def moves(self, shares: Floats, block: Block) -> Floats:
+        """Return each average's derivative by each row's η, over that row's information, as (average, row).
+
+        `shares` has a row for each average's group, which is 1 over that group's weight in its own place.
+        """
+        rows = Inputs.of(block)
+        effects = self._effects(block)
+        group_index = self.groups.index(rows)
+        information = self.link.slope(self._index(self.regressors.columns(rows), rows, effects))
+        by_group = shares[:, :1] if group_index is None else shares[:, group_index]
+        moves = []
+        with np.errstate(all="ignore"):
+            for index in range(len(self.quantities)):
+                _, parts = self.in_each_row(index, rows, effects)
+                derivative = sum(part.factor for part in parts if part.is_through_index and part.factor is not None)
+                moves.append(by_group * np.nan_to_num(derivative / information, posinf=0.0, neginf=0.0))
+        return np.vstack(moves)
 
     def in_each_row(self, index: int, rows: Inputs, effects: Floats | float) -> tuple[Any, list[_GradientPart]]:
         """Return one quantity's value in each row, and the parts of its gradient.
@@ -154,9 +193,9 @@ class _Averager:
     def _mean(self, inputs: Inputs, effects: Floats | float) -> tuple[Floats, _GradientPart]:
         """Return μ(η) and its gradient."""
         x = self.regressors.columns(inputs)
-        eta = weighted_sum(self.coefficients, x) + effects
+        eta = self._index(x, inputs, effects)
         mean = self.link.inverse(eta)
-        return mean, _GradientPart(self.link.slope_given(eta, mean), range(len(x)), x)
+        return mean, _GradientPart(self.link.slope_given(eta, mean), range(len(x)), x, is_through_index=True)
 
     def _slope(
         self, name: str, positions: Sequence[int], inputs: Inputs, effects: Floats | float
@@ -164,11 +203,33 @@ class _Averager:
         """Return the derivative of μ(η) by one input, and the two parts of its gradient."""
         x = self.regressors.columns(inputs)
         x_slopes = self.regressors.derivatives(inputs, positions, name)
-        eta = weighted_sum(self.coefficients, x) + effects
-        eta_slope = weighted_sum(self.coefficients[list(positions)], x_slopes)
+        eta = self._index(x, inputs, effects)
+        eta_slope = weighted_sum(self.coefficients[list(positions)], x_slopes) + self.offsets.slope(inputs, name)
         link_slope = self.link.slope(eta)
-        through_eta = _GradientPart(self.link.curvature(eta) * eta_slope, range(len(x)), x)
+        through_eta = _GradientPart(self.link.curvature(eta) * eta_slope, range(len(x)), x, is_through_index=True)
         return link_slope * eta_slope, [through_eta, _GradientPart(link_slope, positions, x_slopes)]
+
+
+def _by_residuals(coefficients: Floats, basis: Basis, block: Block) -> Floats:
+    """Return the absorbed effects' part of a least-squares fit in each row, which is y − e − x′b."""
+    *regressors, outcome = block.observed
+    return outcome - basis.unweighted(block)[-1] - coefficients @ np.array(regressors)
+
+
+def _effects_of(columns: InputColumns) -> Callable[[Block], Floats]:
+    """Return the function that gives the absorbed effects' part of η."""
+    estimates = columns.model.estimates
+    if not (estimates.likelihood_fit and columns.estimation):
+        return partial(_by_residuals, every_coefficient(estimates.coefficients), estimates.coefficients.basis)
+    fitted = columns.estimation.solution.linear_predictor
+    return replace(fitted, coefficients=np.zeros_like(fitted.coefficients))
+
+
+def _changes_separating_column(columns: InputColumns, quantity: Quantity) -> bool:
+    """Say whether a quantity moves a regressor that has no estimate, which might take a row off its bound."""
+    regressors = columns.regressors.design.regressors
+    moved = columns.regressors.made_from(quantity.changed)
+    return any(regressors[position].name in columns.model.estimates.separated for position in moved)
 
 
 def average(
@@ -181,21 +242,37 @@ def average(
     refuse_too_many(len(quantities) * groups.count)
     coefficients = columns.model.estimates.coefficients
     b = every_coefficient(coefficients)
-    basis = coefficients.basis if with_effects else None
-    averager = _Averager(columns.regressors, quantities, groups, b, link, basis)
-    if not columns.estimation:
+    for quantity in quantities:
+        columns.offsets.refuse_moving(quantity.changed)
+    effects_of = _effects_of(columns) if with_effects else None
+    averager = _Averager(columns.regressors, quantities, groups, b, link, columns.offsets, effects_of)
+    estimation = columns.estimation
+    if not estimation:
         return _average_without_rows(averager)
 
-    sample = columns.estimation.sample if with_effects else columns.estimation.problem.sample
+    is_likelihood = columns.model.estimates.likelihood_fit is not None
+    sample = estimation.sample if with_effects and not is_likelihood else estimation.problem.sample
     sample = replace(sample, width=max(sample.width, _LEAST_WIDTH))
     gradient_sums, value_sums, group_weights = sample.total(averager)
+    is_all_separated = group_weights == 0
+    if estimation.separated_rows and not link.is_identity:
+        bound_sums, bound_weights = estimation.separated_rows.total(averager.at_bounds)
+        value_sums += bound_sums
+        group_weights += bound_weights
+        value_sums[[_changes_separating_column(columns, quantity) for quantity in quantities]] = np.nan
     has_rows = group_weights > 0
     weights = np.tile(group_weights[has_rows], len(quantities))
     gradients = gradient_sums[:, has_rows].reshape(-1, len(b)).T / weights
     values = value_sums[:, has_rows].ravel() / weights
     present_groups = list(compress(groups, has_rows))
+    at_bounds = np.tile(is_all_separated[has_rows], len(quantities))
+    if with_effects and is_likelihood and len(values) <= MOST_AVERAGES and not columns.model.vcov.variance.serial:
+        # The last column is for the rows that are in no group.
+        shares = np.eye(len(has_rows), len(has_rows) + 1)[has_rows] / group_weights[has_rows, None]
+        errors = effect_errors(columns.model, estimation, gradients, partial(averager.moves, shares))
+        return Averages(errors.gradients, values, present_groups, errors.variances, at_bounds)
     if not link.is_identity:
-        return Averages(gradients, values, present_groups)
+        return Averages(gradients, values, present_groups, at_bounds=at_bounds)
     if not with_effects:
         return Averages(gradients, None, present_groups)
     regressors_part, _ = coefficients.combination(np.where(np.isfinite(gradients), gradients, 0.0))
@@ -207,9 +284,10 @@ def _average_without_rows(averager: _Averager) -> Averages:
     needs_rows = LeastwiseError(
         "A saved model holds no rows to average over. Set the other columns with at=, or fit it again."
     )
-    if averager.basis is not None:
+    if averager.effects_of is not None:
         raise needs_rows
-    unknown = Inputs(dict.fromkeys(averager.regressors.numbers, np.float64(np.nan)), {})
+    numbers = (*averager.regressors.numbers, *averager.offsets.own_inputs)
+    unknown = Inputs(dict.fromkeys(numbers, np.float64(np.nan)), {})
     count = len(averager.quantities)
     gradients = np.zeros((len(averager.coefficients), count))
     values = np.zeros(count)
@@ -221,7 +299,7 @@ def _average_without_rows(averager: _Averager) -> Averages:
                 raise needs_rows from None
             for part in parts:
                 columns = np.array(part.columns, dtype=np.float64)
-                if np.isnan(columns).any():  # A number was not set.
+                if np.isnan([*columns, values[index]]).any():  # A number was not set.
                     raise needs_rows
                 gradients[list(part.positions), index] += columns if part.factor is None else part.factor * columns
     return Averages(gradients, None if averager.link.is_identity else values, groups=[{}])

@@ -68,7 +68,7 @@ def _picture(chart: Chart) -> dict[str, str]:
 
 def _diagnostic_pictures(model: Model) -> dict[str, dict[str, str]]:
     """Return the pictures that can be drawn, by the name of their check."""
-    if not has_sigma(model.summary):  # The residuals are drawn in units of σ.
+    if not (has_sigma(model.summary) or model.summary.likelihood):  # The residuals need a unit to be drawn in.
         return {}
     pictures = {}
     for name, make_chart in _CHARTS.items():
