@@ -209,3 +209,12 @@ def test_the_refusal_of_dummies_does_not_depend_on_the_weights_unit(unit):
     with pytest.raises(lw.LeastwiseError, match="dummies bias"):
         fitted("logit", "x + C(firm)", firms(units=100, periods=4).assign(w=unit), weights="w")
     assert fitted("logit", "x + C(firm)", firms(units=12, periods=200).assign(w=unit), weights="w").n == 2400
+
+
+@pytest.mark.parametrize("right", ["x + z", "x + z | firm"])
+def test_outcomes_that_share_their_passes_get_the_same_note_on_chances(right):
+    frame = firms(units=11_000)
+    formulas = [f"exports ~ {right}", f"I(x + z > 0) ~ {right}"]
+    for formula, fit in zip(formulas, lw.many(formulas, frame).values(), strict=True):
+        assert fit.notes
+        assert fit.notes == lw.ols(formula, frame).notes

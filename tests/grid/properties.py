@@ -1,6 +1,7 @@
 """What must hold of every case. Each property takes the case's trial on a pandas frame, and that trial's answers."""
 
 import contextlib
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -24,7 +25,7 @@ NAMED_EFFECTS = r"^fit\.effects"
 ROW_NUMBERS = r"influential_rows"  # Which of two rows that tie is listed is arbitrary.
 ROW_ORDER = r"durbin_watson|breusch_godfrey|row_order"
 UNLIKE_DUMMIES = (
-    r"^fit\.effects|absorbed|r_squared_within|dropped_rows",
+    r"^fit\.effects|absorbed|r_squared_within|dropped_rows|iterations",
     r"f_test|^fit\.glance/.*f_",  # It is of the slopes alone.
     r"^fit\.compare_vcov/.*CR1",
     r"overidentification",  # Its n is less the absorbed effects, as docs/methods.md says.
@@ -157,6 +158,8 @@ def effects_equal_dummies(trial, answers):
         return
     if model.estimator == "logit" and "bias" not in model.options:
         return  # Conditioning on the effects is another estimator than their dummies give.
+    if "separated" in trial.fit.dropped_rows and re.search(r"center|scale|spline|poly", trial.formula):
+        return  # Those are learnt from the separated rows too, which the dummies do not get.
     # The dummies are fitted on the same rows, which are without the singletons.
     is_used = pd.notna(trial.fit.augment(dropped=True)["residual"]).to_numpy()
     table = _with_values(trial, trial.case.table.values.assign(used=is_used))

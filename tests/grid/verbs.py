@@ -53,7 +53,8 @@ def _under_defaults(trial):
 
 
 def _saved(trial):
-    trial.fit.save(trial.folder / "model.json", effects=bool(trial.case.model.effects))
+    has_effects = bool(trial.case.model.effects) and not trial.fit.to_dict().get("conditional")
+    trial.fit.save(trial.folder / "model.json", effects=has_effects)
     return lw.load(trial.folder / "model.json")
 
 

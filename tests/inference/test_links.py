@@ -2,6 +2,7 @@
 
 import re
 
+import dask.dataframe as dd
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -169,3 +170,22 @@ def test_classical_errors_are_faulted_where_counts_are_overdispersed():
     assert fitted("poisson", data=frame, vcov="classical").check()["breusch_pagan"].status == "problem"
     frame["patents"] = np.random.default_rng(1).poisson(np.exp(frame.x / 2))
     assert fitted("poisson", data=frame, vcov="classical").check()["breusch_pagan"].status == "fine"
+
+
+def test_a_mean_has_an_error_where_both_effects_are_the_clusters():
+    means = fitted("poisson", "x | firm + year", cluster=["firm", "year"]).means().tidy()
+    assert means["std_error"][0] > 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "right"), [("poisson", "x + rare | firm"), ("logit", "x + z | firm"), ("probit", "x")]
+)
+def test_dask_gives_the_same_fit_and_checks(name, right):
+    frame = FIRMS.assign(rare=(FIRMS.patents == 0) & (FIRMS.year == 0))
+    local = fitted(name, right, frame)
+    spread = fitted(name, right, dd.from_pandas(frame, npartitions=2))
+    assert spread.se == pytest.approx(local.se)
+    assert spread.check()["reset"].statistic == pytest.approx(local.check()["reset"].statistic)
+    assert spread.plot().description == local.plot().description
+    if name != "logit":
+        assert str(spread.slopes("x")) == str(local.slopes("x"))

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
@@ -189,3 +190,9 @@ def test_refusals(data, tmp_path):
     for refusing, options, message in cases:
         with pytest.raises(lw.LeastwiseError, match=message):
             refusing.simulate(**options)
+
+
+def test_a_fit_on_dask_is_simulated_as_one_in_memory():
+    workers = lw.example("cps1985").to_pandas()
+    local, spread = (lw.ols("wage ~ age", data) for data in (workers, dd.from_pandas(workers, npartitions=2)))
+    assert str(spread.simulate(reps=20, seed=1)) == str(local.simulate(reps=20, seed=1))

@@ -90,7 +90,8 @@ def effect_errors(
 
     by_rows = scores.sandwich(power=0, contrasts=np.empty((k + count, 0)), first=0).meat
     meat = cluster_meat(replace(scores, effects=None), model.vcov.cluster) if model.vcov.cluster else by_rows
-    added = 2 * np.einsum("kq,kq->q", contrasts, meat[:k, k:]) + meat.diagonal()[k:]
+    of_effects = np.maximum(meat.diagonal()[k:], 0.0)  # Two-way clusters can make it negative.
+    added = 2 * np.einsum("kq,kq->q", contrasts, meat[:k, k:]) + of_effects
     if model.vcov.variance.small_sample and hides_effects(model, estimation):
         added += by_rows.diagonal()[k:]  # The clusters cannot see this part, so the rows stand in for them.
     plain = np.einsum("kq,kq->q", meat[:k, :k] @ contrasts, contrasts)

@@ -49,9 +49,10 @@ def _gather_rows(estimation: Estimation) -> _RowValues:
     sampling = estimation.estimates.sampling
     times = times_of(estimation.sample, sampling.time) if sampling.time else lambda block: np.zeros(block.rows.size)
     skedastic = fit_skedastic(estimation.solution)
+    rows_of = estimation.scores.rows  # Workers can be sent this, but not the estimation.
 
     def read_block(block: Block) -> _RowValues:
-        q_and_residual = kernels.transform(estimation.scores.rows(block))
+        q_and_residual = kernels.transform(rows_of(block))
         codes = np.array([block.rows.codes[name] for name in sampling.clusters], dtype=np.int64)
         values = _RowValues(
             time=times(block),
