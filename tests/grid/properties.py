@@ -84,6 +84,8 @@ def results_can_be_shown(trial, answers):
 
 def no_error_is_zero(trial, answers):
     errors = {path: error for path, error in answers.numbers.items() if path.endswith("/std_error")}
+    if trial.fit.summary().likelihood:  # A row's fitted chance may be all but certain.
+        errors = {path: error for path, error in errors.items() if not path.startswith("fit.predict")}
     zeros = [path for path, error in errors.items() if np.any(np.asarray(error) < 1e-9)]
     assert not zeros, f"These errors are 0: {zeros}"
 
