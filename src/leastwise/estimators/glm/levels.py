@@ -20,7 +20,10 @@ from leastwise.execution.reduction import Reduction
 
 def _level_totals(grouping: Grouping, index: Index | None, block: Block) -> Floats:
     """Return each level's weighted total of the mean at an index, or with no index that of the outcome."""
-    values = block.columns[-1] if index is None else np.exp(index(block)[0].clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
+    values = block.columns[-1]
+    if index is not None:
+        log_means, _ = index(block)
+        values = np.exp(log_means.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
     weights = block.total_weights
     weighted = values if weights is None else values * weights
     return np.asarray(np.bincount(grouping.levels(block.rows.codes), weighted, grouping.count), float)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.absorb.absorber import Absorber, Within
+from leastwise.absorb.absorber import Within
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block, ones
 from leastwise.design.inputs import Sampling
@@ -24,6 +24,7 @@ from leastwise.estimators.glm.outcome import OutcomeSums, refuse_constant, sum_o
 from leastwise.estimators.solver.linear_predictor import LinearPredictor
 from leastwise.estimators.solver.orthogonalisation import NoEstimate
 from leastwise.estimators.solver.solution import Solution
+from leastwise.estimators.steps.least_squares import absorber_of
 
 # Newton's method squares its error, so after a step this small the next is below 10⁻⁷. That one is still made.
 SMALL_STEP = 1e-4
@@ -97,7 +98,7 @@ class _Search:
         self._sums = sums
         self._family = family
         self._sample = sample  # the problem's, with its blocks held for these many passes
-        self._absorber = Absorber.of(problem.groupings, problem.sample) if problem.groupings else None
+        self._absorber = absorber_of(problem)
         self._start = Index(family, problem.sampling, None, sums.mean)
 
     def _newton(self, terms_at: Callable[[Index], Terms]) -> Newton:

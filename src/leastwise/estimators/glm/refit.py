@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from leastwise.absorb.absorber import Absorber, Within
+from leastwise.absorb.absorber import Within
 from leastwise.design.block import Block
 from leastwise.design.fingerprint import FirstCrossProducts
 from leastwise.design.sample import Sample
@@ -15,6 +15,7 @@ from leastwise.estimators.glm.newton import Newton, by_row
 from leastwise.estimators.solver.linear_predictor import LinearPredictor
 from leastwise.estimators.solver.solution import Solution
 from leastwise.estimators.solver.solve import solve
+from leastwise.estimators.steps.least_squares import absorber_of
 
 
 def _solve_any_columns(
@@ -35,7 +36,7 @@ def refit(maximum: Maximum, widen: Callable[[Block], Block], added: int) -> Refi
     family = maximum.index.family
     regressors = len(problem.design.regressors) + added
     sample = problem.sample.derive(widen, regressors + 1)
-    absorber = Absorber.of(problem.groupings, problem.sample) if problem.groupings else None
+    absorber = absorber_of(problem)
     start = replace(maximum.index, predictor=None)
     terms_at = by_row(family.expected)
     if absorber and maximum.conditional:
