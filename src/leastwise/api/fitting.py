@@ -364,6 +364,12 @@ def event_study(
     time: str,
     first_treated: str,
     never: float | str | None = None,
+    controls: str | None = None,
+    anticipation: int | None = None,
+    reference: int | None = None,
+    average_by: str | None = None,
+    bins: tuple[int, int] | None = None,
+    pooled: bool = False,
     window: tuple[int, int] | None = None,
     **options: Unpack[FitOptionsButPanel],
 ) -> Fit:
@@ -376,11 +382,24 @@ def event_study(
     formula
         ``"y ~ 1"``, or the outcome and covariates. Unit and period effects are absorbed.
     panel, time
-        The columns of units and of periods.
+        The columns of units and of periods. A unit may have several rows in a period, as a state has in a survey.
     first_treated
         A column with each unit's first treated period, which is missing for those never treated.
     never
         The value of `first_treated` that marks a unit as never treated, such as 0. A blank then drops the unit.
+    controls
+        "never", unless given: the units that are never treated. "not yet" adds all others until they are treated.
+        It has no terms before treatment, and it allows a trend for each unit, as in ``"y ~ 1 | state[year]"``.
+    anticipation
+        How many periods before treatment the units may already respond. Those are neither tested nor averaged.
+    reference
+        The event time that the terms are relative to: the last before any anticipation, unless given.
+    average_by
+        "event", unless given. "cohort" or "period" gives terms such as ``cohort[2004]`` after treatment.
+    bins
+        Two event times, such as (-3, 3). Each is averaged with all beyond it, as ``event[<=-3]`` and ``event[>=3]``.
+    pooled
+        Fit the plain two-way event study, which is biased if the effects differ by cohort.
     window
         The first and last event times to show. The estimates do not change.
 
@@ -391,7 +410,19 @@ def event_study(
     >>> round(fit.average.estimate, 3)
     0.031
     """
-    study = {"panel": panel, "time": time, "first_treated": first_treated, "never": never, "window": window}
+    study = {
+        "panel": panel,
+        "time": time,
+        "first_treated": first_treated,
+        "never": never,
+        "controls": controls,
+        "anticipation": anticipation,
+        "reference": reference,
+        "average_by": average_by,
+        "bins": bins,
+        "pooled": pooled or None,
+        "window": window,
+    }
     return fit_with("event_study", formula, data, {**options, **study})
 
 

@@ -169,7 +169,7 @@ class Design:
         for variable in term.variables:
             if variable in cell:
                 level = self.levels[variable.name][cell[variable]]
-                names.append(f"{variable.stem}[{level}]")
+                names.append(variable.dummy_name(level))
             else:
                 names.append(variable.name)
                 numbers.append(variable)

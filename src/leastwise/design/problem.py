@@ -41,7 +41,8 @@ from leastwise.errors import LeastwiseError, listed, quoted
 from leastwise.execution.reduction import Executor
 from leastwise.formula.expansion import parse_formula
 from leastwise.formula.expressions import Expression
-from leastwise.formula.terms import Formula, Study
+from leastwise.formula.study import Study
+from leastwise.formula.terms import Formula
 from leastwise.notes import Note, note
 from leastwise.sources import Reading
 from leastwise.sources.table import DOUBLE_ROUNDING, Schema, Table
@@ -103,6 +104,28 @@ class Problem:
         if design is self.design:
             return self
         return replace(self, design=design, sample=self.sample_under(self.selection, design))
+
+    def with_events(self, events: Events) -> "Problem":
+        """Return the event study of the same rows that has other cells and terms."""
+        table = self.sample.table
+        executor = self.sample.executor
+        selection = events.applied_to(self.selection)
+        *groupings, old_cells = self.groupings
+        cells = event_cell_grouping(old_cells.effect, events.term_of_cell, table, selection, executor)
+        formula = replace(self.design.formula, study=events.study)
+        design, level_sizes = learn_design(formula, table, selection, self.design.scales, executor)
+        design = replace(design, calendar=self.design.calendar)
+        sample = self.sample_under(selection, design)
+        return replace(
+            self,
+            design=design,
+            sample=replace(sample, width=len(design.columns) + 1 + BLOCK_ROOM),
+            selection=selection,
+            level_sizes=level_sizes,
+            groupings=(*groupings, cells),
+            events=events,
+            shared={},
+        )
 
     def sample_under(self, selection: Selection, design: Design | None = None) -> Sample:
         """Return this problem's columns in other rows. Sampling weights keep their scale."""
@@ -172,7 +195,7 @@ class Plan:
         events = None
         if formula.study:
             assert self.clock
-            events, selection = learn_events(formula.study, self.clock, table, selection, executor)
+            events, selection = learn_events(formula, self.clock, table, selection, executor)
             notes += events.notes
 
         groupings: tuple[Grouping, ...] = ()
@@ -184,9 +207,9 @@ class Plan:
             if events:
                 effects = [events.by_period(effect) for effect in effects]
             groupings, selection = learn_groupings(effects, table, selection, executor)
-        if events:
-            # The last effect is the study's own, of each cell's departure from its event time.
-            groupings += (event_cell_grouping(formula.absorbed[-1], events.events, table, selection, executor),)
+        if events and not events.study.pooled:
+            # The last effect is the study's own, of each cell's departure from its term.
+            groupings += (event_cell_grouping(formula.absorbed[-1], events.term_of_cell, table, selection, executor),)
 
         if like and same_design:
             design = replace(like.design, formula=formula, scales=self.scales)

@@ -283,6 +283,7 @@ class Estimation:
     scores: Scores
     solution: Solution  # least squares on the regressors, with the weights that were used
     stages: Stages | None = None
+    unrestricted: "Estimation | None" = None  # of an event study against the not yet treated, with its earlier terms
     # After maximum likelihood, this fits again with so many further regressors.
     refit: Callable[[Callable[[Block], Block], int], Refit] | None = None
     fingerprints: tuple[DataFingerprint, ...] = field(init=False)  # of every column that later work may read again

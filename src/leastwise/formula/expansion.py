@@ -13,18 +13,8 @@ from leastwise.formula.absorbed import Effect, parse_effects
 from leastwise.formula.conditions import refuse_slips
 from leastwise.formula.expressions import Expression, expression
 from leastwise.formula.parser import parse
-from leastwise.formula.terms import (
-    CELL,
-    EVENT,
-    EVENT_TAKEN,
-    MAX_COLUMNS,
-    Formula,
-    Role,
-    Study,
-    Term,
-    Variable,
-    too_wide,
-)
+from leastwise.formula.study import CELL, EVENT, EVENT_TAKEN, Study
+from leastwise.formula.terms import MAX_COLUMNS, Formula, Role, Term, Variable, too_wide
 from leastwise.formula.tree import COMPARISON, INTERACTION, OR, PRODUCT, SUM, TILDE, Node, error_at, spell
 from leastwise.formula.variables import read_variables
 
@@ -115,17 +105,17 @@ def _add_event_study(formula: Formula, study: Study) -> Formula:
         raise LeastwiseError(EVENT_TAKEN)
 
     column = Expression(Node("name", 0, EVENT), numbers=(), compared=())
-    event = Variable(EVENT, column, column=EVENT, factor=True)
+    event = Variable(EVENT, column, column=EVENT, factor=True, has_named_levels=True)
     given = {effect.columns for effect in formula.absorbed}
     two_way = [
         Effect(names=(name,), columns=(name,), slopes=()) for name in (study.panel, study.time) if (name,) not in given
     ]
-    cell = Effect(names=(), columns=(CELL,), slopes=())
+    cells = [] if study.pooled else [Effect(names=(), columns=(CELL,), slopes=())]
     return replace(
         formula,
         intercept=False,
         terms=(Term((event,)), *formula.terms),
-        absorbed=(*two_way, *formula.absorbed, cell),
+        absorbed=(*two_way, *formula.absorbed, *cells),
         study=study,
     )
 

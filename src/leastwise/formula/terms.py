@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.formula.absorbed import Effect
 from leastwise.formula.curves import Bands
 from leastwise.formula.expressions import Expression
+from leastwise.formula.study import Study
 
 MAX_COLUMNS = 5_000
-
-# The two columns that an event study makes.
-EVENT = "event"
-CELL = "cohort and period"
-EVENT_TAKEN = f"An event study names its own terms {quoted(EVENT)}. Rename the column of that name."
 
 Role = Literal["exogenous", "endogenous", "instrument"]
 
@@ -30,11 +26,18 @@ class Variable:
     base: str | None = None  # the level that C(column, ref=...) leaves out
     bands: Bands | None = None  # those of cut(), which its column is made of
     spline: str | None = None  # the name of the spline that it is one column of
+    has_named_levels: bool = False  # whether a level such as cohort[2004] is a term's whole name, as in an event study
 
     @property
     def stem(self) -> str:
         """The text that the names of its dummies start with."""
         return self.bands.column if self.bands else self.name
+
+    def dummy_name(self, level: str) -> str:
+        """Return the name of its dummy for one level."""
+        if self.has_named_levels and level.endswith("]"):
+            return level
+        return f"{self.stem}[{level}]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,20 +58,6 @@ class Term:
         by_name = ":".join(variable.spline or variable.name for variable in self.variables)
         by_stem = ":".join(variable.spline or variable.stem for variable in self.variables)
         return {self.name, by_name, by_stem}
-
-
-class Study(NamedTuple):
-    """The columns of an event study, which adds a term and three effects to its formula."""
-
-    panel: str
-    time: str
-    first_treated: str
-    never: str | None = None  # the value of `first_treated` for a unit that is never treated, if not a blank
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The names of its three columns in the data."""
-        return self.panel, self.time, self.first_treated
 
 
 @dataclass(frozen=True, eq=False)

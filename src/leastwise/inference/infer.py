@@ -67,16 +67,18 @@ def _build_model(
 ) -> Model:
     """Return the model, but for any tests of instruments."""
     variance = vcov.variance
-    events = EventSummaries.of(estimation) if estimation.problem.events else None
-    if events and variance.serial:
+    study = estimation.estimates.design.formula.study
+    has_cells = study is not None and not study.pooled
+    if has_cells and variance.serial:
         raise LeastwiseError(
             f"An event study fits each cohort's mean in each period, which leaves {variance.name} nothing to measure. "
             "Use the default variance, with cluster= if units are dependent."
         )
+    events = EventSummaries.of(estimation) if study else None
     asked = contrasts_asked(estimation, vcov, events)
     covariance = known or vcov.estimate(scores, asked)
     covariance = _with_small_variances(covariance, vcov, scores, asked.singles)
-    if events and variance is CR2 and covariance.leverage_one is not None:
+    if has_cells and variance is CR2 and covariance.leverage_one is not None:
         covariance = with_borrowed_variance(estimation, vcov, covariance, asked)
     if scores.effects and not (vcov.cluster or variance.serial):
         advice = clustering_advice(scores, asked.singles, covariance)
@@ -84,9 +86,10 @@ def _build_model(
     model = Model(
         estimates=estimation.estimates, vcov=vcov, covariance=covariance, level=level, live=estimation, origin=origin
     )
-    if events:
-        return replace(model, study=events.under(model))
-    return model
+    if not events:
+        return model
+    unrestricted = infer(estimation.unrestricted, vcov, level) if estimation.unrestricted else None
+    return replace(model, study=events.under(model, unrestricted))
 
 
 def _with_small_variances(covariance: Covariance, vcov: Vcov, scores: Scores, singles: Floats) -> Covariance:

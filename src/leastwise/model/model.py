@@ -14,6 +14,7 @@ from leastwise.arrays import Flags, Floats
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimates import Estimates, Estimation
 from leastwise.execution.lazy import Lazy
+from leastwise.model.contrasts.band import simultaneous_band
 from leastwise.model.contrasts.joint import joint_test, overall_test
 from leastwise.model.contrasts.reduced_form import ReducedForm
 from leastwise.model.contrasts.t_tests import interval_ends, t_tests
@@ -24,8 +25,8 @@ from leastwise.model.effects import Effects
 from leastwise.model.predictive import Predictive, predictive_of
 from leastwise.model.products import Product, products_of
 from leastwise.model.ranges import ranges_of
-from leastwise.model.results import Contrast, Instruments, JointTest, Summary
-from leastwise.model.summary import StudyResults, summarise
+from leastwise.model.results import Contrast, Instruments, JointTest, SimultaneousBand, Summary, within_window
+from leastwise.model.summary import StudyResults, own_terms, summarise
 from leastwise.notes import Note
 from leastwise.variance.covariance import Covariance, Vcov
 
@@ -253,6 +254,13 @@ class Model:
             if row.name not in self.estimates.separated
         }
 
+    def _event_band(self, table: Mapping[str, Contrast], level: float) -> SimultaneousBand | None:
+        """Return the band over those of an event study's own terms that are shown."""
+        own_rows = {term: table[term] for term in own_terms(self.estimates)}
+        shown = within_window(own_rows, self.estimates.parameters)
+        is_shown = np.array([term in shown for term in table])
+        return simultaneous_band(list(shown.values()), self.covariance_matrix()[np.ix_(is_shown, is_shown)], level)
+
     @cached_property
     def summary(self) -> Summary:
         """All that is printed about the fit."""
@@ -260,14 +268,16 @@ class Model:
 
     def summary_at(self, level: float) -> Summary:
         """Return all that is printed about the fit, with intervals at this level."""
+        table = self.table if level == self.level else self.table_at(level)
         return summarise(
             self.estimates,
             self.covariance,
             self.vcov,
             level,
             uncertainty=self._coefficient_uncertainty,
-            table=self.table if level == self.level else self.table_at(level),
+            table=table,
             f_test=self._overall_test,
             study=self.study,
+            band=self._event_band(table, level) if self.study else None,
             instruments=self.instruments,
         )

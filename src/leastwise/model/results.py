@@ -1,11 +1,11 @@
 """The results of a fit and of its tests, as frozen records. Their fields are the keys of their JSON."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from leastwise.formula.study import event_time
 from leastwise.model.display import Printable, Result, registered_presenter
 from leastwise.notes import Note
 from leastwise.writing import PathLike
@@ -39,7 +39,6 @@ SHRUNK = "shrunk F"
 F_TESTS = {WALD: "Wald", HOTELLING: "Hotelling", SHRUNK: "shrunk F"}
 
 _USUAL_SIZE = 0.05  # of a test that the user did not ask for, and so gave no level
-_EVENT_TERM = re.compile(r"event\[(?P<time>-?\d+)\]")
 
 
 class Record(Result):
@@ -204,6 +203,32 @@ class Ratio(NamedTuple):
     conf_high: float
 
 
+class BandEnds(NamedTuple):
+    """The ends of a simultaneous band at one term."""
+
+    low: float
+    high: float
+
+
+class SimultaneousBand(NamedTuple):
+    """Intervals that are wide enough to cover all their terms at once, at the fit's level."""
+
+    critical_value: float  # on the normal's scale
+    terms: Mapping[str, BandEnds]
+
+
+def within_window(rows: Mapping[str, Contrast], parameters: Mapping[str, Any]) -> dict[str, Contrast]:
+    """Return the terms, less any event times outside the window that an event study's options give."""
+    first, last = parameters.get("window", (-math.inf, math.inf))
+    times = {term: event_time(term) for term in rows}
+    return {term: rows[term] for term, time in times.items() if time is None or first <= time <= last}
+
+
+def by_event_time(rows: Mapping[str, Contrast]) -> dict[int, Contrast]:
+    """Return those of an event study's terms that have an event time, under that time."""
+    return {time: row for term, row in rows.items() if (time := event_time(term)) is not None}
+
+
 class LikelihoodSummary(NamedTuple):
     """What poisson, logit and probit report in place of R² and the sums of squares."""
 
@@ -258,11 +283,14 @@ class Summary(Record):
     details: Mapping[str, float]
     instruments: Instruments | None
     notes: tuple[Note, ...]
-    # The next four fields belong to an event study.
+    # The next seven fields belong to an event study.
     average: Contrast | None  # the average over all treated periods
     pre_trend: JointTest | None  # the test of the terms before treatment
     base: str | None  # the event time that the terms are relative to, unless that differs by cohort
     bases: Mapping[str, str]  # each cohort's own such time
+    own_terms: tuple[str, ...]  # the terms that are no covariates, which are no part of its JSON
+    band: SimultaneousBand | None  # over those of them that are shown
+    unrestricted: Mapping[str, Contrast] | None  # against the not yet treated: the shown terms with the earlier free
     time: str | None
     step: str | None  # the length of a period, unless only the order of the times is used
     likelihood: "LikelihoodSummary | None" = None
@@ -300,25 +328,17 @@ class Summary(Record):
     @property
     def events(self) -> Mapping[int, Contrast]:
         """An event study's terms, by event time. Any other fit has none."""
-        if not self.average:
-            return {}
-        events = {}
-        for term, row in self.coefficients.items():
-            if match := _EVENT_TERM.fullmatch(term):
-                events[int(match["time"])] = row
-        return events
+        return by_event_time(self.coefficients) if self.average else {}
 
     @property
     def shown(self) -> Mapping[str, Contrast]:
         """The coefficients, less those outside an event study's window."""
-        first, last = self.parameters.get("window", (-math.inf, math.inf))
-        outside = {row.name for time, row in self.events.items() if not first <= time <= last}
-        return {term: row for term, row in self.coefficients.items() if term not in outside}
+        return within_window(self.coefficients, self.parameters) if self.average else self.coefficients
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as the command prints it under --json, without the keys that do not apply to this fit."""
         result = super().to_dict()
-        del result["digits"]
+        del result["digits"], result["own_terms"]
         rows = result["coefficients"]
         weak_iv_robust = {term: row for term, row in rows.items() if row["wald"]}
         if weak_iv_robust:
@@ -329,7 +349,10 @@ class Summary(Record):
         if self.average:
             result["average"] = _coefficient_numbers(result["average"])
         else:
-            del result["average"], result["pre_trend"], result["base"], result["bases"]
+            for key in ("average", "pre_trend", "base", "bases", "band", "unrestricted"):
+                del result[key]
+        if self.unrestricted:
+            result["unrestricted"] = {term: _coefficient_numbers(row) for term, row in result["unrestricted"].items()}
         if not self.absorbed:
             del result["absorbed"], result["r_squared_within"]
 

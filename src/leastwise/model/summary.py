@@ -7,11 +7,20 @@ import numpy as np
 
 from leastwise.design.time.events import OWN_REFERENCES
 from leastwise.estimators.estimates import Estimates
-from leastwise.formula.terms import EVENT
+from leastwise.formula.study import EVENT
 from leastwise.model.contrasts.advice import design_notes
 from leastwise.model.contrasts.t_tests import t_tests
 from leastwise.model.contrasts.uncertainty import Uncertainty, explain_uncertainty
-from leastwise.model.results import Contrast, Instruments, JointTest, LikelihoodSummary, Ratio, Summary
+from leastwise.model.results import (
+    Contrast,
+    Instruments,
+    JointTest,
+    LikelihoodSummary,
+    Ratio,
+    SimultaneousBand,
+    Summary,
+    within_window,
+)
 from leastwise.variance.covariance import Covariance, Vcov
 
 
@@ -23,6 +32,16 @@ class StudyResults(NamedTuple):
     df: float
     pre_trend: JointTest | None
     bases: Mapping[str, str]  # the event time of each cohort's reference period
+    # Against the not yet treated: the estimate, standard error and degrees of freedom of each unrestricted term.
+    unrestricted: Mapping[str, tuple[float, float, float]] | None = None
+
+
+def own_terms(estimates: Estimates) -> tuple[str, ...]:
+    """Return the names of an event study's terms, without its covariates. Any other fit has none."""
+    design = estimates.design
+    if not design.formula.study:
+        return ()
+    return tuple(column.name for column in design.regressors if column.term is design.formula.terms[0])
 
 
 def summarise(
@@ -35,6 +54,7 @@ def summarise(
     table: Mapping[str, Contrast],
     f_test: JointTest,
     study: StudyResults | None,
+    band: SimultaneousBand | None,
     instruments: Instruments | None,
 ) -> Summary:
     """Return a fit's summary, given its coefficients' uncertainty, their table at this level and the overall test."""
@@ -55,8 +75,19 @@ def summarise(
         notes += instruments.notes
 
     base = estimates.design.levels[EVENT][0] if study else None
+    average = None
+    unrestricted = None
+    if study:
+        numbers = {"average": (study.estimate, study.std_error, study.df)}
+        (average,) = _tests_of(numbers, covariance, uncertainty, level).values()
+    if study and study.unrestricted:
+        rows = _tests_of(study.unrestricted, covariance, uncertainty, level)
+        unrestricted = within_window(rows, estimates.parameters)
     return Summary(
-        average=_test_average(study, covariance, uncertainty, level) if study else None,
+        average=average,
+        own_terms=own_terms(estimates),
+        band=band,
+        unrestricted=unrestricted,
         pre_trend=study.pre_trend if study else None,
         base=None if base == OWN_REFERENCES else base,
         bases=study.bases if study else {},
@@ -124,8 +155,10 @@ def _likelihood_summary(estimates: Estimates, table: Mapping[str, Contrast]) -> 
     )
 
 
-def _test_average(study: StudyResults, covariance: Covariance, uncertainty: Uncertainty, level: float) -> Contrast:
-    """Return the test and interval of an event study's average."""
-    uncertainty = uncertainty._replace(std_error=np.array([study.std_error]), df=np.array([study.df]))
-    (average,) = t_tests(covariance, ["average"], np.array([study.estimate]), uncertainty, level, "two-sided")
-    return average
+def _tests_of(
+    numbers: Mapping[str, tuple[float, float, float]], covariance: Covariance, uncertainty: Uncertainty, level: float
+) -> dict[str, Contrast]:
+    """Return the test and interval of each estimate that is given with its standard error and degrees of freedom."""
+    values, errors, df = np.array(list(numbers.values())).T
+    uncertainty = uncertainty._replace(std_error=errors, df=df)
+    return {row.name: row for row in t_tests(covariance, list(numbers), values, uncertainty, level, "two-sided")}

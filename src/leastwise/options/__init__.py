@@ -25,7 +25,7 @@ from leastwise.options.fitting import (
     reading_of,
 )
 from leastwise.options.keywords import FitOptions, FitOptionsButPanel, ReadOptions, checked, checked_with
-from leastwise.options.option import Names, Option, Options, flag, given, refuse_unknown, switch
+from leastwise.options.option import Names, Option, Options, flag, given, one_of, refuse_unknown, switch
 from leastwise.options.other_names import advice_on_attribute, advice_on_option
 from leastwise.options.parsing import as_texts, read_value
 from leastwise.options.presentation import (
@@ -123,6 +123,7 @@ __all__ = [
     "distinct_column_names",
     "flag",
     "given",
+    "one_of",
     "read_value",
     "reading_of",
     "refuse_unknown",

@@ -48,7 +48,7 @@ class ColumnPart(NamedTuple):
     @property
     def name(self) -> str:
         """Its name as a column alone, such as "x" or "g[b]"."""
-        return self.variable.name if self.level is None else f"{self.variable.stem}[{self.level}]"
+        return self.variable.name if self.level is None else self.variable.dummy_name(self.level)
 
 
 def parts_of(design: Design, column: Column) -> list[ColumnPart]:

@@ -12,7 +12,7 @@ from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, quoted, suggestion
 from leastwise.inference.prediction.observations import Observer
 from leastwise.model.model import Model
-from leastwise.model.results import Contrast, Instruments, JointTest
+from leastwise.model.results import Contrast, Instruments, JointTest, SimultaneousBand
 
 T = TypeVar("T")
 
@@ -369,7 +369,7 @@ class FitAttributes:
 
     @property
     def pre_trend(self) -> JointTest | None:
-        """After `event_study`, the test that every term before the reference is 0.
+        """After `event_study`, the test that every term before treatment, and before any anticipation, is 0.
 
         Examples
         --------
@@ -377,6 +377,50 @@ class FitAttributes:
         True
         """
         return self.model.summary.pre_trend
+
+    @property
+    def band(self) -> SimultaneousBand | None:
+        """After `event_study`, intervals that cover all the shown terms at once, and their critical value.
+
+        Examples
+        --------
+        >>> fit.band is None
+        True
+        """
+        return self.model.summary.band
+
+    @property
+    def unrestricted(self) -> Mapping[str, Contrast] | None:
+        """After `event_study` with controls="not yet", the terms of the fit that leaves the earlier periods free.
+
+        Examples
+        --------
+        >>> fit.unrestricted is None
+        True
+        """
+        return self.model.summary.unrestricted
+
+    @property
+    def base(self) -> str | None:
+        """After `event_study`, the event time that every term is relative to, if there is just one.
+
+        Examples
+        --------
+        >>> fit.base is None
+        True
+        """
+        return self.model.summary.base
+
+    @property
+    def bases(self) -> Mapping[str, str]:
+        """After `event_study`, the event time of each cohort's reference period.
+
+        Examples
+        --------
+        >>> fit.bases
+        {}
+        """
+        return self.model.summary.bases
 
     @property
     def fitted(self) -> Floats:

@@ -38,12 +38,12 @@ class Derivation:
     calendar: Calendar | None = None  # that of a fit, when its new rows are read
     weights: Sequence[str] = ()  # each a column's name, or arithmetic on columns
     step: Step | None = None  # if the user stated it
-    counts_periods: bool = False  # whether the model goes by the period even without lags, as an event study does
+    is_study: bool = False  # An event study goes by the period even without lags, and takes several rows in each.
 
     @property
     def needs_periods(self) -> bool:
         """Whether the times must be whole periods, and not merely have an order."""
-        return bool(self.shifts or self.step or self.counts_periods)
+        return bool(self.shifts or self.step or self.is_study)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +124,9 @@ def _learn_clock(table: Table, executor: Executor, derivation: Derivation) -> Cl
 
 
 def _derive_lags(table: Table, executor: Executor, derivation: Derivation, clock: Clock | None) -> AddColumns | None:
-    """Return what adds the lags to a span, if there are any. A panel is checked for repeats even if there are none."""
-    if not clock or not (derivation.shifts or derivation.panel):
+    """Return what adds the lags to a span, if there are any. Most panels are checked for repeats even without."""
+    refuses_repeats = derivation.panel and not derivation.is_study
+    if not clock or not (derivation.shifts or refuses_repeats):
         return None
     if not derivation.needs_periods:
         # Where periods are not counted, only the very same time is a repeat.

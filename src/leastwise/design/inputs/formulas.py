@@ -13,7 +13,8 @@ from leastwise.errors import LeastwiseError, quoted, typed
 from leastwise.formula.curves import Bands
 from leastwise.formula.expressions import Expression
 from leastwise.formula.shifts import Shift
-from leastwise.formula.terms import CELL, EVENT, EVENT_TAKEN, MAX_COLUMNS, Formula, Variable
+from leastwise.formula.study import CELL, EVENT, EVENT_TAKEN
+from leastwise.formula.terms import MAX_COLUMNS, Formula, Variable
 from leastwise.sources import Reading
 from leastwise.sources.names import MissingColumn
 from leastwise.sources.table import Request
@@ -106,7 +107,7 @@ def _derivation_for(formulas: Sequence[Formula], where: Expression | None, sampl
         panel=sampling.panel,
         weights=sampling.number_columns,
         step=Step.parse(sampling.step) if sampling.step else None,
-        counts_periods=formulas[0].study is not None,
+        is_study=formulas[0].study is not None,
     )
 
 

@@ -11,7 +11,7 @@ from leastwise.design.inputs.derivation import distinct
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Expression, expression
 from leastwise.formula.parser import parse
-from leastwise.formula.terms import Study
+from leastwise.formula.study import Study
 from leastwise.formula.tree import COMPARISON, error_at
 
 
@@ -97,4 +97,5 @@ def study_of(sampling: Sampling, parameters: Mapping[str, Any]) -> Study | None:
         return None
     if not (sampling.panel and sampling.time):
         raise LeastwiseError("An event study needs the columns of units and periods. Name them with panel= and time=.")
-    return Study(sampling.panel, sampling.time, parameters["first_treated"], parameters.get("never"))
+    design = {name: value for name, value in parameters.items() if name != "window"}  # That only hides terms.
+    return Study(sampling.panel, sampling.time, **design)

@@ -12,5 +12,7 @@ period, and its *event time* is that period less the cohort's first treated one.
     matched_lags   shifts in memory, for rows in any order
     repeats        units that have two rows in one period
     cohorts        places each time in a period, and each unit in a cohort
-    events         gives each pair its part in the study, and makes the columns
+    panel_survey   finds the pairs that occur, and any trends of the cohorts' own
+    pairs          gives each cohort and each pair its part in the study
+    events         makes the columns of terms and cells
 """

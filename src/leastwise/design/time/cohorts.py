@@ -15,7 +15,7 @@ from leastwise.design.sample import Passes
 from leastwise.design.selection import RowCounts, Rows, Selection
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.execution.reduction import Executor, Span
-from leastwise.formula.terms import Study
+from leastwise.formula.study import Study
 from leastwise.notes import Note, note
 from leastwise.sources.table import Table, level_names
 
@@ -33,7 +33,13 @@ class Cohorts:
     firsts: Floats  # each cohort's first treated period; cohort 0 is the never treated, and has infinity
     cohort_of_unit: Integers  # for each label of the column of units
     names: list[str]  # of the cohorts, as the data label them
+    period_names: list[str]
     notes: list[Note]
+
+    @property
+    def has_several_dates(self) -> bool:
+        """Whether units date some period differently."""
+        return len(self.periods) < len(self.period_of_time)
 
 
 def _selected(selection: Selection, span: Span, known: RowCounts | None) -> tuple[RowCounts, Rows | None]:
@@ -210,5 +216,6 @@ def learn_cohorts(study: Study, clock: Clock, table: Table, selection: Selection
         firsts=np.append(np.inf, firsts),
         cohort_of_unit=cohort_of_unit,
         names=["never", *names],
+        period_names=list(period_names.values()),
         notes=[_partly_treated_note(study)] if treatments.is_partly_treated else [],
     )

@@ -79,7 +79,7 @@ def match_lags(
         of_repeating_unit = np.isin(units, units[is_repeated]) & (keys > 0)
         repeats = Repeats.among(of_repeating_unit, units, times, periods)
         if not (shifted and repeats.are_changes_of_year_end(clock, int(np.count_nonzero(keys)))):
-            raise repeats.refusal(table, clock, index.panel)
+            raise repeats.refusal(table, clock, index.panel, has_lags=bool(shifted))
         table.schema = replace(table.schema, notes=(*table.schema.notes, repeats.note(clock)))
         keys = _row_keys(clock.column, periods, repeats.split(units), reach)
         find_rows = _row_finder(keys)

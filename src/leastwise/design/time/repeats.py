@@ -63,7 +63,7 @@ class Repeats:
             template = template.replace("that end", "that ends").replace("each", "it")
         return note("year end", template, time=quoted(clock.column), years=counted(count, "period"))
 
-    def refusal(self, table: Table, clock: Clock, panel: str | None) -> LeastwiseError:
+    def refusal(self, table: Table, clock: Clock, panel: str | None, has_lags: bool) -> LeastwiseError:
         """Return the error that names the first repeat, and the way out."""
         second = int(self.is_repeat.argmax())
         pair = [second - 1, second]
@@ -80,9 +80,9 @@ class Repeats:
                 f"period{whose}, in {where}. Keep one of them, or give a shorter step=."
             )
         if unit:
+            rule = "A lag, lead or diff needs" if has_lags else "A panel has"
             return LeastwiseError(
-                f"The unit {unit} has the period {later} twice, in {where}. A panel has one row for each unit and "
-                "period."
+                f"The unit {unit} has the period {later} twice, in {where}. {rule} one row for each unit and period."
             )
         return LeastwiseError(
             f"The period {later} occurs twice, in {where}. If the rows are of several units, name them with panel=."

@@ -9,6 +9,7 @@ from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.design.time.events import Events
 from leastwise.estimators.estimates import Estimation
+from leastwise.formula.study import EVENT
 from leastwise.inference.combinations import every_coefficient
 
 _FEWEST_TO_DETREND = 5  # periods
@@ -20,6 +21,7 @@ class ClusterGaps(NamedTuple):
     periods: Integers
     gaps: Floats  # one for each of those periods
     others: float  # the number of clusters on the other side
+    has_trends: bool  # whether the fit has taken a trend out of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +46,12 @@ class EarlierGaps:
 
         (tables,) = effects.within(estimation.problem.sample.derive(net_outcome)).tables
         cells = effects.layout.groupings[1]
-        departures = np.full(len(events.events), np.nan)
+        departures = np.full(len(events.term_of_cell), np.nan)
         departures[cells.labels()[0]] = tables[len(effects.whitening)][:, 0]
-        by_event_time = np.append(0.0, slopes)  # The base has no coefficient.
-        by_cell = departures - departures[0] + by_event_time[events.events]
+        # The base has no coefficient, and those of any covariates follow the terms'.
+        by_level = dict(zip(estimation.estimates.design.levels[EVENT], [0.0, *slopes], strict=False))
+        by_label = np.array([by_level.get(label, np.nan) for label in events.labels])
+        by_cell = departures - departures[0] + by_label[events.term_of_cell]
         return EarlierGaps(events, np.where(events.is_earlier, by_cell[events.cells], np.nan))
 
     def of_cohort(self, cohort: int, sharing: Integers) -> ClusterGaps | None:
@@ -63,17 +67,19 @@ class EarlierGaps:
         periods = np.flatnonzero(np.isfinite(self.table[treated]))
         other_side = treated if is_control else 0
         others = sharing.reshape(self.table.shape)[other_side, periods]
-        return ClusterGaps(periods, self.table[treated, periods], max(float(others.mean()), 1.0))
+        other_count = max(float(others.mean()), 1.0)
+        return ClusterGaps(periods, self.table[treated, periods], other_count, self.events.has_trends)
 
 
-def relative_noise(gaps: Floats, variogram: Floats) -> tuple[float, float]:
+def relative_noise(gaps: Floats, variogram: Floats, has_trends: bool) -> tuple[float, float]:
     """Return the variance of a history over what a variogram implies, and Satterthwaite's degrees of freedom of that.
 
     It is judged from the changes between periods, which are nearly independent even where the errors persist. Their
     mean is taken out if there are enough of them, so that a steady drift is left for the test of earlier trends.
+    It always is where the fit `has_trends`, which leave no drift to be seen.
     """
     differencing = np.diff(np.eye(len(gaps)), axis=0)
-    if len(gaps) >= _FEWEST_TO_DETREND:
+    if has_trends or len(gaps) >= _FEWEST_TO_DETREND:
         differencing -= differencing.mean(axis=0)
     expected = differencing @ variogram @ differencing.T / -2
     if not expected.trace() > 0:

@@ -1,27 +1,24 @@
-"""Each cluster's errors over time, as far as an event study's residuals show them."""
+"""Each cluster's errors over time, as far as an event study's residuals show them, and its weights in the estimates."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise import kernels
-from leastwise.arrays import Floats, Integers
+from leastwise.arrays import Flags, Floats, Integers
 from leastwise.design.block import Block
-from leastwise.design.time.events import PAIR
+from leastwise.design.time.panel_survey import PAIR
 from leastwise.estimators.estimates import Estimation
 from leastwise.variance.clustering import Clusters
 
 
 class Histories(NamedTuple):
-    """The clusters' errors by period, and the lone rows, whose errors the residuals do not show."""
+    """The clusters' errors by period."""
 
     rows: Floats  # (cluster, period): how many there are
     seen: Floats  # (cluster, period): 1 where the residuals show the error, else 0
     errors: Floats  # (cluster, period): the mean error, at a precision of 1
     precisions: Floats  # (cluster,)
-    cohorts: Integers  # (cluster,): the cohort of its lone rows
-    lone_places: Integers  # (lone row,): its flat place in the tables by cluster and period
-    lone_loadings: Floats  # (lone row, k): what takes its error to θ
 
     def variogram(self) -> Floats:
         """Return E(eₛ − eₜ)² for each two periods. Two that no cluster has together are as far apart as any."""
@@ -34,74 +31,111 @@ class Histories(NamedTuple):
         return variogram
 
 
-class _HistoryRows(NamedTuple):
-    """One block's part of the histories."""
+class Sharing(NamedTuple):
+    """Which clusters each mean of an event study is fitted from."""
 
-    places: Integers  # of each row, in the flat tables by cluster and period
-    summands: dict[str, Floats]  # what each row adds to each of those tables
-    lone_places: Integers
-    lone_loadings: Floats
-    lone_cohorts: Integers
+    counts: Integers  # for each pair of cohort and period, the clusters that its mean has
+    lone_clusters: Integers  # those that have some mean to themselves, in order
 
 
-def count_sharing(estimation: Estimation, clusters: Clusters, comparisons: Integers) -> Integers:
-    """Return, for each pair of cohort and period, how many clusters its mean is fitted from."""
+class LoneClusters(NamedTuple):
+    """How the errors of the clusters that have some mean to themselves reach θ. A *loading* takes an error to θ."""
+
+    codes: Integers  # (lone cluster,)
+    cohorts: Integers  # (lone cluster,): that of its lone rows
+    is_lone: Flags  # (lone cluster, period): where it has lone rows
+    loadings: Floats  # (lone cluster, period, k): summed over all its rows
+    lone_loadings: Floats  # the same over its lone rows
+    residuals: Floats  # (lone cluster, period): their mean
+    directions: Floats  # (mean, k): the loadings of each mean that is one cluster's, which have leverage one
+
+
+def find_sharing(estimation: Estimation, clusters: Clusters) -> Sharing:
+    """Return which clusters share each mean, from one pass."""
+    assert estimation.problem.events
+    comparisons = estimation.problem.events.comparisons
 
     def meetings(block: Block) -> list[Integers]:
         """Return a code for each mean and cluster that have a row in common."""
         means = comparisons[block.rows.codes[PAIR]]
         return [np.unique(means * clusters.count + clusters(block))]
 
-    codes = np.unique(np.concatenate(estimation.sample.total(meetings)))
-    clusters_by_mean = np.bincount(codes // clusters.count, minlength=len(comparisons))
-    return clusters_by_mean[comparisons]
+    means, members = np.divmod(np.unique(np.concatenate(estimation.sample.total(meetings))), clusters.count)
+    clusters_by_mean = np.bincount(means, minlength=len(comparisons))
+    return Sharing(clusters_by_mean[comparisons], np.unique(members[clusters_by_mean[means] == 1]))
 
 
-def find_histories(estimation: Estimation, clusters: Clusters, periods: int, sharing: Integers) -> Histories:
-    """Return the histories, in one pass. `sharing` is what `count_sharing` returns."""
+def find_histories(estimation: Estimation, clusters: Clusters, sharing: Sharing) -> Histories:
+    """Return the histories, from one pass over a fit in which every cohort has its own mean in each period."""
+    assert estimation.problem.events
+    periods = estimation.problem.events.periods
     rows = estimation.scores.rows
 
-    def summarise(block: Block) -> _HistoryRows:
-        cohorts, times = np.divmod(block.rows.codes[PAIR], periods)
-        places = clusters(block) * np.int64(periods) + times
+    def summarise(block: Block) -> tuple[Integers, dict[str, Floats]]:
+        """Return each row's place in the flat tables by cluster and period, and what it adds to each of them."""
+        pairs = block.rows.codes[PAIR]
         weights = block.total_weights_or_ones
-        z = kernels.transform(rows(block)) * np.sqrt(weights * block.frequencies)
-        others = sharing[block.rows.codes[PAIR]] - 1
-        errors = z[-1] * np.sqrt(1 + 1 / np.maximum(others, 1))  # Taking out a mean had shrunk them.
+        weighted_residuals = kernels.transform(rows(block))[-1] * np.sqrt(weights * block.frequencies)
+        others = sharing.counts[pairs] - 1
+        errors = weighted_residuals * np.sqrt(1 + 1 / np.maximum(others, 1))  # Taking out a mean had shrunk them.
         is_seen = others > 0
-        is_lone = others == 0
         summands = {
-            "rows": np.ones(len(places)),
+            "rows": np.ones(len(pairs)),
             "weights": weights,
             "precisions": weights * block.precisions,
             "seen weights": weights * is_seen,
             "errors": errors * is_seen,
         }
-        return _HistoryRows(places, summands, places[is_lone], z[:-1, is_lone].T, cohorts[is_lone])
+        return clusters(block) * np.int64(periods) + pairs % periods, summands
 
     sums: dict[str, Floats] = {}
-    cohorts = np.zeros(clusters.count, dtype=np.int64)
-    lone_places = []
-    lone_loadings = []
-    for part in estimation.sample.each(summarise):
-        for name, summand in part.summands.items():
+    for places, summands in estimation.sample.each(summarise):
+        for name, summand in summands.items():
             if name not in sums:
                 sums[name] = np.zeros((clusters.count, periods))
-            np.add.at(sums[name].reshape(-1), part.places, summand)
-        cohorts[part.lone_places // periods] = part.lone_cohorts
-        lone_places.append(part.lone_places)
-        lone_loadings.append(part.lone_loadings)
+            np.add.at(sums[name].reshape(-1), places, summand)
 
     cluster_weights = np.maximum(sums["weights"].sum(axis=1), 1e-300)  # A cluster may have no rows.
     precisions = sums["precisions"].sum(axis=1) / cluster_weights
     is_seen = sums["seen weights"] > 0
     mean_errors = sums["errors"] / np.where(is_seen, sums["seen weights"], np.inf)
-    return Histories(
-        rows=sums["rows"],
-        seen=is_seen.astype(np.float64),
-        errors=mean_errors * np.sqrt(precisions)[:, None],
-        precisions=precisions,
+    return Histories(sums["rows"], is_seen.astype(np.float64), mean_errors * np.sqrt(precisions)[:, None], precisions)
+
+
+def find_lone_clusters(estimation: Estimation, clusters: Clusters, sharing: Sharing) -> LoneClusters:
+    """Return the lone clusters' loadings and residuals by period, from one pass."""
+    events = estimation.problem.events
+    assert events
+    rows = estimation.scores.rows
+    codes = sharing.lone_clusters
+
+    def read(block: Block) -> tuple[Integers, Integers, Floats]:
+        """Return the lone clusters' rows: the place of each one's cluster, its pair, and [loading, w e, w]."""
+        is_chosen = np.isin(clusters(block), codes)
+        weights = block.total_weights_or_ones[is_chosen]
+        weighted = kernels.transform(rows(block))[:, is_chosen] * np.sqrt(weights * block.frequencies[is_chosen])
+        places = codes.searchsorted(clusters(block)[is_chosen])
+        return places, block.rows.codes[PAIR][is_chosen], np.vstack([weighted, weights]).T
+
+    k = estimation.scores.k
+    lone_means = np.unique(events.comparisons[sharing.counts == 1])
+    sums = np.zeros((len(codes), events.periods, k + 2))
+    lone_sums = np.zeros_like(sums)
+    directions = np.zeros((len(lone_means), k))
+    cohorts = np.zeros(len(codes), dtype=np.int64)
+    for places, pairs, summands in estimation.sample.each(read):
+        pair_cohorts, times = np.divmod(pairs, events.periods)
+        is_lone = sharing.counts[pairs] == 1
+        np.add.at(sums, (places, times), summands)
+        np.add.at(lone_sums, (places[is_lone], times[is_lone]), summands[is_lone])
+        np.add.at(directions, lone_means.searchsorted(events.comparisons[pairs[is_lone]]), summands[is_lone, :k])
+        cohorts[places[is_lone]] = pair_cohorts[is_lone]
+    return LoneClusters(
+        codes=codes,
         cohorts=cohorts,
-        lone_places=np.concatenate(lone_places),
-        lone_loadings=np.vstack(lone_loadings),
+        is_lone=lone_sums[..., -1] > 0,
+        loadings=sums[..., :k],
+        lone_loadings=lone_sums[..., :k],
+        residuals=sums[..., k] / np.where(sums[..., -1] > 0, sums[..., -1], np.inf),
+        directions=directions,
     )

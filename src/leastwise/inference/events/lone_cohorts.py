@@ -8,9 +8,18 @@ import numpy as np
 from scipy.special import fdtrc
 
 from leastwise.arrays import Floats
+from leastwise.design.block import Block
+from leastwise.design.time.panel_survey import PAIR
 from leastwise.estimators.estimates import Estimation
 from leastwise.inference.events.earlier_gaps import ClusterGaps, EarlierGaps, relative_noise
-from leastwise.inference.events.histories import Histories, count_sharing, find_histories
+from leastwise.inference.events.histories import (
+    Histories,
+    LoneClusters,
+    find_histories,
+    find_lone_clusters,
+    find_sharing,
+)
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.model.contrasts.standard_errors import quadratic
 from leastwise.notes import Note, note
 from leastwise.variance.clustering import Clusters
@@ -26,6 +35,7 @@ class _BorrowedVariance(NamedTuple):
     """What one lone cluster adds to the variance of θ, if its errors vary as the others' do."""
 
     cluster: int
+    cohort: int
     variance: Floats  # (k, k)
     noise: float  # its variance over that of the others' histories, as its size and its precision imply
 
@@ -41,27 +51,39 @@ def with_borrowed_variance(estimation: Estimation, vcov: Vcov, covariance: Covar
     """Return the covariance with a part for each lone cluster, whose residuals are 0.
 
     Its errors are taken to vary over time as the other clusters' do, which is the assumption of Conley and Taber
-    (2011). Where its earlier periods belie that, they give the errors' size.
+    (2011). Where its earlier periods belie that, they give the errors' size. Against the not yet treated, its earlier
+    residuals are not 0, but show too little of its errors. It then borrows for all periods, in place of its own part.
     """
     events = estimation.problem.events
     assert events
     clusters = Clusters.of(estimation.sample, vcov.cluster[0])
-    sharing = count_sharing(estimation, clusters, events.comparisons)
-    if covariance.leverage_one is None or not (sharing == 1).any() or clusters.count * events.periods > _MOST_CELLS:
+    sharing = find_sharing(estimation, clusters)
+    is_too_large = clusters.count * events.periods > _MOST_CELLS
+    if covariance.leverage_one is None or not len(sharing.lone_clusters) or is_too_large:
         return covariance
-    histories = find_histories(estimation, clusters, events.periods, sharing)
-    shared_cohorts = np.unique(events.comparisons[sharing > 1] // events.periods)
+    # The residuals show the errors best where every cohort has its own mean in each period.
+    saturated = estimation.unrestricted or estimation
+    saturated_sharing = find_sharing(saturated, clusters) if estimation.unrestricted else sharing
+    histories = find_histories(saturated, clusters, saturated_sharing)
+    comparisons = (events.unrestricted or events).comparisons
+    shared_cohorts = np.unique(comparisons[saturated_sharing.counts > 1] // events.periods)
     df = int(histories.seen.any(axis=1).sum()) - len(shared_cohorts)
     if df < 1 or not histories.errors.any():
         return covariance
 
+    lone = find_lone_clusters(estimation, clusters, sharing)
+    if estimation.unrestricted:
+        matrix = _variance_without_histories(estimation, vcov, clusters, lone)
+        weights = lone.loadings
+    else:
+        matrix = covariance.matrix.copy()
+        weights = _balanced_lone_loadings(lone, histories)
     variogram = histories.variogram()
-    earlier = EarlierGaps.of(estimation)
-    matrix = covariance.matrix.copy()
+    earlier = EarlierGaps.of(saturated)
     noisier: dict[int, _NoisierVariance] = {}
     alike = []
-    for borrowed in _borrow_variances(histories, variogram):
-        gaps = earlier.of_cohort(int(histories.cohorts[borrowed.cluster]), sharing)
+    for borrowed in _borrow_variances(lone, weights, histories, variogram):
+        gaps = earlier.of_cohort(borrowed.cohort, saturated_sharing.counts)
         rescaled = _rescale_if_noisier(borrowed, histories, variogram, gaps, df) if gaps else None
         if rescaled:
             noisier[borrowed.cluster] = rescaled
@@ -73,7 +95,7 @@ def with_borrowed_variance(estimation: Estimation, vcov: Vcov, covariance: Covar
     result = replace(
         covariance,
         matrix=matrix,
-        leverage_one=_remaining_leverage_one(covariance.leverage_one, histories.lone_loadings),
+        leverage_one=_remaining_leverage_one(covariance.leverage_one, lone.directions),
         notes=(*covariance.notes, *_notes(estimation, clusters, alike, list(noisier))),
         effective_clusters=None,
     )
@@ -83,25 +105,47 @@ def with_borrowed_variance(estimation: Estimation, vcov: Vcov, covariance: Covar
     return attach_degrees(degrees, asked, result)
 
 
-def _borrow_variances(histories: Histories, variogram: Floats) -> Iterator[_BorrowedVariance]:
+def _variance_without_histories(estimation: Estimation, vcov: Vcov, clusters: Clusters, lone: LoneClusters) -> Floats:
+    """Return the variance of θ once each lone cluster's mean residual in each period is taken from its residuals.
+
+    That leaves nothing of a cluster with one row in a period. Of a larger one it leaves what a covariate needs.
+    """
+    scores = estimation.scores
+    rows = scores.rows
+    periods = lone.residuals.shape[1]
+    means = np.zeros((clusters.count, periods))
+    means[lone.codes] = lone.residuals
+
+    def centred_rows(block: Block) -> MappedRows:
+        mapped = rows(block)
+        mean_residuals = means[clusters(block), block.rows.codes[PAIR] % periods]
+        matrix = np.pad(mapped.matrix, ((0, 1), (0, 0)))
+        matrix[-1, -1] = -1.0
+        return MappedRows([*mapped.columns, mean_residuals], np.append(mapped.shift, 0.0), matrix, mapped.scale)
+
+    centred = replace(scores, rows=centred_rows, unmapped=None, slotted=False)
+    return replace(vcov, df="residual").estimate(centred, Contrasts.none(scores.k)).matrix
+
+
+def _balanced_lone_loadings(lone: LoneClusters, histories: Histories) -> Floats:
+    """Return the loadings of the lone rows, which each cluster's other periods share equally in bringing to 0."""
+    is_other_period = (histories.rows[lone.codes] > 0) & ~lone.is_lone
+    shares = is_other_period / np.maximum(is_other_period.sum(axis=1, keepdims=True), 1)
+    balanced: Floats = lone.lone_loadings - shares[:, :, None] * lone.lone_loadings.sum(axis=1, keepdims=True)
+    return balanced
+
+
+def _borrow_variances(
+    lone: LoneClusters, weights: Floats, histories: Histories, variogram: Floats
+) -> Iterator[_BorrowedVariance]:
     """Yield each lone cluster's part. Weights a on its periods, which sum to 0, give −½ Σ aₛaₜ E(eₛ − eₜ)²."""
-    periods = len(variogram)
-    k = histories.lone_loadings.shape[1]
-    lone_clusters, lone_times = np.divmod(histories.lone_places, periods)
     usual_noise = np.mean(1 / histories.rows[histories.seen > 0])
-    for cluster in np.unique(lone_clusters).tolist():
-        is_in_cluster = lone_clusters == cluster
-        times = lone_times[is_in_cluster]
-        weights = np.zeros((periods, k))
-        np.add.at(weights, times, histories.lone_loadings[is_in_cluster])
-        is_other_period = histories.rows[cluster] > 0
-        is_other_period[times] = False
-        weights[is_other_period] -= weights.sum(axis=0) / max(is_other_period.sum(), 1)
+    for place, cluster in enumerate(lone.codes.tolist()):
         # A mean of fewer units is noisier, at most in proportion (Ferman and Pinto 2019).
-        relative_size = max(np.mean(1 / histories.rows[cluster, times]) / usual_noise, 1.0)
+        relative_size = max(np.mean(1 / histories.rows[cluster, lone.is_lone[place]]) / usual_noise, 1.0)
         noise = relative_size / histories.precisions[cluster]
-        eigenvalues, axes = np.linalg.eigh(weights.T @ variogram @ weights * (-noise / 2))
-        yield _BorrowedVariance(cluster, axes * np.maximum(eigenvalues, 0) @ axes.T, noise)
+        eigenvalues, axes = np.linalg.eigh(weights[place].T @ variogram @ weights[place] * (-noise / 2))
+        yield _BorrowedVariance(cluster, int(lone.cohorts[place]), axes * np.maximum(eigenvalues, 0) @ axes.T, noise)
 
 
 def _rescale_if_noisier(
@@ -110,7 +154,7 @@ def _rescale_if_noisier(
     """Return a lone cluster's variance at its own size, if its earlier periods show it to be plainly noisier."""
     usual_noise = np.mean(1 / histories.precisions[histories.seen.any(axis=1)])
     others_noise = usual_noise / gaps.others
-    gap_noise, gap_df = relative_noise(gaps.gaps, variogram[np.ix_(gaps.periods, gaps.periods)])
+    gap_noise, gap_df = relative_noise(gaps.gaps, variogram[np.ix_(gaps.periods, gaps.periods)], gaps.has_trends)
     p_value = fdtrc(gap_df, gap_df * df, gap_noise / (borrowed.noise + others_noise))
     if p_value < _FALSE_ALARM:
         variance = borrowed.variance * (gap_noise - others_noise) / borrowed.noise

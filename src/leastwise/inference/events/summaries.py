@@ -6,12 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.design.block import Block
 from leastwise.estimators.estimates import Estimation
-from leastwise.formula.terms import EVENT
+from leastwise.execution.reduction import Reduction
+from leastwise.formula.study import EVENT, event_time
 from leastwise.inference.combinations import Combinations
 from leastwise.model.contrasts.standard_errors import normalised
 from leastwise.model.model import Model
-from leastwise.model.summary import StudyResults
+from leastwise.model.summary import StudyResults, own_terms
+
+
+def _term_weights(estimation: Estimation) -> Floats:
+    """Return the weight of the rows behind each of the study's own terms."""
+    events = estimation.problem.events
+    assert events
+    label_count = len(events.labels)
+
+    def sum_by_label(block: Block) -> Floats:
+        return np.bincount(block.rows.codes[EVENT], block.total_weights, label_count).astype(np.float64)
+
+    weights: Floats = estimation.sample.over_rows(Reduction(sum_by_label))
+    by_label = dict(zip(events.labels, weights.tolist(), strict=True))
+    _, *levels = estimation.estimates.design.levels[EVENT]  # The first is the base, which has no term.
+    return np.array([by_label[level] for level in levels])
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,26 +36,20 @@ class EventSummaries:
     """The summaries of an event study, as weights with a row for each regressor."""
 
     average: Floats  # one column, which is all 0 if no treated period is left
-    before: Floats  # a column for each term before treatment
+    before: Floats  # a column for each term before treatment and any anticipation
     references: Mapping[str, str]  # the event time of each cohort's reference period
 
     @staticmethod
     def of(estimation: Estimation) -> "EventSummaries":
-        """Return the summaries of a fit, whose average counts each event time by the weight of its rows."""
-        effects = estimation.scores.effects
+        """Return the summaries of a fit, whose average counts each term by the weight of its rows."""
         events = estimation.problem.events
-        assert effects
         assert events
-        event_of_cell = effects.layout.groupings[1].event_of_cell
-        assert event_of_cell is not None
-        cell_weights = effects.level_grams[1][:, 0, 0]
-        event_weights = np.bincount(event_of_cell, cell_weights)[np.unique(event_of_cell[1:])]
-        # The first level is the base, which has no coefficient.
-        times = np.array(estimation.estimates.design.levels[EVENT][1:], dtype=np.int64)
-        event_terms = np.eye(len(estimation.estimates.coefficients.kept), len(times))
-        treated_weights = np.where(times >= 0, event_weights, 0.0)
-        average = event_terms @ treated_weights[:, None] / (treated_weights.sum() or 1.0)
-        return EventSummaries(average, event_terms[:, times < 0], events.references)
+        # A cohort's or a period's term has no event time, and is all after treatment.
+        times = np.array([event_time(term) or 0 for term in own_terms(estimation.estimates)])
+        each_term = np.eye(len(estimation.estimates.coefficients.kept), len(times))
+        treated_weights = np.where(times >= 0, _term_weights(estimation), 0.0)
+        average = each_term @ treated_weights[:, None] / (treated_weights.sum() or 1.0)
+        return EventSummaries(average, each_term[:, times < -events.study.anticipation], events.references)
 
     def directions(self, estimation: Estimation) -> tuple[Floats, ...]:
         """Return the contrasts as the model will ask for them, so that the variance's first pass can prepare them."""
@@ -53,19 +64,23 @@ class EventSummaries:
             return (average,)
         return average, np.linalg.qr(unit_contrasts(self.before)).Q
 
-    def under(self, model: Model) -> StudyResults:
-        """Return the average and the test of earlier trends under the model's variance."""
-        pre_trend = None
-        if self.before.size:
-            pre_trend = Combinations.of(model, self.before).joint_test("earlier trends")
+    def under(self, model: Model, unrestricted: Model | None) -> StudyResults:
+        """Return the average and the test of earlier trends under the model's variance.
+
+        With the not yet treated as controls, the test is that of the unrestricted fit.
+        """
+        results = StudyResults(np.nan, np.nan, np.nan, None, self.references)
+        if unrestricted:
+            assert unrestricted.study
+            rows = (unrestricted.table[term] for term in own_terms(unrestricted.estimates))
+            terms = {row.name: (row.estimate, row.std_error, row.df) for row in rows}
+            results = results._replace(pre_trend=unrestricted.study.pre_trend, unrestricted=terms)
+        elif self.before.size:
+            results = results._replace(pre_trend=Combinations.of(model, self.before).joint_test("earlier trends"))
         if not self.average.any():
-            return StudyResults(np.nan, np.nan, np.nan, pre_trend, self.references)
+            return results
         average = Combinations.of(model, self.average)
         uncertainty = average.uncertainty()
-        return StudyResults(
-            estimate=float(average.values[0]),
-            std_error=float(uncertainty.std_error[0]),
-            df=float(uncertainty.df[0]),
-            pre_trend=pre_trend,
-            bases=self.references,
+        return results._replace(
+            estimate=float(average.values[0]), std_error=float(uncertainty.std_error[0]), df=float(uncertainty.df[0])
         )

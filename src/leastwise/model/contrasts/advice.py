@@ -96,11 +96,11 @@ def _no_errors_note(estimates: Estimates, vcov: Vcov) -> Note:
             "errors that are far too small."
         )
         formula = estimates.design.formula
-        if (estimates.sampling.panel or formula.absorbed) and not formula.study:
-            template += (
-                " If only one unit of a panel is treated, use event_study, which borrows the variance of the other "
-                "units."
-            )
+        borrowing = "which borrows the variance of the other units."
+        if formula.study and formula.study.pooled:
+            template += f" If only one unit is treated, leave out pooled. That gives the usual study, {borrowing}"
+        elif (estimates.sampling.panel or formula.absorbed) and not formula.study:
+            template += f" If only one unit of a panel is treated, use event_study, {borrowing}"
     elif vcov.variance.serial:
         unit = "period"
         template += "."

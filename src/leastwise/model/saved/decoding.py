@@ -23,7 +23,7 @@ from leastwise.estimators.registry import ESTIMATORS
 from leastwise.estimators.solver.basis import Basis, Coefficients
 from leastwise.execution.lazy import Lazy
 from leastwise.formula.expansion import parse_formula
-from leastwise.formula.terms import Study
+from leastwise.formula.study import Study
 from leastwise.kernels.doubled import Double
 from leastwise.model.effects import EffectLevels, Effects
 from leastwise.model.model import Instrumented, Model

@@ -100,7 +100,7 @@ class SavedEstimates(Struct):
     notes: Notes
     groups: tuple[tuple[str, Count, float], ...]  # each a `Group`
     lone_bases: Notes
-    parameters: dict[str, float | str | tuple[int, int] | dict[str, float]]
+    parameters: dict[str, bool | int | float | str | tuple[int, int] | dict[str, float]]
     details: dict[str, float]
     input_noise: float
     absorbed: tuple[dict[str, Count], float, tuple[str, ...]] | None = None  # an `Absorbed`

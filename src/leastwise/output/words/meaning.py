@@ -10,7 +10,8 @@ from leastwise.design.design import Column
 from leastwise.design.expressions.computed import inputs_behind
 from leastwise.errors import listed
 from leastwise.execution.threads import serial_blas
-from leastwise.formula.terms import EVENT, Term, Variable
+from leastwise.formula.study import EVENT
+from leastwise.formula.terms import Term, Variable
 from leastwise.inference.margins.curves import fitted_curve
 from leastwise.inference.margins.products import expand_stored_products
 from leastwise.inference.margins.regressors import inputs_of
