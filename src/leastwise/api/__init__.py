@@ -1,6 +1,6 @@
 """The public interface: all that the command, or any other front end, may use.
 
-- `fitting`, `comparing`, `data` and `preferences` have the verbs, which the package itself exports too.
+- `fitting`, `comparing`, `tabulating`, `data` and `preferences` have the verbs, which the package itself exports too.
 - `fit` and `many_fits` are the fitted models as users hold them, and `predictions` is a prediction with its notes.
 - `inputs` says what the verbs take as data, and keeps a file open across fits.
 - `files` writes models, reports and tables of rows, and `prediction_files` writes predictions beside their data.
@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING
 from leastwise.api.calls import (
     Calls,
     codebook_calls,
+    coefficient_plot_calls,
     data_calls,
     fit_calls,
     simulation_calls,
     squares_calls,
     table_calls,
 )
-from leastwise.api.comparing import compare, omitted, plot_coefficients, table
+from leastwise.api.comparing import compare, omitted, plot_coefficients
 from leastwise.api.data import correlations, describe, descriptives, histogram, line_plot, read, scatter
 from leastwise.api.files import csv_bytes, report_bytes, save, table_ending, write_report, write_table
 from leastwise.api.fit.fit import Fit
@@ -64,6 +65,7 @@ from leastwise.api.many_fits import Many
 from leastwise.api.prediction_files import write_predictions
 from leastwise.api.predictions import Predictions
 from leastwise.api.preferences import defaults
+from leastwise.api.tabulating import table
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.execution.progress import reporting_progress
 from leastwise.formula.editing import FormulaDraft
@@ -97,6 +99,7 @@ __all__ = [
     "check_sections",
     "codebook",
     "codebook_calls",
+    "coefficient_plot_calls",
     "compare",
     "compare_variances",
     "correlations",

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from leastwise.api.fit.fit import Fit
 from leastwise.api.inputs import OpenData
-from leastwise.inference.call_spelling import Verbatim, python_call, python_literal, shell_command
+from leastwise.inference.call_spelling import Verbatim, python_call, python_literal, shell_command, single_quoted
 from leastwise.inference.call_text import Replication
 from leastwise.options import PLOT, SIMULATION
 
@@ -83,8 +83,38 @@ def data_calls(data: OpenData, verb: str, *columns: str, **options: Any) -> Call
     """
     options = {**options, **data.options}
     arguments = [data.name, *columns]
-    python = _shown(python_call(f"lw.{verb}", arguments, options), options)
+    takes_a_list = verb in ("descriptives", "correlations") and columns
+    python = _shown(
+        python_call(f"lw.{verb}", [data.name, list(columns)] if takes_a_list else arguments, options), options
+    )
     return Calls(_program(python), shell_command(verb, arguments, _as_flags(options)))
+
+
+class _SavedFits(NamedTuple):
+    """The lines that make some fits again, each under a name in Python and in a file for the shell."""
+
+    names: list[str]
+    assignments: list[str]
+    files: list[str]
+    commands: list[str]
+
+    @staticmethod
+    def of(fits: Sequence[Fit]) -> "_SavedFits":
+        names = [f"model{number}" for number in range(1, len(fits) + 1)]
+        files = [f"{name}.json" for name in names]
+        assignments = [f"{name} = {Replication(fit.model).fit()}" for name, fit in zip(names, fits, strict=True)]
+        commands = [Replication(fit.model, shell=True).fit(save=file) for file, fit in zip(files, fits, strict=True)]
+        return _SavedFits(names, assignments, files, commands)
+
+
+def _table_from_rows(fits: Sequence[Fit], options: Mapping[str, Any]) -> str:
+    """Return the command for a table that needs the fits' rows, which only `many` has. Saved models lack them."""
+    first, *others = (Replication(fit.model, shell=True).shared_by_many() for fit in fits)
+    formulas = [fit.formula for fit in fits]
+    if first is None or any(other != first for other in others) or len(set(formulas)) < len(formulas):
+        return "# One command makes this table only of models that share their data and options. Use Python."
+    path, fit_options = first
+    return shell_command("many", [path, *map(single_quoted, formulas)], {**fit_options, **options})
 
 
 def table_calls(fits: Sequence[Fit], **options: Any) -> Calls:
@@ -98,15 +128,31 @@ def table_calls(fits: Sequence[Fit], **options: Any) -> Calls:
     leastwise ols "testscr ~ str" example:caschool --save model1.json
     leastwise table model1.json --stars
     """
-    assignments = []
-    commands = []
-    names = [f"model{number}" for number in range(1, len(fits) + 1)]
-    for name, fit in zip(names, fits, strict=True):
-        assignments.append(f"{name} = {Replication(fit.model).fit()}")
-        commands.append(Replication(fit.model, shell=True).fit(save=f"{name}.json"))
-    table = python_call("lw.table", [[Verbatim(name) for name in names]], options)
-    commands.append(shell_command("table", [f"{name}.json" for name in names], options))
-    return Calls(_program(*assignments, f"print({table})"), "\n".join(commands))
+    saved = _SavedFits.of(fits)
+    table = python_call("lw.table", [list(map(Verbatim, saved.names))], options)
+    python = _program(*saved.assignments, f"print({table})")
+    if options.get("show"):
+        return Calls(python, _table_from_rows(fits, options))
+    return Calls(python, "\n".join([*saved.commands, shell_command("table", saved.files, options)]))
+
+
+def coefficient_plot_calls(fits: Sequence[Fit], headings: Sequence[str] = (), **options: Any) -> Calls:
+    """Return the calls that make the fits again, and draw them with the options of `leastwise.plot_coefficients`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> from leastwise import api
+    >>> calls = api.coefficient_plot_calls([lw.ols("testscr ~ str", "example:caschool")], path="terms.png")
+    >>> calls.shell.splitlines()[-1]
+    'leastwise plot-coefficients model1.json --output terms.png'
+    """
+    saved = _SavedFits.of(fits)
+    models = list(map(Verbatim, saved.names))
+    drawn = python_call("lw.plot_coefficients", [dict(zip(headings, models, strict=False)) or models], options)
+    flags = _as_flags({"headings": list(headings), **options} if headings else options)
+    command = shell_command("plot-coefficients", saved.files, flags)
+    return Calls(_program(*saved.assignments, drawn), "\n".join([*saved.commands, command]))
 
 
 def simulation_calls(scenario: str, **options: Any) -> Calls:

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
     from leastwise.diagnostics.findings import Omitted
     from leastwise.output.labels import LabelOption
-    from leastwise.output.tables.number_style import Entry
-    from leastwise.output.tables.regression_table import RegressionTable, Spans
 
 Fits = Fit | Sequence[Fit] | Mapping[str, Fit]
 _NO_OPTIONS = "Options belong with two formulas and their data. Fits have theirs already."
@@ -120,66 +118,6 @@ def omitted(short: Fit | str, long: Fit | str, data: Data | None = None, **optio
 
 
 @checked
-def table(
-    fits: Fits,
-    *,
-    headings: Names = None,
-    keep: Names = None,
-    drop: Names = None,
-    order: Names = None,
-    labels: LabelOption = None,
-    stats: Names | Mapping[str, str] = None,
-    rows: Mapping[str, Entry | Collection[Entry]] | None = None,
-    spans: Spans | None = None,
-    digits: int | None = None,
-    stars: bool | Sequence[float] = False,
-    below: str = "std_error",
-    level: float | None = None,
-    title: str | None = None,
-    notes: Names = None,
-) -> RegressionTable:
-    """Set models side by side, to print or to save as text, Markdown, HTML, LaTeX, Word or CSV.
-
-    Parameters
-    ----------
-    fits
-        A list of fits, or a mapping from headings to fits.
-    headings
-        One for each model.
-    keep, drop, order
-        The terms to show, to leave out, and to put first. A factor's name stands for its dummies.
-    labels
-        New names for columns and terms. A column's reaches its powers, logs, lags and interactions. True takes the
-        variable labels of a Stata or SPSS file, and ``[True, {...}]`` changes some of those.
-    stats
-        The rows under the estimates, in order: n, clusters, r_squared, adj_r_squared, r_squared_within, first_stage,
-        pre_trend, mean_outcome, sigma, aic or bic. A mapping also renames them.
-    rows
-        Your own, as in ``{"Controls": ["no", "yes"]}``. A cell is a text, a number, a test's result or None.
-    spans
-        Headings over several columns, from the left, each with its number of columns: ``{"OLS": 2, "IV": 1}``.
-    digits
-        Decimal places.
-    stars
-        True marks p below 0.1, 0.05 and 0.01; or give the p-values.
-    below, level
-        Under each estimate: "std_error", "statistic", "p_value", or "interval" at this level.
-    title, notes
-        Above and below the table.
-
-    Examples
-    --------
-    >>> import leastwise as lw
-    >>> fits = [lw.ols(formula, lw.example("caschool")) for formula in ("testscr ~ str", "testscr ~ str + elpct")]
-    >>> lw.table(fits, stars=True).save("table.tex")
-    """
-    options = passed_on(locals(), "fits")
-    from leastwise.output.tables.regression_table import table
-
-    return table(_models_of(fits, "table"), **options)
-
-
-@checked
 def plot_coefficients(
     fits: Fits,
     *,
@@ -188,6 +126,7 @@ def plot_coefficients(
     order: Names = None,
     labels: LabelOption = None,
     level: float | None = None,
+    cumulative: bool = False,
     title: str | None = None,
     xlabel: str | None = None,
     ylabel: str | None = None,
@@ -195,6 +134,9 @@ def plot_coefficients(
     path: PathLike | None = None,
 ) -> Figure:
     """Draw the coefficients of several models with their intervals. The options are as in `table` and `Fit.plot`.
+
+    Terms with a number in them, such as ``event[-2]``, ``year[2004]`` and ``lag(x, 3)``, go along that axis, with the
+    base at 0. With `cumulative`, each is added to those before it.
 
     Examples
     --------

@@ -10,6 +10,7 @@ import polars as pl
 from leastwise import sources
 from leastwise.api.fitting import fit_settings
 from leastwise.api.inputs import Data, resolve_input
+from leastwise.design.inputs.combined_keys import key_parts
 from leastwise.errors import LeastwiseError, whole_number
 from leastwise.execution.progress import progress
 from leastwise.execution.threads import serial_blas
@@ -121,11 +122,13 @@ def descriptives(
     columns: Names = None,
     *,
     by: str | None = None,
+    strata: Names = None,
     labels: LabelOption = None,
     digits: int | None = None,
     stars: bool | Sequence[float] = False,
     below: str = "std_error",
     title: str | None = None,
+    label: str | None = None,
     notes: Names = None,
     **options: Unpack[FitOptions],
 ) -> DescriptiveTable:
@@ -137,8 +140,11 @@ def descriptives(
         Names, or calls such as ``log(x)`` and ``C(g)``. A factor gives each level's share. Unless given, every column
         of numbers.
     by
-        A column of groups. Each gets its difference from the first, with a standard error.
-    labels, digits, stars, below, title, notes
+        A column of groups. Each gets its difference from the first, with a standard error. The table ends with one
+        joint test of all its rows.
+    strata
+        The columns within whose groups the treatment was assigned. The groups are then compared within those.
+    labels, digits, stars, below, title, label, notes
         As in `table`. The other options are those of `ols`, and choose the rows, their weights and the variance.
 
     Examples
@@ -155,9 +161,12 @@ def descriptives(
     sampling, vcov, level, origin = fit_settings("ols", source)
     style = NumberStyle.of(digits, stars, below)
     group_column = None if by is None else column_name("by", by)
+    within = [part for name in distinct_column_names("strata", strata) for part in key_parts(name) or [name]]
     with serial_blas():
-        groups = describe_groups(source.data, texts("columns", columns), group_column, sampling, vcov, level, origin)
-    return descriptive_table(groups, style, labels, title, notes)
+        groups = describe_groups(
+            source.data, texts("columns", columns), group_column, within, sampling, vcov, level, origin
+        )
+    return descriptive_table(groups, style, labels, title, label, notes)
 
 
 @checked_with(ReadOptions)

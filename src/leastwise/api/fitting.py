@@ -11,7 +11,7 @@ from leastwise.api.many_fits import Many
 from leastwise.design.inputs import Sampling, study_of
 from leastwise.design.problem import prepare
 from leastwise.errors import LeastwiseError, choice, listed
-from leastwise.estimators.registry import ESTIMATORS, estimate
+from leastwise.estimators.registry import ESTIMATORS, ESTIMATORS_FOR_MANY, estimate
 from leastwise.execution.threads import serial_blas
 from leastwise.formula.expansion import parse_formula
 from leastwise.inference.infer import infer
@@ -50,10 +50,11 @@ ESTIMATOR_OPTIONS: Options = {
     ),
     **{name: option for estimator in ESTIMATORS.values() for name, option in estimator.options.items()},
 }
-_FOR_MANY = ("ols", "fgls", "poisson", "logit", "probit")  # The others' options belong to one outcome or one formula.
 MANY_OPTIONS: Options = {
-    "estimator": Option(str, "NAME", f"{listed(_FOR_MANY, last='or')}: ols unless given.", choices=_FOR_MANY),
-    **{name: option for estimator in _FOR_MANY for name, option in ESTIMATORS[estimator].options.items()},
+    "estimator": Option(
+        str, "NAME", f"{listed(ESTIMATORS_FOR_MANY, last='or')}: ols unless given.", choices=ESTIMATORS_FOR_MANY
+    ),
+    **{name: option for estimator in ESTIMATORS_FOR_MANY for name, option in ESTIMATORS[estimator].options.items()},
 }
 
 
@@ -464,7 +465,7 @@ def many(
 
     texts = _distinct_formulas(formulas)
     groups = distinct_column_names("by", by)
-    chosen = ESTIMATORS[choice("estimator", estimator, _FOR_MANY)]
+    chosen = ESTIMATORS[choice("estimator", estimator, ESTIMATORS_FOR_MANY)]
     own = {"offset": offset, "exposure": exposure, "bias": bias}
     _refuse_others_options(chosen.name, [name for name, value in own.items() if value is not None])
     source = resolve_input(data, {**options, **own})

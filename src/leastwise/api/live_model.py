@@ -46,6 +46,6 @@ def verified_for_prediction(model: Model, with_df: bool = False, with_noise: boo
 
 def verified_for_saving(model: Model) -> Model:
     """Return the model, verified if any of what is saved has yet to be found from the rows."""
-    if model.known.products is not None:
+    if model.known.products is not None and model.known.control_means is not None:
         return verified_for_prediction(model)
     return model.verified()

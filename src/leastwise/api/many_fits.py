@@ -14,6 +14,7 @@ from leastwise.api.fit.fit import Fit
 from leastwise.api.live_model import Frame, in_callers_library
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, choice, counted
+from leastwise.inference.multiple_tests import adjust_p_values
 from leastwise.model.display import Printable, Result
 from leastwise.model.model import Model
 from leastwise.model.results import COEFFICIENT_KEYS
@@ -28,34 +29,13 @@ _MOST_SIDE_BY_SIDE = 6  # more fits than this are printed as a list
 _MOST_LISTED = 40
 
 
-def _adjust_p_values(p_values: Floats, method: str) -> Floats:
-    """Return the p-values adjusted by Holm (1979), Bonferroni, or Benjamini and Hochberg (1995).
-
-    A missing value is no test, so it is not counted and stays missing.
-    """
-    count = np.count_nonzero(~np.isnan(p_values))
-    order = np.argsort(p_values)[:count]  # NaN sorts last.
-    ascending = p_values[order]
-    ranks = np.arange(1, count + 1)
-
-    adjusted = p_values.copy()
-    if method == "holm":
-        adjusted[order] = np.maximum.accumulate(ascending * ranks[::-1])
-    elif method == "bonferroni":
-        adjusted[order] = ascending * count
-    else:
-        from_the_largest = (ascending * count / ranks)[::-1]
-        adjusted[order] = np.minimum.accumulate(from_the_largest)[::-1]
-    return np.minimum(adjusted, 1.0)
-
-
 def _adjust_by_term(tidy: pl.DataFrame, method: str) -> Floats:
     """Return each row's p-value, adjusted for the tests of the same term in the other fits."""
     p_values = tidy["p_value"].to_numpy()
     adjusted = np.empty(tidy.height)
     for term in tidy["term"].unique():
         is_of_term = (tidy["term"] == term).to_numpy()
-        adjusted[is_of_term] = _adjust_p_values(p_values[is_of_term], method)
+        adjusted[is_of_term] = adjust_p_values(p_values[is_of_term], method)
     return adjusted
 
 
@@ -127,9 +107,10 @@ class Many(Result, Mapping[str, Fit]):
     def _page(self) -> Printable:
         """Return a few fits side by side, or else a list of them."""
         if len(self) <= _MOST_SIDE_BY_SIDE:
-            from leastwise.output.tables.regression_table import table
+            from leastwise.output.tables.columns import TableColumn
+            from leastwise.output.tables.regression_table import tables
 
-            side_by_side = table({heading: fit.model for heading, fit in self.items()})
+            side_by_side = tables({"": {heading: TableColumn(fit.model) for heading, fit in self.items()}})[""]
             return replace(side_by_side, notes=[*self.notes, *side_by_side.notes])._page()
         first_fits = islice(self.items(), _MOST_LISTED)
         rows = [[heading, f"{fit.n:,}", f"{fit.r_squared:.3f}"] for heading, fit in first_fits]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_origin
 
 from leastwise.app.state import State, as_on_the_page
-from leastwise.options import Option, Options, as_texts, read_value
+from leastwise.options import COMBINED_COLUMNS, Option, Options, as_texts, read_value
 
 # Any other option is labelled with its own name.
 _LABELS = {
@@ -30,10 +30,11 @@ _LABELS = {
     "xlim": "Range of x",
     "ylabel": "Label of y",
 }
+_MOST_HINTS = 200
 _FOR_THE_COMMAND = (
     " May be repeated.",
     "For --test: ",
-    "; wild to bootstrap each --test",
+    "; wild or permutation for each --test",
 )  # words of an option's help that mean nothing on a page
 
 
@@ -101,6 +102,7 @@ def fields(section: str, options: Options, state: State, columns: Sequence[str] 
             as_on_the_page(help),
             placeholder=option.placeholder.lower() if option.parse else str(option.default or ""),
             choices=_choices(option, columns, texts),
+            hints=columns[:_MOST_HINTS] if option.placeholder == COMBINED_COLUMNS else (),
             is_switch=option.kind is bool,
             repeats=_repeats(option),
         )

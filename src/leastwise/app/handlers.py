@@ -9,12 +9,12 @@ import jinja2
 from polars.exceptions import PanicException
 
 from leastwise.app.screen import Context, File
-from leastwise.app.screens import data, experiments, files, line, model, questions, results, table
+from leastwise.app.screens import data, experiments, files, line, model, papers, questions, results, table
 from leastwise.app.state import Refusal, State
 from leastwise.app.workspace import Unfinished, Workspace
 from leastwise.errors import LeastwiseError
 
-_SCREENS = [module.screen for module in (files, data, model, results, questions, table, experiments, line)]
+_SCREENS = [module.screen for module in (files, data, model, results, questions, table, papers, experiments, line)]
 PARTS = {name: part for screen in _SCREENS for name, part in screen.parts.items()}
 ACTIONS = {name: action for screen in _SCREENS for name, action in screen.actions.items()}
 DOWNLOADS = {name: download for screen in _SCREENS for name, download in screen.downloads.items()}

@@ -1,4 +1,4 @@
-"""The commands that fit models or predict from a saved one, and the "formula or saved model" that others take."""
+"""The commands that fit a model or predict from a saved one, and the "formula or saved model" that others take."""
 
 import os
 import sys
@@ -9,11 +9,9 @@ from typing import IO, Any
 import polars as pl
 
 from leastwise import api
-from leastwise.cli.printing import print_json, print_notes, print_result, print_written
+from leastwise.cli.printing import print_json, print_notes, print_result
 from leastwise.errors import LeastwiseError
-from leastwise.options import LEVEL, PREDICTION, READING, THREADS, flag
-
-_MOST_NOTES = 50  # of many fits, each of which may have its own
+from leastwise.options import LEVEL, PREDICTION, READING, RESAMPLING_METHODS, THREADS, flag
 
 
 def is_formula(text: str) -> bool:
@@ -47,11 +45,13 @@ def fit(
     residuals: str | None = None,
     save: str | None = None,
     digits: int | None = None,
+    first_stage: str | None = None,
+    reduced_form: bool = False,
     **options: Any,
 ) -> None:
     """Fit with one estimator, print the summary with any tests, and write the files that are asked for."""
-    test_options = take_options(options, ("alternative", "reps", "seed", "wild_weights", "plot_test"))
-    if options.get("method", "").casefold() == "wild":  # Any other method is the fit's.
+    test_options = take_options(options, ("alternative", "reps", "seed", "strata", "wild_weights", "plot_test"))
+    if options.get("method", "").casefold() in RESAMPLING_METHODS:  # Any other method is the fit's.
         test_options["method"] = options.pop("method")
     if test_options and not test:
         misplaced = next(iter(test_options))
@@ -61,8 +61,14 @@ def fit(
         raise LeastwiseError(message, option="save_effects")
     test_picture = test_options.pop("plot_test", None)
     bootstrap_weights = test_options.pop("wild_weights", None)
+    if first_stage is not None and reduced_form:
+        raise LeastwiseError("Give --first-stage or --reduced-form. For a table of both, use many with --show.")
 
     fitted = api.fit_with(estimator_name, formula, data, options)
+    if first_stage is not None:
+        fitted = fitted.first_stage(first_stage)
+    elif reduced_form:
+        fitted = fitted.reduced_form()
     tests = [fitted.test(hypothesis, weights=bootstrap_weights, **test_options) for hypothesis in test]
     tests += [fitted.estimate(expression) for expression in estimate]
     summary = replace(fitted.summary(digits=digits), tests=tuple(tests))
@@ -84,24 +90,6 @@ def fit(
     else:
         print_result(summary, as_json=False)
         print("\n" + comparison.text())
-
-
-def many(data: str, formulas: list[str], output: str | None = None, as_json: bool = False, **options: Any) -> None:
-    """Fit several formulas, or one in each group."""
-    if is_formula(data) and not is_formula(formulas[-1]):
-        raise LeastwiseError("many takes the data first, and then the formulas.")
-    fits = api.many(formulas, data, **options)
-    if output is not None:
-        api.table(fits).save(output)
-
-    if as_json:
-        print_json(fits.to_dict())
-    elif output is not None:
-        print_written(output)
-    else:
-        print(fits.text(notes=False))
-    notes_on_each = [f"{heading}: {note}" for heading, fitted in fits.items() for note in fitted.notes]
-    print_notes([*fits.notes, *notes_on_each][:_MOST_NOTES])
 
 
 def predict(

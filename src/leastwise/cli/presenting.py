@@ -23,6 +23,8 @@ def plot(
 ) -> None:
     """Draw the data with the fitted line, or a plot that checks the fit."""
     plot_options = take_options(options, [*PLOT, *SEGMENTS])
+    if not isinstance(plot_options.get("bins", 0), int):  # Two ends are an event study's.
+        options["bins"] = plot_options.pop("bins")
     # A slip in these is refused before the data are read.
     if api.plot_kind(kind, plot_options) != "fit" and also:
         raise LeastwiseError("--also belongs to the plot 'fit'.", option="also")
@@ -36,6 +38,16 @@ def plot(
         other_fit.plot("fit", ax=figure.axes[0], path=output, **line_options)
     print_written(output, as_json, fit.to_dict())
     print_notes(fit.notes)
+
+
+def plot_coefficients(models: list[str], output: str, headings: Sequence[str] = (), **options: Any) -> None:
+    """Draw the coefficients of saved models together."""
+    api.picture_format(output)
+    fits = [api.load(path) for path in models]
+    if headings and not len(headings) == len(set(headings)) == len(fits):
+        raise LeastwiseError(f"Each model needs a heading of its own: give {len(fits)} that differ.", option="headings")
+    api.plot_coefficients(dict(zip(headings, fits, strict=True)) if headings else fits, path=output, **options)
+    print_written(output)
 
 
 def report(formula: str, data: str, output: str, as_json: bool = False, **options: Any) -> None:

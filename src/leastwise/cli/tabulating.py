@@ -1,29 +1,60 @@
 """The commands that make tables for publication."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from leastwise import api
+from leastwise.cli.fitting import is_formula, take_options
 from leastwise.cli.printing import print_json, print_notes, print_written
 from leastwise.errors import LeastwiseError
+from leastwise.options import TABLE_CONTENTS, TABLE_MARKUP, TABLE_STYLE
+
+_MOST_NOTES = 50  # of many fits, each of which may have its own
 
 
 def table(
-    models: list[str],
-    output: str | None = None,
-    format: str | None = None,
-    as_json: bool = False,
-    test: Sequence[str] = (),
-    **options: Any,
+    models: list[str], output: str | None = None, format: str | None = None, as_json: bool = False, **options: Any
 ) -> None:
     """Set saved models side by side."""
-    fits = [api.load(path) for path in models]
-    keywords = _table_keywords(**options)
-    refusals: list[str] = []
-    for hypothesis in test:
-        keywords.setdefault("rows", {})[hypothesis] = _test_each(fits, hypothesis, refusals)
-    _print_or_save(api.table(fits, **keywords), output, format, as_json)
+    made, refusals = _table_of([api.load(path) for path in models], options)
+    _print_or_save(made, output, format, as_json)
     print_notes(refusals)
+
+
+def many(data: str, formulas: list[str], output: str | None = None, as_json: bool = False, **options: Any) -> None:
+    """Fit several formulas, or one in each group."""
+    if is_formula(data) and not is_formula(formulas[-1]):
+        raise LeastwiseError("many takes the data first, and then the formulas.")
+    table_options = take_options(options, [*TABLE_MARKUP, *TABLE_CONTENTS, *TABLE_STYLE])
+    fits = api.many(formulas, data, **options)
+    if table_options:
+        format = table_options.pop("format", None)
+        made, refusals = _table_of(fits, table_options)
+        _print_or_save(made, output, format, as_json)
+        print_notes([*fits.notes, *refusals])
+        return
+
+    if output is not None:
+        api.table(fits).save(output)
+    if as_json:
+        print_json(fits.to_dict())
+    elif output is not None:
+        print_written(output)
+    else:
+        print(fits.text(notes=False))
+    notes_on_each = [f"{heading}: {note}" for heading, fitted in fits.items() for note in fitted.notes]
+    print_notes([*fits.notes, *notes_on_each][:_MOST_NOTES])
+
+
+def _table_of(fits: Sequence[api.Fit] | Mapping[str, api.Fit], options: dict[str, Any]) -> tuple[Any, list[str]]:
+    """Return the table that the flags ask for, and a note for each test that some model could not be put to."""
+    hypotheses = options.pop("test", ())
+    keywords = _table_keywords(**options)
+    each_fit = list(fits.values() if isinstance(fits, Mapping) else fits)
+    refusals: list[str] = []
+    for hypothesis in hypotheses:
+        keywords.setdefault("rows", {})[hypothesis] = _test_each(each_fit, hypothesis, refusals)
+    return api.table(fits, **keywords), refusals
 
 
 def descriptives(
@@ -55,8 +86,9 @@ def _table_keywords(
             options[name] = [mark(text) for text in options[name]]
     if "rows" in options:
         options["rows"] = {mark(label): [mark(cell) for cell in cells] for label, cells in options["rows"].items()}
-    if "spans" in options:
-        options["spans"] = [(mark(heading), count) for heading, count in options["spans"]]
+    for name in ("spans", "panels"):
+        if name in options:
+            options[name] = [(mark(heading), count) for heading, count in options[name]]
     return options
 
 

@@ -67,6 +67,10 @@ _FIT_SWITCHES: Options = {
     "compare_vcov": switch("Also show each term under every variance that applies."),
     "save_effects": switch("With --save: also the absorbed effects' levels and values."),
 }
+_STAGES: Options = {
+    "first_stage": Option(str, "TERM", "Go on with this regressor's first stage, in place of the fit."),
+    "reduced_form": switch("Go on with the reduced form, in place of the fit."),
+}
 FIT_FILES: Options = {
     "plot_test": Option(str, "FILE", "Draw the first --test in a .png, .svg or .pdf file."),
     "residuals": Option(
@@ -89,6 +93,20 @@ _SCENARIO_HELP: Options = {"wants_help": switch("Show this, and the scenario's p
 
 _ANY_FIT: Options = {**ESTIMATOR_OPTIONS, **FITTING}
 
+
+def _count_or_ends(text: str) -> Any:
+    """Return --bins of a plot: the count of a binned scatter's, or else the two ends of an event study's."""
+    parse_ends = ESTIMATOR_OPTIONS["bins"].parse
+    assert parse_ends
+    return int(text) if text.isdecimal() else parse_ends(text)
+
+
+_PLOT_BINS: Options = {
+    "bins": Option(str, "N", "How many in a binned plot, or an event study's FIRST,LAST.", parse=_count_or_ends)
+}
+_SAVED_MODELS = VerbArgument("models", "MODEL...", "Models saved with --save.", list[str])
+_TABLE_OPTIONS = (options.TABLE_MARKUP, options.TABLE_CONTENTS, options.TABLE_STYLE)
+
 # The help lists the commands in this order.
 VERBS = (
     Verb(
@@ -102,7 +120,16 @@ VERBS = (
             name.replace("_", "-"),
             partial(fitting.fit, name),
             [_FORMULA, _DATA],
-            [_JSON, options.DIGITS, _FIT_SWITCHES, options.TESTING, FIT_FILES, estimator.options, FITTING],
+            [
+                _JSON,
+                options.DIGITS,
+                _FIT_SWITCHES,
+                options.TESTING,
+                FIT_FILES,
+                _STAGES if estimator.instrumented else {},
+                estimator.options,
+                FITTING,
+            ],
             purpose=estimator.purpose,
         )
         for name, estimator in api.ESTIMATORS.items()
@@ -117,7 +144,13 @@ VERBS = (
         "plot",
         presenting.plot,
         [_FORMULA, _DATA],
-        [options.PLOT_KIND, _PICTURE, options.SEGMENTS, _JSON, options.PLOT, _ANY_FIT],
+        [options.PLOT_KIND, _PICTURE, options.SEGMENTS, _JSON, options.PLOT, _ANY_FIT, _PLOT_BINS],
+    ),
+    Verb(
+        "plot-coefficients",
+        presenting.plot_coefficients,
+        [_SAVED_MODELS],
+        [_PICTURE, {"headings": options.TABLE_CONTENTS["headings"]}, options.COEFFICIENT_PLOT, LEVEL],
     ),
     Verb(
         "report",
@@ -148,7 +181,7 @@ VERBS = (
     ),
     Verb(
         "many",
-        fitting.many,
+        tabulating.many,
         [_DATA, VerbArgument("formulas", "FORMULA...", None, list[str])],
         [
             options.SAME_SAMPLE,
@@ -156,6 +189,7 @@ VERBS = (
             _JSON,
             options.GROUPS,
             api.MANY_OPTIONS,
+            *_TABLE_OPTIONS,
             FITTING,
         ],
     ),
@@ -167,8 +201,8 @@ VERBS = (
     Verb(
         "table",
         tabulating.table,
-        [VerbArgument("models", "MODEL...", "Models saved with --save.", list[str])],
-        [_TABLE_FILE, options.TABLE_MARKUP, _JSON, options.TABLE_CONTENTS, options.TABLE_STYLE, LEVEL],
+        [_SAVED_MODELS],
+        [_TABLE_FILE, _JSON, *_TABLE_OPTIONS, LEVEL],
     ),
     Verb(
         "descriptives",

@@ -43,7 +43,7 @@ def correlations(data: Any, columns: Sequence[str], where: str | None, reading: 
     if columns:
         names = [name.strip("`") for name in dict.fromkeys(columns)]
     else:
-        names = [variable.name for variable in number_variables(schema, None, sampling)]
+        names = [variable.name for variable in number_variables(schema, (), sampling)]
     for name in names:
         if name not in schema.rounding:
             raise LeastwiseError(

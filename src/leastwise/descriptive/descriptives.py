@@ -1,6 +1,6 @@
 """Each column's mean and spread by group, and the differences between groups under any variance.
 
-A difference is a coefficient of the regression of the column on the groups' dummies.
+A difference is a coefficient of the regression of the column on the groups' dummies, and on those of any strata.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from leastwise.descriptive.balance import Balance, joint_balance
 from leastwise.descriptive.moments import Moments
 from leastwise.descriptive.variables import (
     build_complete_problem,
@@ -19,10 +20,11 @@ from leastwise.descriptive.variables import (
     is_factor,
     number_variables,
     parse_variable,
+    with_dummy_as_outcome,
 )
 from leastwise.design.block import Block
 from leastwise.design.inputs import Opened, Sampling, open_formulas
-from leastwise.design.problem import Plan, Problem
+from leastwise.design.problem import Problem
 from leastwise.design.selection import NoRows
 from leastwise.errors import LeastwiseError, quoted
 from leastwise.estimators.ols import OLS
@@ -66,8 +68,10 @@ class Descriptives:
     """The contents of a table of means, or of a balance table if there is a column `by`."""
 
     by: str | None
+    strata: Sequence[str]  # the columns within whose groups the differences are taken
     groups: Sequence[str]
     rows: Sequence[Described]
+    balance: Balance | None  # the joint test of all the rows
     sampling: Sampling
     clusters: Sequence[str]
     descriptions: Mapping[str, str]
@@ -75,7 +79,14 @@ class Descriptives:
 
 
 def describe_groups(
-    data: Any, columns: Sequence[str], by: str | None, sampling: Sampling, vcov: Vcov, level: float, origin: DataOrigin
+    data: Any,
+    columns: Sequence[str],
+    by: str | None,
+    strata: Sequence[str],
+    sampling: Sampling,
+    vcov: Vcov,
+    level: float,
+    origin: DataOrigin,
 ) -> Descriptives:
     """Return the statistics of these columns in each group, or with none named, those of every column of numbers."""
     variables = [parse_variable(text) for text in dict.fromkeys(columns)]
@@ -83,24 +94,39 @@ def describe_groups(
         raise LeastwiseError(
             f"{quoted(by)} sets the groups apart, so it cannot be compared. Leave it out of the columns."
         )
+    if strata and (not by or by in strata):
+        raise LeastwiseError(
+            "strata are what the groups are compared within. Name those groups with by=.", option="strata"
+        )
     grouping = [column_variable(by, factor=True)] if by else []
     # One formula asks for all the columns, so that the data are read once.
-    everything = formula_of([*grouping, *variables], every_column=not variables)
+    everything = formula_of([*grouping, *variables], every_column=not variables, strata=strata)
     opened = open_formulas([everything], data, sampling, reading_of(origin.options), origin.options.get("threads"))
     schema = opened.table.schema
     if by and len(schema.labels[by]) > MAX_COLUMNS:  # Short of that, where= may yet leave few.
         _check_level_count(by, len(schema.labels[by]), MOST_GROUPS)
 
-    variables = variables or number_variables(schema, by, sampling)
-    described, notes = _describe_variables(variables, formula_of(grouping), by, opened, sampling)
+    variables = variables or number_variables(schema, [by, *strata], sampling)
+    described, notes = _describe_variables(variables, formula_of(grouping), by, strata, opened, sampling)
     groups = [ALL_ROWS]
     if by:
         present = {group for row, _ in described for group in row.groups}
         groups = [group for group in level_names(schema.labels[by]) if group in present]
         if len(groups) == 1:
             raise LeastwiseError(f"{quoted(by)} has one value in these rows, so there are no groups to compare.")
+    balance = None
+    present_variables = list(dict.fromkeys(row.variable for row, _ in described))
+    if by and len(described) > 1:
+        on_columns = formula_of(present_variables, strata=strata)
+        outcome = joint_balance(on_columns, by, groups, opened, sampling, vcov, level)
+        if isinstance(outcome, Balance):
+            balance = outcome
+        else:
+            notes.append(note("no joint test", "There is no joint test of all the rows. {why}", why=str(outcome)))
     return Descriptives(
         by=by,
+        strata=strata,
+        balance=balance,
         groups=groups,
         rows=[_with_comparison(row, problem, groups[0], vcov, level) for row, problem in described],
         sampling=sampling,
@@ -111,21 +137,32 @@ def describe_groups(
 
 
 def _describe_variables(
-    variables: Sequence[Variable], on_groups: Formula, by: str | None, opened: Opened, sampling: Sampling
-) -> tuple[list[tuple[Described, Problem]], list[Note]]:
+    variables: Sequence[Variable],
+    on_groups: Formula,
+    by: str | None,
+    strata: Sequence[str],
+    opened: Opened,
+    sampling: Sampling,
+) -> tuple[list[tuple[Described, Problem | None]], list[Note]]:
     """Return each row of the table with its regression on the groups, which is not yet fitted, and the notes.
 
     A variable that has no value is left out, unless all are so.
     """
-    described: list[tuple[Described, Problem]] = []
+    stratified = formula_of(on_groups.variables, strata=strata)
+    described: list[tuple[Described, Problem | None]] = []
     notes: list[Note] = []
     for variable in variables:
         try:
-            for level, problem in _regressions_on_groups(variable, on_groups, opened, sampling).items():
+            problems = _regressions_on_groups(variable, on_groups, strata, opened, sampling)
+            # A row that is alone in its stratum counts in the means, though it drops out of the comparison.
+            within_strata = (
+                _regressions_on_groups(variable, stratified, strata, opened, sampling) if strata else problems
+            )
+            for level, problem in problems.items():
                 if by:
                     _check_level_count(by, len(problem.design.levels.get(by, ())), MOST_GROUPS)
                 row = Described(variable, level, _statistics_by_group(problem, by), comparison=None)
-                described.append((row, problem))
+                described.append((row, within_strata.get(level)))
                 notes += problem.notes
         except NoRows:
             if variable is variables[-1] and not described:
@@ -135,28 +172,21 @@ def _describe_variables(
 
 
 def _regressions_on_groups(
-    variable: Variable, on_groups: Formula, opened: Opened, sampling: Sampling
+    variable: Variable, on_groups: Formula, strata: Sequence[str], opened: Opened, sampling: Sampling
 ) -> dict[str | None, Problem]:
     """Return the regression on the groups of each level's dummy, or under None that of a column of numbers."""
     table = opened.table
     if not is_factor(variable, table.schema):
-        plan = Plan.of(replace(on_groups, outcome=variable.value), opened, sampling)
-        return {None: plan.build_problem(table, opened.executor)}
+        return {None: build_complete_problem(replace(on_groups, outcome=variable.value), opened, sampling, strata)}
     name = variable.name
-    problem = build_complete_problem(on_groups, opened, sampling, [name])
+    problem = build_complete_problem(on_groups, opened, sampling, [name, *strata])
     codes = np.flatnonzero(count_levels(problem, name))
     _check_level_count(name, len(codes), MOST_LEVELS)
     problems: dict[str | None, Problem] = {}
     for code, level in zip(codes.tolist(), level_names(table.schema.labels[name], codes), strict=True):
-        sample = problem.sample.derive(partial(_with_dummy_as_outcome, name, code))
+        sample = problem.sample.derive(partial(with_dummy_as_outcome, name, code))
         problems[level] = replace(problem, sample=sample)
     return problems
-
-
-def _with_dummy_as_outcome(name: str, code: int, block: Block) -> Block:
-    *regressors, _ = block.columns
-    dummy = (block.rows.codes[name] == code).astype(np.float64)
-    return block.with_columns([*regressors, dummy], weighted=True)
 
 
 def _statistics_by_group(problem: Problem, by: str | None) -> dict[str, GroupStatistics]:
@@ -189,9 +219,10 @@ def _outcome_moments(rows: Any, block: Block) -> Moments:
     )
 
 
-def _with_comparison(row: Described, problem: Problem, first_group: str, vcov: Vcov, level: float) -> Described:
+def _with_comparison(row: Described, problem: Problem | None, first_group: str, vcov: Vcov, level: float) -> Described:
     """Return the row with each group's difference from the first, if it has that group, another, and rows to spare."""
-    if first_group in row.groups and 1 < len(row.groups) < problem.sample.row_counts.n:
+    has_first = problem is not None and any(first_group in levels[:1] for levels in problem.design.levels.values())
+    if problem and has_first and 1 < len(row.groups) < problem.sample.row_counts.n:
         return replace(row, comparison=infer(OLS.fit(problem), vcov, level).summary)
     return row
 

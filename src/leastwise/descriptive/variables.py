@@ -14,6 +14,7 @@ from leastwise.design.block import Block
 from leastwise.design.inputs import Opened, Sampling
 from leastwise.design.problem import Plan, Problem
 from leastwise.errors import LeastwiseError
+from leastwise.formula.absorbed import Effect
 from leastwise.formula.expansion import parse_formula
 from leastwise.formula.expressions import FACTOR_CALLS, FUNCTIONS, STANDARDISERS, Expression
 from leastwise.formula.parser import parse
@@ -44,19 +45,22 @@ def parse_variable(text: str) -> Variable:
     return Variable(value.name, value)
 
 
-def formula_of(variables: Sequence[Variable], every_column: bool = False) -> Formula:
+def formula_of(variables: Sequence[Variable], every_column: bool = False, strata: Sequence[str] = ()) -> Formula:
     """Return a formula with a constant for its outcome, and a term for each variable.
 
-    With `every_column` it also asks for all the other columns, as `y ~ .` does.
+    With `every_column` it also asks for all the other columns, as `y ~ .` does. It absorbs any `strata`.
     """
     constant = Expression(Node("number", 0, "1"), (), ())
     terms = tuple(Term((variable,)) for variable in variables)
-    return replace(parse_formula("y ~ 1"), outcome=constant, terms=terms, rest=() if every_column else None)
+    formula = replace(parse_formula("y ~ 1"), outcome=constant, terms=terms, rest=() if every_column else None)
+    if not strata:
+        return formula
+    return replace(formula, intercept=False, absorbed=(Effect(("^".join(strata),), tuple(strata), ()),))
 
 
-def number_variables(schema: Schema, by: str | None, sampling: Sampling) -> list[Variable]:
+def number_variables(schema: Schema, groupings: Sequence[str | None], sampling: Sampling) -> list[Variable]:
     """Return every column of numbers, less dates and those that set the groups, the weights or the sample's keys."""
-    set_aside = {by, sampling.time, *sampling.weight_columns, *sampling.key_columns, *schema.dates}
+    set_aside = {*groupings, sampling.time, *sampling.weight_columns, *sampling.key_columns, *schema.dates}
     names = [name for name in schema.rest if name in schema.rounding and name not in set_aside]
     if not names:
         raise LeastwiseError("The data have no column of numbers to describe. Name the columns that you want.")
@@ -83,3 +87,10 @@ def count_levels(problem: Problem, name: str) -> Integers:
 
 def _count_codes(name: str, label_count: int, block: Block) -> Integers:
     return np.bincount(block.rows.codes[name], minlength=label_count)
+
+
+def with_dummy_as_outcome(name: str, code: int, block: Block) -> Block:
+    """Return the block with the dummy of one level of a column in place of its outcome."""
+    *regressors, _ = block.columns
+    dummy = (block.rows.codes[name] == code).astype(np.float64)
+    return block.with_columns([*regressors, dummy], weighted=True)

@@ -17,6 +17,8 @@ from leastwise.estimators.truncated import TRUNCATED
 ESTIMATORS = {
     estimator.name: estimator for estimator in (OLS, FGLS, IV, TRUNCATED, EIV, EVENT_STUDY, POISSON, LOGIT, PROBIT)
 }
+# The others' options belong to one outcome or one formula.
+ESTIMATORS_FOR_MANY = ("ols", "fgls", "poisson", "logit", "probit")
 
 
 def estimate(estimator: Estimator, problem: Problem, parameters: Mapping[str, Any]) -> Estimation:

@@ -1,6 +1,6 @@
 """A formula that may be unfinished, and the edits that a front end makes to it with one click."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from leastwise.errors import LeastwiseError, quoted, typed
@@ -46,7 +46,7 @@ class FormulaDraft:
         """The formula, as `ols` takes it once the draft is complete."""
         if self == FormulaDraft():
             return ""
-        left = _written(self.outcome) if self.outcome else ""
+        left = written(self.outcome) if self.outcome else ""
         text = f"{left} ~ {_written_sum(self.regressors)}"
         if self.effects:
             text = f"{text.rstrip()} | {_written_sum(self.effects)}"
@@ -127,6 +127,28 @@ class FormulaDraft:
         draft = self._including(other)._including(column)
         return draft._adding(Node("chain", 0, "", (draft._variable(other), draft._variable(column)), (":",)))
 
+    def on_instruments(self, dotted: Sequence[str]) -> "FormulaDraft":
+        """Return the draft with the instruments in place of each [x ~ z], and these columns in place of any dot.
+
+        Examples
+        --------
+        >>> from leastwise import api
+        >>> api.FormulaDraft.of("y ~ w + [x ~ z1 + z2] | g").on_instruments([]).text
+        'y ~ w + z1 + z2 | g'
+        """
+
+        def rewrite(node: Node) -> Node | None:
+            if node.kind == "dot":
+                return _sum(tuple(Summand("+", _name(name)) for name in dotted)) if dotted else Node("number", 0, "1")
+            is_instrumented = node.kind == "brackets" and node.operands[0].precedence == TILDE
+            return node.operands[0].operands[1] if is_instrumented else None
+
+        regressors: list[Summand] = []
+        for summand in self.regressors:
+            node = _rewritten(summand.node, rewrite)
+            regressors += _summands(node) if summand.sign == "+" else [Summand("-", node)]
+        return replace(self, regressors=tuple(regressors))
+
     def _has_dot(self) -> bool:
         return any(node.kind == "dot" for summand in self.regressors for node in summand.node.walk())
 
@@ -141,7 +163,7 @@ class FormulaDraft:
 
     def _adding(self, term: Node) -> "FormulaDraft":
         """Return the draft with a term at the end, unless it has that term. It takes the place of a lone 1."""
-        if any(summand.sign == "+" and _written(summand.node) == _written(term) for summand in self.regressors):
+        if any(summand.sign == "+" and written(summand.node) == written(term) for summand in self.regressors):
             return self
         kept = () if _written_sum(self.regressors) == "1" else self.regressors
         return replace(self, regressors=(*kept, Summand("+", term)))
@@ -229,7 +251,7 @@ def _sum(summands: tuple[Summand, ...]) -> Node:
     return Node("chain", 0, "", tuple(part.node for part in summands), tuple(part.sign for part in others))
 
 
-def _written(node: Node) -> str:
+def written(node: Node) -> str:
     """Return an expression as a user would type it, with backticks around the names that need them."""
 
     def as_typed(part: Node) -> Node:
@@ -240,7 +262,7 @@ def _written(node: Node) -> str:
 
 
 def _written_sum(summands: tuple[Summand, ...]) -> str:
-    return _written(_sum(summands)) if summands else ""
+    return written(_sum(summands)) if summands else ""
 
 
 def _without(summands: tuple[Summand, ...], column: str) -> tuple[Summand, ...]:

@@ -33,6 +33,13 @@ class Variable:
         """The text that the names of its dummies start with."""
         return self.bands.column if self.bands else self.name
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the data's columns that it is made from."""
+        if self.column:
+            return (self.column,)
+        return tuple(dict.fromkeys((*self.value.numbers, *(column for column, _ in self.value.compared))))
+
     def dummy_name(self, level: str) -> str:
         """Return the name of its dummy for one level."""
         if self.has_named_levels and level.endswith("]"):

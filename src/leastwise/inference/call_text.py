@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from leastwise.design.inputs import Sampling
 from leastwise.estimators.ols import OLS
-from leastwise.estimators.registry import ESTIMATORS
+from leastwise.estimators.registry import ESTIMATORS, ESTIMATORS_FOR_MANY
 from leastwise.inference.call_spelling import Verbatim, python_call, shell_command, single_quoted
 from leastwise.model.model import Model
 from leastwise.options import FITTING, SAMPLING, given, user_defaults
@@ -79,6 +79,15 @@ class Replication:
         has_own_option = estimator.link.is_identity and estimator.options.keys() & self.options()
         is_implied = estimator is OLS or estimator.instrumented or has_own_option
         return self.fit(verb, estimator=None if is_implied else estimator.name, **options)
+
+    def shared_by_many(self) -> tuple[str, dict[str, Any]] | None:
+        """Return the data and the options with which `many` gives this fit, or None if it has no such estimator."""
+        estimator = self.model.estimates.estimator
+        is_implied = estimator is OLS or estimator.instrumented
+        if not is_implied and estimator.name not in ESTIMATORS_FOR_MANY:
+            return None
+        options = self._changed_options(estimator.name, {"estimator": None if is_implied else estimator.name})
+        return self._path() or "DATA", options
 
     def suggest_fit(
         self,

@@ -1,5 +1,6 @@
 """Linear combinations of a fit's coefficients, on the way from their weights to their tests."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from leastwise.arrays import Flags, Floats
 from leastwise.estimators.solver.basis import Coefficients
 from leastwise.model.contrasts.uncertainty import Uncertainty
 from leastwise.model.model import Model
-from leastwise.model.results import JointTest
+from leastwise.model.results import Contrast, JointTest
 
 
 def every_coefficient(coefficients: Coefficients) -> Floats:
@@ -41,3 +42,11 @@ class Combinations(NamedTuple):
     def joint_test(self, name: str) -> JointTest:
         """Return the test that they are all 0. They must be linearly independent."""
         return self.model.joint_test(name, self.contrasts, self.values, self.involved)
+
+
+def running_sums(model: Model, terms: Sequence[str], level: float) -> dict[str, Contrast]:
+    """Return, under each of some regressors' names, the sum of its coefficient and those of the ones before it."""
+    names = [column.name for column in model.estimates.design.regressors]
+    each_term = np.eye(len(names))[:, [names.index(term) for term in terms]]
+    sums = Combinations.of(model, each_term.cumsum(axis=1))
+    return {row.name: row for row in model.t_tests(terms, sums.values, sums.uncertainty(), level)}

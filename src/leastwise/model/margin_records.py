@@ -1,12 +1,13 @@
-"""Average slopes and average predictions, as records."""
+"""Average slopes, average predictions and functions of the coefficients, as records that know their fit."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 from leastwise.model.display import registered_presenter
+from leastwise.model.model import Model
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, Record, captions, plain
 from leastwise.notes import Note
 from leastwise.writing import PathLike
@@ -14,6 +15,29 @@ from leastwise.writing import PathLike
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+class Estimate(Contrast):
+    """What `fit.estimate` returns: a `Contrast` that knows its fit, and so can be a column of a table."""
+
+    __slots__ = ("_source",)  # which keeps the fit out of the record's fields, and so out of any copy
+    _source: Model
+
+    @property
+    def source(self) -> Model | None:
+        """The fit, unless this is a copy."""
+        return getattr(self, "_source", None)
+
+    @staticmethod
+    def of(contrast: Contrast, source: Model) -> "Estimate":
+        """Return a contrast of this model."""
+        estimate = Estimate(**vars(contrast))
+        estimate._source = source
+        return estimate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The fit holds the user's data, and is left behind.
+        return Estimate, tuple(getattr(self, field.name) for field in fields(self))
 
 
 class Margin(NamedTuple):
@@ -42,9 +66,10 @@ class Margins(Record):
     rows: tuple[Margin, ...]
     notes: tuple[Note, ...]
     export: Callable[[pl.DataFrame], Any] | None = field(default=None, compare=False)  # to the user's kind of frame
+    source: Model | None = field(default=None, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # `export` belongs to the user's data, and is left behind.
+        # The last two fields hold the user's data, and are left behind.
         return Margins, (self.kind, self.outcome, self.variance, self.rows, self.notes)
 
     def to_dict(self) -> dict[str, Any]:

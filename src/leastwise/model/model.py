@@ -20,6 +20,7 @@ from leastwise.model.contrasts.reduced_form import ReducedForm
 from leastwise.model.contrasts.t_tests import interval_ends, t_tests
 from leastwise.model.contrasts.uncertainty import Uncertainty, explain_uncertainty, uncertainty_of
 from leastwise.model.contrasts.weak_iv import weak_iv_robust
+from leastwise.model.control_means import control_means_of
 from leastwise.model.effect_values import effects_of
 from leastwise.model.effects import Effects
 from leastwise.model.predictive import Predictive, predictive_of
@@ -55,6 +56,7 @@ class KnownFacts:
     predictive: Predictive | None
     effects: Effects | None
     products: Mapping[str, Product] | None
+    control_means: Mapping[str, float] | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,6 +73,7 @@ class Model:
     saved_predictive: Predictive | None = None
     saved_effects: Effects | None = None
     stored_products: Mapping[str, Product] | None = None  # if they are known
+    saved_control_means: Mapping[str, float] | None = None
     readings: tuple[Note, ...] = ()  # on any regressors that have been written out as products
     origin: DataOrigin | None = None
 
@@ -109,13 +112,14 @@ class Model:
 
     @cached_property
     def known(self) -> KnownFacts:
-        """The cache of the next four properties, which tells whether using one will read the rows."""
+        """The cache of the next five properties, which tells whether using one will read the rows."""
         predictive = self.saved_predictive
         return KnownFacts(
             ranges=predictive.ranges if predictive else None,
             predictive=predictive,
             effects=self.saved_effects,
             products=self.stored_products,
+            control_means=self.saved_control_means,
         )
 
     @property
@@ -138,6 +142,13 @@ class Model:
         if self.known.products is None:
             self.known.products = products_of(self.require_estimation("the search for products"))
         return self.known.products
+
+    @property
+    def control_means(self) -> Mapping[str, float]:
+        """The outcome's mean at the base level of each factor, and where each regressor of 0 and 1 is 0."""
+        if self.known.control_means is None:
+            self.known.control_means = control_means_of(self.require_estimation("the control mean"))
+        return self.known.control_means
 
     @property
     def effects(self) -> Effects:

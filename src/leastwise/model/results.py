@@ -295,6 +295,7 @@ class Summary(Record):
     step: str | None  # the length of a period, unless only the order of the times is used
     likelihood: "LikelihoodSummary | None" = None
     tests: tuple[Contrast | JointTest, ...] = ()
+    mean_control: float | None = None  # at the base level of the first term, where a table has asked for it
     digits: int | None = None  # the decimal places that it prints to, which are no part of its JSON
 
     def glance(self) -> dict[str, Any]:
@@ -339,6 +340,8 @@ class Summary(Record):
         """Return the summary as the command prints it under --json, without the keys that do not apply to this fit."""
         result = super().to_dict()
         del result["digits"], result["own_terms"]
+        if self.mean_control is None:
+            del result["mean_control"]
         rows = result["coefficients"]
         weak_iv_robust = {term: row for term, row in rows.items() if row["wald"]}
         if weak_iv_robust:

@@ -12,7 +12,13 @@ An `Option` has a type, a line of help, its choices and its default. A name in c
 An estimator declares its own options beside its code.
 """
 
-from leastwise.options.checks import column_name, column_names, confidence_level, distinct_column_names
+from leastwise.options.checks import (
+    RESAMPLING_METHODS,
+    column_name,
+    column_names,
+    confidence_level,
+    distinct_column_names,
+)
 from leastwise.options.fitting import (
     FITTING,
     LEVEL,
@@ -25,12 +31,23 @@ from leastwise.options.fitting import (
     reading_of,
 )
 from leastwise.options.keywords import FitOptions, FitOptionsButPanel, ReadOptions, checked, checked_with
-from leastwise.options.option import Names, Option, Options, flag, given, one_of, refuse_unknown, switch
+from leastwise.options.option import (
+    COMBINED_COLUMNS,
+    Names,
+    Option,
+    Options,
+    flag,
+    given,
+    one_of,
+    refuse_unknown,
+    switch,
+)
 from leastwise.options.other_names import advice_on_attribute, advice_on_option
 from leastwise.options.parsing import as_texts, read_value
 from leastwise.options.presentation import (
     BALANCE,
     CAPTIONS,
+    COEFFICIENT_PLOT,
     DESCRIBE,
     HISTOGRAM,
     LABELS,
@@ -67,6 +84,8 @@ from leastwise.options.user_defaults import DEFAULTS, DIGITS, ChangedDefaults, u
 __all__ = [
     "BALANCE",
     "CAPTIONS",
+    "COEFFICIENT_PLOT",
+    "COMBINED_COLUMNS",
     "DEFAULTS",
     "DESCRIBE",
     "DESIGN_SIMULATION",
@@ -87,6 +106,7 @@ __all__ = [
     "PREDICTION",
     "READING",
     "REPORT",
+    "RESAMPLING_METHODS",
     "ROW_NAMES",
     "SAME_SAMPLE",
     "SAMPLING",

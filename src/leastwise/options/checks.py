@@ -5,7 +5,8 @@ from numbers import Real
 
 from leastwise.errors import LeastwiseError, choice, quoted, refusal_of
 
-FIT_METHODS = ("shrunk", "hotelling", "robust", "wald", "wild")
+FIT_METHODS = ("shrunk", "hotelling", "robust", "wald", "wild", "permutation")
+RESAMPLING_METHODS = ("wild", "permutation")  # These apply to a hypothesis, and not to a fit.
 _LEAST_LEVEL = 0.5  # so that a significance level such as 0.05 is not taken for a coverage
 
 
@@ -60,6 +61,7 @@ def period_length(option: str, value: object) -> str:
 def fit_method(option: str, value: object) -> str | None:
     """Return a fit's method of testing. The names of the defaults give None."""
     method = choice(option, value, FIT_METHODS)
-    if method == "wild":
-        raise refusal_of(option, "The wild bootstrap applies to a hypothesis. Give method='wild' to test.")
+    if method in RESAMPLING_METHODS:
+        name = "The wild bootstrap" if method == "wild" else "Permutation"
+        raise refusal_of(option, f"{name} applies to a hypothesis. Give method={method!r} to test.")
     return method if method in ("hotelling", "wald") else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from leastwise.errors import choice, whole_number
 from leastwise.options.checks import FIT_METHODS, column_name, column_names, confidence_level, fit_method, period_length
-from leastwise.options.option import Option, Options, given, one_of
+from leastwise.options.option import COMBINED_COLUMNS, Option, Options, given, one_of
 from leastwise.sources import Reading
 
 # The variances are declared in a layer above this one, and a test holds this list to them.
@@ -19,8 +19,10 @@ _DEGREES_OF_FREEDOM = ("residual", "normal")
 
 # These have a say in which rows are used, and are the fields of `Sampling`.
 SAMPLING: Options = {
-    "cluster": Option(list[str], "COLUMN", "Cluster by this column. Give it twice for two-way clusters.", column_names),
-    "panel": Option(str, "COLUMN", "The column of a panel's units, which are then the clusters.", column_name),
+    "cluster": Option(
+        list[str], COMBINED_COLUMNS, "Cluster by this column. Give it twice for two-way clusters.", column_names
+    ),
+    "panel": Option(str, COMBINED_COLUMNS, "The column of a panel's units, which are then the clusters.", column_name),
     "time": Option(str, "COLUMN", "The column of periods, which orders a series and gives lags.", column_name),
     "step": Option(str, "LENGTH", 'The length of a period, such as 5, month or "2 weeks".', period_length),
     "weights": Option(
@@ -39,7 +41,7 @@ VARIANCE: Options = {
     "method": Option(
         str,
         "NAME",
-        "hotelling for joint tests; wald for iv's usual intervals; wild to bootstrap each --test.",
+        "hotelling for joint tests; wald for iv's usual intervals; wild or permutation for each --test.",
         fit_method,
         choices=FIT_METHODS,
     ),

@@ -20,6 +20,7 @@ class Option(NamedTuple):
 
 
 Options = Mapping[str, Option]  # a group of options, by name
+COMBINED_COLUMNS = "COLUMN[^COLUMN]"  # the placeholder of a column of levels, which may combine several
 Names = str | Sequence[str] | None  # one name, several or none
 
 

@@ -30,6 +30,7 @@ _EFFECTS = Counterpart("vcov", "Fixed effects go after a bar in the formula, as 
 
 _OPTIONS = {
     "robust": _ROBUST,
+    "caption": Counterpart("label", "A table's caption is its title=."),
     "check": Counterpart("vcov", "The checks are a method of the fit, and a command of their own, called check."),
     "plot": Counterpart("vcov", "Pictures are a method of the fit, and a command of their own, called plot."),
     **dict.fromkeys(["cov_type", "vce", "se", "se_type"], _VARIANCE),

@@ -4,18 +4,18 @@ from functools import partial
 
 from leastwise.options.option import Option, Options, one_of, switch
 from leastwise.options.parsing import split_lists, split_names, split_numbers, split_pairs, split_spans
-from leastwise.options.questions import NOISE_MODELS
+from leastwise.options.questions import MULTIPLE_TESTS, NOISE_MODELS
 from leastwise.options.user_defaults import DIGITS
 
 # What these name is declared in a layer above this one, and a test holds each list to it.
 _PLOT_KINDS = (
-    *("fit", "densities", "added-variable", "residuals", "scale-location", "qq"),
+    *("fit", "binned", "densities", "added-variable", "residuals", "scale-location", "qq"),
     *("influence", "diagnostics", "coefficients", "event"),
 )
 _TABLE_FORMATS = ("text", "markdown", "html", "latex", "word", "csv")
 _TABLE_STATISTICS = (
     *("n", "clusters", "r_squared", "adj_r_squared", "r_squared_within", "pseudo_r_squared", "log_likelihood"),
-    *("first_stage", "pre_trend", "mean_outcome", "sigma", "aic", "bic"),
+    *("first_stage", "pre_trend", "mean_outcome", "mean_control", "sigma", "aic", "bic"),
 )
 
 TITLE: Options = {"title": Option(str, "TEXT", "A title.")}
@@ -40,7 +40,12 @@ _TERMS: Options = {
 }
 _HORIZONTAL_AXIS: Options = {"x": Option(str, "NAME", "The regressor on the horizontal axis.")}
 
-# Plots of a fit.
+# Plots of a fit, and of several.
+COEFFICIENT_PLOT: Options = {
+    **_TERMS,
+    "cumulative": switch("Add each lag's coefficient to those before it."),
+    **CAPTIONS,
+}
 PLOT_KIND: Options = {
     "kind": Option(str, "KIND", f"{', '.join(_PLOT_KINDS[:-1])} or {_PLOT_KINDS[-1]}.", choices=_PLOT_KINDS)
 }
@@ -63,8 +68,8 @@ PLOT: Options = {
     "also": Option(list[str], "FORMULA", "Draw this fit on the same axes. May be repeated."),
     "names": Option(int, "N", "How many influential rows to name: 5 unless given.", default=5),
     "slices": Option(int, "N", "At how many values of x to draw the densities: 4 unless given."),
-    **_TERMS,
-    **CAPTIONS,
+    "bins": Option(int, "N", "How many bins of x each group has: 20 unless given."),
+    **COEFFICIENT_PLOT,
 }
 LEGEND: Options = {"label": Option(str, "TEXT", "The line's name in the legend.")}
 
@@ -73,7 +78,10 @@ SCATTER: Options = {"by": Option(str, "COLUMN", "Give each of its groups a colou
 HISTOGRAM: Options = {"bins": Option(int, "N", "How many."), **SCATTER}
 LINE_PLOT: Options = {"by": Option(str, "COLUMN", "Draw a line for each of its groups."), **CAPTIONS}
 DESCRIBE: Options = {"by": Option(str, "COLUMN", "Set its groups side by side.")}
-BALANCE: Options = {"by": Option(str, "COLUMN", "Compare its groups with the first.")}
+BALANCE: Options = {
+    "by": Option(str, "COLUMN", "Compare its groups with the first."),
+    "strata": Option(list[str], "COLUMN", "Compare them within this column's groups. May be repeated."),
+}
 
 # Reports.
 REPORT: Options = {**_HORIZONTAL_AXIS, **TITLE}
@@ -83,6 +91,16 @@ ROW_NAMES: Options = {"row_names": switch("Name rows and clusters as the data do
 TABLE_CONTENTS: Options = {
     "headings": Option(list[str], "TEXT", "A column's heading. Give one for each model."),
     "spans": Option(list[str], "TEXT=N", "A heading over the next N columns. May be repeated.", parse=split_spans),
+    "panels": Option(list[str], "TEXT=N", "A panel of the next N models. May be repeated.", parse=split_spans),
+    "show": Option(
+        list[str],
+        "WHAT,...",
+        "Of each model: coefficients, slopes, means, first_stage or reduced_form. Several make a panel each.",
+        parse=split_names,
+        choices=("coefficients", "slopes", "means", "first_stage", "reduced_form"),
+    ),
+    "transpose": switch("Give each model a row, and each term a column."),
+    **MULTIPLE_TESTS,
     **_TERMS,
     "stats": Option(
         list[str],
@@ -116,5 +134,6 @@ TABLE_STYLE: Options = {
         default="std_error",
     ),
     **TITLE,
+    "label": Option(str, "NAME", "By which LaTeX refers to the table, such as tab:main."),
     "notes": Option(list[str], "TEXT", "A note under the table. May be repeated."),
 }

@@ -18,8 +18,9 @@ TESTING: Options = {
         choices=("two-sided", "less", "greater"),
         default="two-sided",
     ),
-    "reps": Option(int, "N", "Draws of the wild bootstrap: 9999 unless given.", default=9999),
-    "seed": Option(int, "N", "Of the wild bootstrap."),
+    "reps": Option(int, "N", "Draws of the bootstrap or of permutations: 9999 unless given.", default=9999),
+    "seed": Option(int, "N", "Of those draws."),
+    "strata": Option(list[str], "COLUMN", "The groups within which the treatment was assigned. May be repeated."),
     "wild_weights": one_of(("rademacher", "webb"), "Of the wild bootstrap.", default="rademacher"),
     "estimate": Option(
         list[str], "EXPRESSION", "A function of the coefficients, by the delta method. May be repeated."

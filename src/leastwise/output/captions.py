@@ -24,12 +24,16 @@ def estimator_title(summary: Summary) -> str:
     estimator = ESTIMATORS[summary.estimator]
     if summary.likelihood and summary.likelihood.conditional:
         return "Conditional logit"
+    if summary.parameters.get("pooled"):
+        return "Two-way event study"
     return "Weighted least squares" if estimator is OLS and is_weighted(summary) else estimator.title
 
 
 def estimator_abbreviation(summary: Summary) -> str:
     """Return the estimator's name in short."""
     is_conditional = summary.likelihood and summary.likelihood.conditional
+    if summary.parameters.get("pooled"):
+        return "Two-way"
     return estimator_title(summary) if is_conditional else ESTIMATORS[summary.estimator].abbreviation
 
 

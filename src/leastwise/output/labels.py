@@ -1,5 +1,6 @@
 """The names that are shown. A column's label reaches every term that is made from it."""
 
+from leastwise.design.inputs.combined_keys import key_parts
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,8 +11,9 @@ from leastwise.formula.shifts import is_shift
 from leastwise.formula.terms import Variable
 from leastwise.formula.tree import POWER, SIGN, Node, spell
 from leastwise.model.model import Model
+from leastwise.output.column_parts import ColumnPart, parts_of
 from leastwise.output.markup import as_text, joined, superscript
-from leastwise.output.side_by_side import ColumnPart, Terms, parts_of
+from leastwise.output.side_by_side import Terms
 
 Labels = Mapping[str, str]
 LabelOption = bool | Labels | Sequence[bool | Labels] | None
@@ -168,6 +170,10 @@ def part_label(part: ColumnPart, labels: Labels, is_alone: bool) -> str | None:
             return None
         text = _expression_text(tree, labels) if is_alone else _operand_text(tree, labels, SIGN)
     level = f"spline {spell(variable.value.node.operands[1])}" if variable.spline else part.level
+    if level and variable.has_named_levels:
+        if level.endswith("]"):  # A cohort or a period is no event time, and so keeps its own name.
+            return None
+        level = level.replace("<=", "≤ ").replace(">=", "≥ ")
     return text if level is None else joined([text, f": {level}"])
 
 
@@ -177,6 +183,11 @@ def _product_label(parts: Sequence[ColumnPart], labels: Labels) -> str | None:
     if all(text is None for text in texts):
         return None
     return joined((part.name if text is None else text for part, text in zip(parts, texts, strict=True)), " × ")
+
+
+def key_label(name: str, labels: Labels) -> str:
+    """Return the label of a column of clusters, with a × between any columns that it combines."""
+    return labels.get(name) or joined((labels.get(part, part) for part in key_parts(name) or [name]), " × ")
 
 
 def effect_rows(effect: Effect, labels: Labels) -> Iterator[tuple[str | None, str]]:
@@ -200,9 +211,12 @@ def _other_names(model: Model) -> Iterator[str]:
         yield from names_of(variable)
     for column in design.regressors:
         yield from (part.name for part in parts_of(design, column))
+    for variable in filter(design.is_factor, formula.variables):
+        yield variable.dummy_name(design.levels[variable.name][design.base(variable)])
     yield from model.summary.absorbed
     yield from formula.effect_columns
-    yield from model.vcov.cluster
+    for name in model.vcov.cluster:
+        yield from (name, *key_parts(name))
     yield from model.estimates.sampling.weight_columns
 
 
@@ -220,11 +234,11 @@ def _derived_labels(model: Model, given: Labels) -> Iterator[tuple[str, str]]:
             yield name, label
 
 
-def checked_labels(option: object, models: Sequence[Model]) -> dict[str, str]:
+def checked_labels(option: object, models: Sequence[Model], terms: Terms | None = None) -> dict[str, str]:
     """Return the labels that were given, and those that follow from them, under each model's own spellings."""
     if option is None:
         return {}
-    terms = Terms.of(models)
+    terms = terms or Terms.of(models)
     others = dict.fromkeys(name for model in models for name in _other_names(model))
 
     def shown_name(name: object) -> object:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import zip_longest
 
-from leastwise.design.design import Column, Design
 from leastwise.errors import LeastwiseError, quoted, suggestion
-from leastwise.formula.terms import Variable
 from leastwise.model.model import Model
 from leastwise.model.results import Summary
 from leastwise.options import Names
+from leastwise.output.column_parts import Place, parts_of, places_of
 from leastwise.output.markup import as_text
 
 Models = Model | Sequence[Model] | Mapping[str, Model]
@@ -39,27 +38,25 @@ def texts(option: str, given: object) -> list[str]:
     return list(given)
 
 
-class ColumnPart(NamedTuple):
-    """One of the things that a column is the product of: a number, or the dummy for one level of a factor."""
-
-    variable: Variable
-    level: str | None
-
-    @property
-    def name(self) -> str:
-        """Its name as a column alone, such as "x" or "g[b]"."""
-        return self.variable.name if self.level is None else self.variable.dummy_name(self.level)
+def _position_in_family(terms: Sequence[str], places: Mapping[str, Place], place: Place) -> int:
+    """Return where a new term goes among some terms, by the numbers of those that are of its family."""
+    kin = [index for index, term in enumerate(terms) if term in places and places[term].family == place.family]
+    later = (index for index in kin if places[terms[index]].rank > place.rank)
+    return next(later, kin[-1] + 1)
 
 
-def parts_of(design: Design, column: Column) -> list[ColumnPart]:
-    """Return what a column is the product of, in the formula's order. The intercept has no parts."""
-    if not column.term:
-        return []
-    levels = {name: design.levels[name][position] for name, position in column.dummies}
-    return [
-        ColumnPart(variable, None if variable in column.numbers else levels[variable.name])
-        for variable in column.term.variables
-    ]
+def _add_terms(terms: list[str], new: Sequence[str], places: dict[str, Place], new_places: Mapping[str, Place]) -> None:
+    """Add a model's terms to the earlier models', and their places to theirs. Each goes last, or into its family."""
+    earlier_families = {place.family for place in places.values()}
+    earlier = set(terms)
+    for term in new:
+        if term in earlier:
+            continue
+        place = new_places.get(term)
+        is_of_earlier_family = place is not None and place.family in earlier_families
+        terms.insert(_position_in_family(terms, places, place) if place and is_of_earlier_family else len(terms), term)
+        if place:
+            places[term] = place
 
 
 @dataclass(frozen=True)
@@ -71,32 +68,44 @@ class Terms:
     spelling: Mapping[str, str]  # for each model's own name of a term or a column, the one that is shown
 
     @staticmethod
-    def of(models: Sequence[Model]) -> "Terms":
-        """Return the terms of these models, in the order in which they first appear."""
+    def of(models: Sequence[Model], results: Sequence[Mapping[str, str] | None] = ()) -> "Terms":
+        """Return the terms of these models, in the order in which they first appear.
+
+        One with a number in it, as an event time has, joins any earlier model's terms of its kind in their order.
+        A model that has one of `results` shows those rows in place of its coefficients. Each is given with its term.
+        """
         # What lies outside an event study's window is shown only when it is asked for by name.
         outside = {term for model in models for term in model.summary.coefficients}
         outside -= {term for model in models for term in model.summary.shown}
         first_name_of: dict[frozenset[str], str] = {}  # by the parts of a product, in any order
         spelling: dict[str, str] = {}
         members: dict[str, dict[str, None]] = {}  # A dict of None is a set that keeps its order.
-        usual: dict[str, None] = {}
+        usual: list[str] = []
+        places: dict[str, Place] = {}  # of the earlier models' columns
 
         def spell_once(name: str, parts: Iterable[str]) -> str:
             first_name = first_name_of.setdefault(frozenset(parts), name)
             return spelling.setdefault(name, first_name)
 
-        for model in models:
+        for model, result in zip_longest(models, results):
             design = model.estimates.design
+            names_for: dict[str, list[str]] = {}  # for each column, all the names that stand for it
             for column in design.regressors:
                 name = spell_once(column.name, (part.name for part in parts_of(design, column)))
-                members.setdefault(name, {})[name] = None
-                if name in outside:
-                    continue
-                usual[name] = None
-                if column.term:
-                    for family in column.term.families:
-                        members.setdefault(spell_once(family, family.split(":")), {})[name] = None
-        return Terms({name: list(columns) for name, columns in members.items()}, list(usual), spelling)
+                families = column.term.families if column.term and name not in outside else ()
+                names_for[name] = [name, *(spell_once(family, family.split(":")) for family in families)]
+            if result is not None:
+                spelling |= {name: name for name in [*result, *result.values()] if name not in spelling}
+                names_for = {name: [name, *names_for.get(term, [term])] for name, term in result.items()}
+            for name, names in names_for.items():
+                for other in names:
+                    members.setdefault(other, {})[name] = None
+            # One model's own order is left as its formula has it.
+            own_places = {spelling[name]: place for name, place in places_of(design).items()} if len(models) > 1 else {}
+            _add_terms(usual, [name for name in names_for if name not in outside], places, own_places)
+        rank = {name: position for position, name in enumerate(usual)}
+        in_order = {name: sorted(columns, key=lambda column: rank.get(column, 0)) for name, columns in members.items()}
+        return Terms(in_order, usual, spelling)
 
     def respell(self, summary: Summary) -> Summary:
         """Return a model's summary with its terms spelled as they are shown."""

@@ -101,13 +101,19 @@ def select(request: Request | None, columns: Sequence[str], index: Index, within
 
 
 def _with_inputs_of_computed(request: Request, columns: Sequence[str]) -> Request:
-    """Return the request with each computed column that the data lack replaced by the columns that it is made of."""
+    """Return the request with each computed or combined column that the data lack replaced by its ingredients."""
     for name, inputs in request.computed.items():
         if holds(columns, [name]):
             continue
         numbers = [other for other in request.numbers if other != name]
         without = [other for other in request.without if other != name]
         request = replace(request, numbers=(*numbers, *inputs), without=tuple(without))
+    for name, parts in request.combined.items():
+        if holds(columns, [name]):
+            continue
+        keys = [other for other in request.keys if other != name]
+        without = [other for other in request.without if other != name]
+        request = replace(request, keys=(*keys, *parts), without=(*without, *parts))
     return request
 
 

@@ -35,6 +35,7 @@ class Request:
     most_columns: int | None = None  # that the rest may add
     every_row: bool = False  # Rows to be predicted are never totals, and one of empty cells is a row.
     computed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # numbers that, if absent, are made of others
+    combined: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the same for keys, as state^year is
     verbatim: bool = False  # every column as it was written, for `frames` alone; the names only find the table
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from leastwise.api.fit.tables import FitTables
 from leastwise.api.inputs import Data, resolve_input, without_open_file
@@ -15,8 +15,10 @@ from leastwise.errors import LeastwiseError, LeastwiseNote, choice
 from leastwise.execution.threads import serial_blas
 from leastwise.inference import hypotheses
 from leastwise.model.contrasts.distributions import ALTERNATIVES, with_critical_value
+from leastwise.model.margin_records import Estimate, Margins
 from leastwise.model.results import Contrast, JointTest, PredictionError
 from leastwise.options import (
+    RESAMPLING_METHODS,
     TESTING,
     Names,
     ReadOptions,
@@ -27,10 +29,7 @@ from leastwise.options import (
     reading_of,
 )
 
-if TYPE_CHECKING:
-    from leastwise.model.margin_records import Margins
-
-_TEST_METHODS = ("shrunk", "hotelling", "wald", "wild")
+_TEST_METHODS = ("shrunk", "hotelling", "wald", *RESAMPLING_METHODS)
 _CALLERS_FRAME = 4  # above `warn_of` are the method, the wrapper that checks its keywords, and then the caller
 
 
@@ -59,6 +58,8 @@ class FitAnswers(FitTables):
         reps: int | None = None,
         seed: int | None = None,
         weights: str | None = None,
+        strata: Names = None,
+        data: Data | None = None,
     ) -> Contrast | JointTest:
         """Test a hypothesis about the coefficients.
 
@@ -72,10 +73,14 @@ class FitAnswers(FitTables):
             Of the interval.
         method
             For several restrictions under HC2, CR2 or HAR, "shrunk" or "hotelling"; the fit's own unless given. "wild"
-            is the wild bootstrap. "wald" gives the usual t test of an endogenous coefficient, in place of the test that
+            is the wild bootstrap. "permutation" reassigns the tested column of 0 and 1, or factor, by cluster if the
+            fit has clusters. "wald" gives the usual t test of an endogenous coefficient, in place of the test that
             holds under weak instruments.
         reps, seed, weights
-            Of the bootstrap: 9,999 draws unless given, of "rademacher" or "webb" weights.
+            Of those two: 9,999 draws unless given, and for the bootstrap "rademacher" or "webb" weights.
+        strata, data
+            The columns within whose groups the treatment was assigned, and the table that was fitted if the fit did
+            not keep them. A file is read again without it.
 
         Examples
         --------
@@ -88,17 +93,31 @@ class FitAnswers(FitTables):
         if method is not None:
             method = choice("method", method, _TEST_METHODS)
 
+        if method != "permutation" and (strata is not None or data is not None):
+            raise LeastwiseError("strata and data belong to method='permutation'. Add that.", option="method")
+        draws = TESTING["reps"].default if reps is None else reps
+        if method == "permutation" and weights is None:
+            from leastwise.inference.hypotheses.permutation import permutation_test
+
+            model = self.model.verified()
+            columns = distinct_column_names("strata", strata)
+            with serial_blas():
+                return permutation_test(
+                    model, restrictions, level, alternative, draws, seed, columns, without_open_file(data)
+                )
+
         if method == "wild":
             from leastwise.inference.hypotheses.bootstrap import wild_test
 
-            draws = TESTING["reps"].default if reps is None else reps
             weights = weights or TESTING["wild_weights"].default
             model = self.model.verified()
             with serial_blas():
                 return wild_test(model, restrictions, level, alternative, draws, seed, weights)
 
         if (reps, seed, weights) != (None, None, None):
-            message = "reps, seed and the bootstrap's weights belong to method='wild'. Add that."
+            message = (
+                "reps and seed belong to method='wild' or 'permutation', and the bootstrap's weights to the first."
+            )
             raise LeastwiseError(message, option="method")
         run_test = hypotheses.wald_test if method == "wald" else hypotheses.default_test
         model = verified_for_contrasts(self.model)
@@ -119,7 +138,7 @@ class FitAnswers(FitTables):
         function = hypotheses.read_function(model.estimates, expression)
         result = hypotheses.default_test(model, function, self._level(level), "two-sided")
         assert isinstance(result, Contrast)
-        return result if result.wald else replace(result, method="delta method")
+        return Estimate.of(result if result.wald else replace(result, method="delta method"), self.model)
 
     @checked
     def slopes(
@@ -157,7 +176,8 @@ class FitAnswers(FitTables):
         columns = distinct_column_names("of", of)
         groups = distinct_column_names("by", by)
         with serial_blas():
-            return slopes(self.model.verified(), columns, groups, at, self._level(level), without_open_file(data))
+            margins = slopes(self.model.verified(), columns, groups, at, self._level(level), without_open_file(data))
+        return replace(margins, source=self.model)
 
     @checked
     def means(
@@ -181,7 +201,8 @@ class FitAnswers(FitTables):
         groups = distinct_column_names("by", by)
         with serial_blas():
             model = self.model.verified()
-            return means(model, groups, at, self._level(level), back_transform, without_open_file(data))
+            margins = means(model, groups, at, self._level(level), back_transform, without_open_file(data))
+        return replace(margins, source=self.model)
 
     @checked_with(ReadOptions)
     def predict(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -13,8 +13,11 @@ from leastwise.api.inputs import Data, passed_on, without_open_file
 from leastwise.api.live_model import Frame, verified_for_prediction, verified_for_saving
 from leastwise.arrays import Floats
 from leastwise.errors import quoted
+from leastwise.estimators.estimates import Estimation
 from leastwise.execution.threads import serial_blas
 from leastwise.inference.change_variance import compare, with_variance
+from leastwise.inference.infer import infer
+from leastwise.inference.instruments.stage_fits import first_stage, reduced_form
 from leastwise.inference.working.anova import Anova, anova
 from leastwise.model.display import Printable, Result
 from leastwise.options import FITTING, Names, advice_on_attribute, checked, given
@@ -121,6 +124,41 @@ class Fit(FitAnswers, Result):
             return Fit(with_variance(self.model.verified(), options, without_open_file(data)))
 
     @checked
+    def first_stage(self, term: str | None = None) -> Fit:
+        """After `iv`, return the regression of an endogenous regressor on the instruments and the other regressors.
+
+        It has the same rows, weights, effects and variance. `term` names the regressor, if there are several.
+
+        Examples
+        --------
+        >>> instrumented = lw.iv("testscr ~ elpct + [str ~ expnstu]", schools)
+        >>> instrumented.first_stage().formula
+        'str ~ elpct + expnstu'
+        """
+        with serial_blas():
+            return self._under_same_variance(first_stage(self.model.verified(), term))
+
+    @checked
+    def reduced_form(self) -> Fit:
+        """After `iv`, return the regression of the outcome on the instruments and the other regressors.
+
+        It has the same rows, weights, effects and variance.
+
+        Examples
+        --------
+        >>> lw.iv("testscr ~ elpct + [str ~ expnstu]", schools).reduced_form().formula
+        'testscr ~ elpct + expnstu'
+        """
+        with serial_blas():
+            return self._under_same_variance(reduced_form(self.model.verified()))
+
+    def _under_same_variance(self, estimation: Estimation) -> Fit:
+        """Return a regression by least squares under this fit's variance, less any choice that only `iv` has."""
+        vcov = self.model.vcov
+        vcov = replace(vcov, method=None) if vcov.method == "wald" else vcov
+        return Fit(infer(estimation, vcov, self.model.level, self.model.origin))
+
+    @checked
     def compare_vcov(self) -> Frame:
         """Return each term's standard error, degrees of freedom and p-value under each variance that applies.
 
@@ -186,10 +224,13 @@ class Fit(FitAnswers, Result):
         label: str | None = None,
         names: int | None = None,
         slices: int | None = None,
+        bins: int | None = None,
         keep: Names = None,
         drop: Names = None,
         order: Names = None,
         labels: LabelOption = None,
+        cumulative: bool = False,
+        data: Data | None = None,
         title: str | None = None,
         xlabel: str | None = None,
         ylabel: str | None = None,
@@ -203,10 +244,11 @@ class Fit(FitAnswers, Result):
         kind
             fit (the default), added-variable, residuals, scale-location, qq, influence, diagnostics or coefficients.
             An event study's default is event. densities shows the outcome's distribution at several x, about the line.
+            binned shows the outcome's means in bins of x, net of the other terms and effects.
         x, at
             The regressor on the horizontal axis, and values at which to hold other columns.
         by
-            A factor or a column of 0 and 1, for a line and a band in each of its groups.
+            A factor or a column of 0 and 1, for a line in each of its groups, over that group's own range of x.
         bands, level, noise
             "both", "confidence", "prediction" or "none", as in `predict`.
         segments
@@ -221,8 +263,14 @@ class Fit(FitAnswers, Result):
             How many influential rows to name.
         slices
             At how many values of x to draw the densities: 4 unless given.
+        bins
+            How many bins each group has: 20 unless given, or one for each value if x has few.
+        data
+            The table that was fitted, if `by` of a binned plot names a column that the fit did not keep.
         keep, drop, order, labels
             Which coefficients to show, as in `leastwise.table`.
+        cumulative
+            Add each lag's coefficient to those before it.
         title, xlabel, ylabel
             Your own words.
         ax, path
@@ -232,6 +280,7 @@ class Fit(FitAnswers, Result):
         --------
         >>> figure = fit.plot("residuals", path="residuals.png")
         """
+        data = without_open_file(data)
         options = passed_on(locals())
         from leastwise.output.plots.plotting import plot
 

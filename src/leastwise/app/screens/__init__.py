@@ -6,6 +6,7 @@ model        the formula and the options of a fit
 results      a fit's estimates, words, checks, plot and working
 questions    a test and a prediction
 table        the models that were kept
+papers       a balance table of the data, and a figure of the kept models
 experiments  the scenarios, with sliders
 line         points that can be dragged, which begin as one of the `starting_points`
 """

@@ -17,7 +17,7 @@ TOO_LARGE = "The page takes files of up to 500 MB. Start it with the file's name
 
 _PASTED_NAME = "pasted.txt"
 _ABOUT_THE_MODEL = ("model", "plot", "working", "test", "predict")
-_ABOUT_THE_DATA = ("data", "incoming", "describe", "rows", "histogram", "columns", *_ABOUT_THE_MODEL)
+_ABOUT_THE_DATA = ("data", "incoming", "describe", "rows", "histogram", "balance", "columns", *_ABOUT_THE_MODEL)
 
 screen = Screen("files.html")
 

@@ -10,9 +10,15 @@ from leastwise.app.screen import Context, Image, Screen, image_of
 from leastwise.app.state import State, blaming
 from leastwise.app.workspace import Unfinished, Workspace, draft_of
 from leastwise.errors import LeastwiseError, listed, typed
-from leastwise.options import NEW_VALUES, PREDICTION, TESTING, as_texts
+from leastwise.options import NEW_VALUES, PREDICTION, RESAMPLING_METHODS, TESTING, Options, as_texts, one_of
 
 _ALTERNATIVE = {"alternative": TESTING["alternative"]}
+_RESAMPLING: Options = {
+    "method": one_of(RESAMPLING_METHODS, "The wild bootstrap, or a permutation test of a treatment."),
+    "strata": TESTING["strata"],
+    "reps": TESTING["reps"],
+    "seed": TESTING["seed"]._replace(default=1),
+}
 _PREDICTION = {**PREDICTION, "interval": PREDICTION["interval"]._replace(default="confidence")}
 _MOST_HINTS = 50
 _MOST_INPUTS = 100
@@ -28,6 +34,7 @@ def test_form(workspace: Workspace, state: State) -> Context:
     return {
         "hypothesis": hypothesis,
         "alternative": replace(fields("test", _ALTERNATIVE, state)["alternative"], help=""),
+        "more": fields("test", _RESAMPLING, state, workspace.data(state).table.columns).values(),
     }
 
 
@@ -47,7 +54,9 @@ def test(workspace: Workspace, state: State) -> Context:
     if not hypothesis:
         raise Unfinished
     with blaming("test", state):
-        options = read_options("test", _ALTERNATIVE, state)
+        options = read_options("test", {**_ALTERNATIVE, **_RESAMPLING}, state)
+        if "method" in options:  # Without a seed, the code under the result would give another.
+            options.setdefault("seed", _RESAMPLING["seed"].default)
         tested = fit.test(hypothesis, **options)
     calls = api.fit_calls(fit, "test", hypothesis=hypothesis, **options)
     return {"tested": tested, "image": _picture_of(tested), "calls": calls}

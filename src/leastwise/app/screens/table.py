@@ -15,7 +15,7 @@ from leastwise.errors import LeastwiseError, choice, listed
 from leastwise.options import TABLE_CONTENTS, TABLE_MARKUP, TABLE_STYLE
 
 _MOST_MODELS = 20
-_FORMATS = {"docx": "Word", "tex": "LaTeX", "csv": "CSV", "html": "HTML", "md": "Markdown", "txt": "Text"}
+FORMATS = {"docx": "Word", "tex": "LaTeX", "csv": "CSV", "html": "HTML", "md": "Markdown", "txt": "Text"}
 # The headings are typed beside the models, and some options of the command's table are not those of Python's.
 _OPTIONS = {
     name: option
@@ -121,8 +121,8 @@ def table_form(workspace: Workspace, state: State) -> Context:
     return {"form": in_view, "more": form.values()}
 
 
-def _make_table(workspace: Workspace, state: State) -> tuple[Any, api.Calls]:
-    """Return the table of the kept models, and its calls."""
+def kept_fits(workspace: Workspace, state: State) -> tuple[list[api.Fit], list[str]]:
+    """Return the kept models' fits, and their headings if any has been typed."""
     models = _kept(state)
     if not models:
         raise Unfinished("Keep a model first.")
@@ -130,13 +130,23 @@ def _make_table(workspace: Workspace, state: State) -> tuple[Any, api.Calls]:
         fits = [workspace.fit(model.settings) for model in models]
     except Refusal as refusal:  # as when its file has gone
         raise Refusal(str(refusal), "kept", None) from None
-    options: dict[str, Any] = {}
-    if any(model.heading.strip() for model in models):
-        options["headings"] = [model.heading.strip() or f"({place})" for place, model in enumerate(models, start=1)]
-        with blaming("kept", state):
-            api.table(fits, **options)
+    if not any(model.heading.strip() for model in models):
+        return fits, []
+    headings = [model.heading.strip() or f"({place})" for place, model in enumerate(models, start=1)]
+    with blaming("kept", state):
+        api.table(fits, headings=headings)
+    return fits, headings
+
+
+def _make_table(workspace: Workspace, state: State) -> tuple[Any, api.Calls]:
+    """Return the table of the kept models, and its calls."""
+    fits, headings = kept_fits(workspace, state)
+    options: dict[str, Any] = {"headings": headings} if headings else {}
     with blaming("table", state):
         options |= read_options("table", _OPTIONS, state)
+        if headings and "panels" in options:  # The first panel's headings stand over all.
+            _, count = options["panels"][0]
+            options["headings"] = headings[:count] if isinstance(count, int) else headings
         return api.table(fits, **options), api.table_calls(fits, **options)
 
 
@@ -146,12 +156,12 @@ def table(workspace: Workspace, state: State) -> Context:
     made, calls = _make_table(workspace, state)
     identifiers = enumerate((model.settings.text("data.id") for model in _kept(state)), start=1)
     superseded = [str(number) for number, identifier in identifiers if workspace.is_superseded(identifier)]
-    return {"made": made, "superseded": listed(superseded), "formats": _FORMATS, "calls": calls}
+    return {"made": made, "superseded": listed(superseded), "formats": FORMATS, "calls": calls}
 
 
 @screen.download
 def table_file(workspace: Workspace, state: State, ending: str) -> File:
     """Return the table as the file that has this ending."""
     made, _ = _make_table(workspace, state)
-    ending = choice("format", ending, list(_FORMATS))
+    ending = choice("format", ending, list(FORMATS))
     return File(f"table.{ending}", made.to_bytes(ending))

@@ -1,4 +1,4 @@
-"""The data behind a formula: its own columns, and the lags, bands and weights that are derived from them."""
+"""The data behind a formula: its own columns, and the keys, lags, bands and weights that are derived from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from leastwise.arrays import Floats, Integers
 from leastwise.design.calendar.clock import Clock
 from leastwise.design.calendar.periods import Calendar, Step
 from leastwise.design.expressions.computed import explaining_weights, parse_arithmetic, with_computed
+from leastwise.design.inputs.combined_keys import ExtendingExecutor, derive_key, key_parts
 from leastwise.design.selection import AddColumns
 from leastwise.design.time.lags import learn_lags, unshifted
 from leastwise.design.time.steps import learn_calendar
@@ -105,7 +106,9 @@ def _stored_columns(
             keys=distinct(request.keys, [derivation.panel] if derivation.panel else []),
             either=distinct(request.either, [derivation.time]),
         )
-    return replace(request, computed={name: value.numbers for name, value in weights.items()})
+    computed = {name: value.numbers for name, value in weights.items()}
+    combined = {name: parts for name in request.keys if (parts := key_parts(name))}
+    return replace(request, computed=computed, combined=combined)
 
 
 def _learn_clock(table: Table, executor: Executor, derivation: Derivation) -> Clock | None:
@@ -164,11 +167,12 @@ def open_inputs(data: Any, request: Request, reading: Reading, derivation: Deriv
     with progress("Reading") as report, explaining_weights(derivation.weights):
         table = open_table(data, request, replace(reading, progress=report))
     executor = executor_for(table, threads)
-    clock = _learn_clock(table, executor, derivation)
-
-    # Lags come first, since a band may be of a lag.
-    lags = _derive_lags(table, executor, derivation, clock)
-    derived = [lags] if lags else []
+    # The order matters: a panel's units may combine columns, lags go by those units, and a band may be of a lag.
+    derived = [derive_key(table, executor, name) for name in request.combined if name not in table.schema.labels]
+    with_keys = ExtendingExecutor(executor, tuple(derived)) if derived else executor
+    clock = _learn_clock(table, with_keys, derivation)
+    if lags := _derive_lags(table, with_keys, derivation, clock):
+        derived.append(lags)
     causes = {shift.name: "lag" for shift in derivation.shifts}
     for name, bands in all_bands.items():
         derived.append(_derive_bands(table, bands))

@@ -76,7 +76,8 @@ def cohort_trends(study: Study, cohorts: Cohorts, effects: Sequence[Effect], pas
 
     trends = []
     for effect in effects:
-        if not (effect.slopes and any(map(is_nested, effect.columns))):
+        is_of_units = effect.name == panel  # as in state^county
+        if not (effect.slopes and (is_of_units or any(map(is_nested, effect.columns)))):
             continue
         for position, slope in enumerate(effect.slopes):
             is_of_time = slope.numbers == (study.time,)

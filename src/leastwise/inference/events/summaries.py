@@ -1,7 +1,7 @@
 """An event study's average effect, and its test of earlier trends."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,9 +21,13 @@ def _term_weights(estimation: Estimation) -> Floats:
     events = estimation.problem.events
     assert events
     label_count = len(events.labels)
+    selection = estimation.problem.selection
 
     def sum_by_label(block: Block) -> Floats:
-        return np.bincount(block.rows.codes[EVENT], block.total_weights, label_count).astype(np.float64)
+        # These blocks may have no columns, and then no weights of their own.
+        weights, frequencies = selection.weights_of(block.rows)
+        total_weights = replace(block, weights=weights, counts=frequencies).total_weights
+        return np.bincount(block.rows.codes[EVENT], total_weights, label_count).astype(np.float64)
 
     weights: Floats = estimation.sample.over_rows(Reduction(sum_by_label))
     by_label = dict(zip(events.labels, weights.tolist(), strict=True))

@@ -5,7 +5,8 @@ a contrast c. Its variance is that of a′b: exactly if g is linear, and otherwi
 
 `functions` evaluates what was written, with its gradient, and `restrictions` makes a set of independent restrictions
 of that. `wald` tests them under the fit's variance. `bootstrap` tests them by the wild bootstrap, whose `wild_draws`
-are made in one pass over the rows.
+are made in one pass over the rows. `permutation` tests them by fitting the `trial` under its `reassignments`. Both
+take their p-value and interval from `resampling`.
 """
 
 from leastwise.inference.hypotheses.restrictions import read_function, read_hypothesis

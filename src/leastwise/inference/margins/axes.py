@@ -1,17 +1,17 @@
 """The axis of a plot: one variable moves from end to end of its range, while the other inputs are held still."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Flags, Floats
 from leastwise.design.block import Block
 from leastwise.estimators.estimates import Estimation
 from leastwise.execution.reduction import Reduction
 from leastwise.formula.tree import Node
-from leastwise.inference.margins.regressors import Inputs, Regressors, inputs_of, regressor_variables
+from leastwise.inference.margins.regressors import Inputs, Regressors, regressor_variables
 
 # The points of a line, as shares of the way along its axis. Even steps make it look smooth, and more crowd towards both
 # ends, where a logarithm or a reciprocal moves fastest.
@@ -40,11 +40,11 @@ def axes_of(regressors: Regressors) -> dict[str, Axis]:
     An axis must be able to move alone. So it is a column, or an expression whose columns are used in no other variable.
     """
     variables = regressor_variables(regressors.design)
-    uses = Counter(name for variable in variables for name in inputs_of(variable))
+    uses = Counter(name for variable in variables for name in variable.inputs)
     uses.update(bands.column for bands in regressors.bands)
     axes = {}
     for variable in variables:
-        inputs = inputs_of(variable)
+        inputs = variable.inputs
         if not variable.column and all(uses[name] == 1 for name in inputs):
             axes[variable.name] = Axis(variable.name, variable.value.node, inputs)
         if not variable.bands:
@@ -91,8 +91,17 @@ class Extent(NamedTuple):
         )
 
 
-def extent_of(estimation: Estimation, regressors: Regressors, axis: Axis, offsets: Sequence[str] = ()) -> Extent:
-    """Return the extent of a fit's rows, in one pass. The columns in `offsets` are averaged too."""
+def extent_of(
+    estimation: Estimation,
+    regressors: Regressors,
+    axis: Axis,
+    offsets: Sequence[str] = (),
+    among: Callable[[Block], Flags] | None = None,
+) -> Extent:
+    """Return the extent of a fit's rows, in one pass. The columns in `offsets` are averaged too.
+
+    With `among`, the two ends are those of the rows that it flags. The totals are still those of all rows.
+    """
     averaged = [*regressors.numbers, *offsets]
     if estimation.estimates.sampling.weights:
         averaged.append(estimation.estimates.sampling.weights)
@@ -100,7 +109,9 @@ def extent_of(estimation: Estimation, regressors: Regressors, axis: Axis, offset
     def summarise(block: Block) -> Extent:
         inputs = Inputs.of(block)
         x = np.broadcast_to(axis.position(regressors, inputs), block.rows.size)
-        low, high = (AxisEnd(float(x[row]), inputs.at_rows(row)) for row in (x.argmin(), x.argmax()))
+        lows, highs = (np.where(among(block), x, beyond) for beyond in (np.inf, -np.inf)) if among else (x, x)
+        low = AxisEnd(float(lows.min()), inputs.at_rows(lows.argmin()))
+        high = AxisEnd(float(highs.max()), inputs.at_rows(highs.argmax()))
         is_binary = bool(((x == 0) | (x == 1)).all())
         sums = {name: np.asarray((block.frequencies * inputs.numbers[name]).sum()) for name in averaged}
         numbers_by_code = {}

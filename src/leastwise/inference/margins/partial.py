@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ def partial_residuals(
     """Return the fit along x, and the rows around it.
 
     With other regressors, each point is the prediction at its x plus its residual (Breheny and Burchett 2017). `only`
-    is a column in `at`, whose other rows are left out.
+    is a column in `at`, whose other rows are left out, and to whose own range the line then keeps.
     """
     estimation = model.require_estimation("a plot of the data")
     estimates = model.estimates
@@ -85,6 +86,10 @@ def partial_residuals(
     dates = estimation.sample.table.schema.dates
     axis = _choose_axis(regressors, x, only)
     of_rows = extent_of(estimation, regressors, axis, columns.offsets.own_inputs)
+    if only and axis.node and not of_rows.binary:
+        # A line beyond a group's own rows would hide a jump where one group ends and the next begins.
+        own_value = columns.setting(only, at[only]).inputs
+        of_rows = extent_of(estimation, regressors, axis, columns.offsets.own_inputs, partial(_is_at, own_value, only))
     extent = of_rows if xlim is None else _with_limits(of_rows, axis, xlim, axis.name in dates)
     held = _held_inputs(columns, at, axis, extent)
     others = [name for name in _input_names(columns) if name not in axis.inputs]
@@ -118,6 +123,13 @@ def partial_residuals(
         extrapolates=extent.low.position < of_rows.low.position or extent.high.position > of_rows.high.position,
         dates=(axis.name in dates and not groups, model.summary.outcome in dates),
     )
+
+
+def _is_at(values: Inputs, name: str, block: Block) -> Flags:
+    """Flag the rows in which a column has its one value among these."""
+    if name in values.codes:
+        return block.rows.codes[name] == values.codes[name]
+    return block.rows.numbers[name] == values.numbers[name]
 
 
 def _input_names(columns: InputColumns) -> list[str]:
@@ -249,7 +261,7 @@ class _RowPlacer:
         if self.is_grouped:
             across = across + jitter(block)
         if self.only:
-            across = np.where(self._is_at_held_value(rows, self.only), across, np.nan)
+            across = np.where(_is_at(self.held, self.only, block), across, np.nan)
         if not self.has_other_inputs and not self.segments:
             return Marks(across, outcome)
         line = np.broadcast_to(self._mean_at(inputs), len(outcome))
@@ -263,8 +275,3 @@ class _RowPlacer:
     def _mean_at(self, inputs: Inputs) -> Floats:
         index = self.regressors.linear_predictor(self.b, inputs)
         return self.observer.link.inverse(index + self.offsets.value(inputs))
-
-    def _is_at_held_value(self, rows: Inputs, name: str) -> Flags:
-        if name in self.held.codes:
-            return rows.codes[name] == self.held.codes[name]
-        return rows.numbers[name] == self.held.numbers[name]

@@ -60,13 +60,6 @@ class Inputs(NamedTuple):
 NO_INPUTS = Inputs({}, {})
 
 
-def inputs_of(variable: Variable) -> tuple[str, ...]:
-    """Return the names of the data's columns that a variable is made from."""
-    if variable.column:
-        return (variable.column,)
-    return tuple(dict.fromkeys((*variable.value.numbers, *compared_of([variable.value]))))
-
-
 def regressor_variables(design: Design) -> list[Variable]:
     """Return the variables in the regressors. Instrumented ones come first, since they are what the fit is about."""
     terms = [term for role in ("endogenous", "exogenous") for term in design.formula.terms if term.role == role]
@@ -135,7 +128,7 @@ class Regressors:
         positions = []
         for position, column in enumerate(self.design.regressors):
             variables = column.term.variables if column.term else ()
-            if any(names.intersection(inputs_of(variable)) for variable in variables):
+            if any(names.intersection(variable.inputs) for variable in variables):
                 positions.append(position)
         return positions
 

@@ -15,7 +15,7 @@ from leastwise.inference.change_variance import with_columns
 from leastwise.inference.margins.groups import RowGroups, codes_by_label, distinct_values, refuse_too_many
 from leastwise.inference.margins.moments import moments_of
 from leastwise.inference.margins.offsets import Offsets
-from leastwise.inference.margins.regressors import NO_INPUTS, Inputs, Regressors, inputs_of
+from leastwise.inference.margins.regressors import NO_INPUTS, Inputs, Regressors
 from leastwise.inference.margins.user_values import as_days, as_number, exact_date_text, is_date, pick
 from leastwise.model.model import Model
 from leastwise.notes import Note, note
@@ -76,7 +76,7 @@ class InputColumns:
         """The inputs' names, in the formula's order."""
         terms = [term for term in self.regressors.design.formula.terms if term.role != "instrument"]
         variables = [variable for term in terms for variable in term.variables]
-        return list(dict.fromkeys(name for variable in variables for name in inputs_of(variable)))
+        return list(dict.fromkeys(name for variable in variables for name in variable.inputs))
 
     def named(self, option: str, name: object) -> str:
         """Return the input that an option names. A column that is used only in bands stands for them."""

@@ -72,6 +72,7 @@ def from_plain(body: Any) -> Model:
         saved_predictive=_predictive(saved.predictive, design),
         saved_effects=_effects(saved.effects, design) if saved.effects else None,
         stored_products=saved.products,
+        saved_control_means=saved.control_means,
     )
     with np.errstate(all="ignore"):
         model.summary.to_dict()  # The last check is that it can be summarised.

@@ -48,6 +48,7 @@ def to_plain(model: Model, effects: bool = False) -> Any:
         "products": model.products,
         "reduced_form": model.reduced_form,
         "study": model.study,
+        "control_means": model.control_means if model.live else model.known.control_means,
         "effects": _effects(model.effects) if effects else None,
     }
     return _to_json(to_schema(parts))

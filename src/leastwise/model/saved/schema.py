@@ -191,6 +191,7 @@ class SavedModel(Struct):
     effects: SavedEffects | None = None
     products: dict[str, Product] = {}
     study: StudyResults | None = None
+    control_means: dict[str, float] | None = None
 
 
 def to_schema(parts: Any) -> SavedModel:

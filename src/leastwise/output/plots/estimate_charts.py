@@ -1,17 +1,28 @@
-"""The charts of estimates with their intervals, which need no rows: the coefficient plot and the event plot."""
+"""The coefficient plot, which needs no rows: several models' estimates in a list, or along a numeric axis."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from leastwise.design.design import INTERCEPT
 from leastwise.errors import LeastwiseError, listed
+from leastwise.formula.study import EVENT
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast, Summary
 from leastwise.options import Names, confidence_level
-from leastwise.output.captions import fit_name, variance_clause
+from leastwise.output.captions import variance_clause
 from leastwise.output.labels import LabelOption, checked_labels
-from leastwise.output.numbers import p_clause, percent
-from leastwise.output.plots.records import MOST_TERMS, CoefficientChart, EventChart
+from leastwise.output.numbers import percent
+from leastwise.output.plots.axis_charts import (
+    Along,
+    axis_name,
+    end_labels,
+    families_to_draw,
+    family_name,
+    has_open_end,
+    marks_of,
+    no_axis,
+)
+from leastwise.output.plots.records import MOST_TERMS, AxisChart, CoefficientChart
 from leastwise.output.sets import irregularity, pieces_of
 from leastwise.output.side_by_side import Models, Terms, by_heading
 
@@ -42,6 +53,62 @@ def _variance_notes(summaries: Mapping[str, Summary]) -> list[str]:
     return [f"{', '.join(headings)}: {clause}" for clause, headings in headings_of.items()]
 
 
+def _series_name(heading: str, family: str, model_count: int, family_count: int) -> str:
+    """Return the label of one family of one model's terms, with only what tells it from the others."""
+    if family_count == 1:
+        return heading
+    return family if model_count == 1 else f"{heading}: {family}"
+
+
+def _axis_chart(
+    columns: Mapping[str, Model],
+    families: Mapping[str, Sequence[Along]],
+    shown: Mapping[str, Collection[str]],
+    labels: Mapping[str, str],
+    level: float,
+    cumulative: bool,
+) -> AxisChart:
+    """Return the chart of the models' families. The first three arguments are by heading."""
+    summaries = {heading: model.summary_at(level) for heading, model in columns.items()}
+    series = {}
+    left_out: dict[str, None] = {}
+    for heading, model in columns.items():
+        for along in families[heading]:
+            name = _series_name(heading, family_name(along.family, labels), len(columns), len(families[heading]))
+            series[name] = marks_of(model, along, summaries[heading], shown[heading], cumulative)
+        drawn = {term for along in families[heading] for term in along.places}
+        for column in model.estimates.design.regressors:
+            if column.term and column.name in shown[heading] and column.name not in drawn:
+                left_out[labels.get(column.term.name, column.term.name)] = None
+
+    all_families = [along for of_model in families.values() for along in of_model]
+    rows = [row for marks in series.values() for row in marks.points.values()]
+    notes = [*_interval_notes(rows, labels), *_variance_notes(summaries)]
+    if cumulative:
+        notes.insert(0, "Each mark is the sum of the coefficients up to it")
+    if left_out:
+        notes.append(f"Not shown: {listed(left_out, 3)}")
+    subjects = dict.fromkeys(family_name(along.family, labels) for along in all_families if along.family.factors)
+    of_subjects = f" of {listed(subjects, 3)}" if subjects else ""
+    what = "Cumulative coefficients" if cumulative else "Coefficients"
+    numbers = [number for marks in series.values() for number in (*marks.points, *marks.bases)]
+    is_by_event_time = any(along.family.axis == EVENT for along in all_families)
+    return AxisChart(
+        title=f"{what}{of_subjects} for {_outcomes(summaries, labels)}",
+        x_label=axis_name([along.family for along in all_families], labels),
+        y_label=f"{'sum' if cumulative else 'estimate'} and {percent(level)} interval",
+        note=". ".join(notes) + ".",
+        series=series,
+        end_labels=end_labels(place for along in all_families for place in along.places.values()),
+        start=-0.5 if is_by_event_time and min(numbers) < 0 <= max(numbers) else None,
+    )
+
+
+def _outcomes(summaries: Mapping[str, Summary], labels: Mapping[str, str]) -> str:
+    """Return the models' outcomes as a list in a title."""
+    return listed(dict.fromkeys(labels.get(summary.outcome, summary.outcome) for summary in summaries.values()), 3)
+
+
 def coefficient_chart(
     models: Models,
     *,
@@ -50,8 +117,12 @@ def coefficient_chart(
     order: Names = None,
     labels: LabelOption = None,
     level: float | None = None,
-) -> CoefficientChart:
-    """Return the coefficients of one or more models with their intervals, all at one level."""
+    cumulative: bool = False,
+) -> CoefficientChart | AxisChart:
+    """Return the coefficients of one or more models with their intervals, all at one level.
+
+    They go along a numeric axis if every model's terms have numbers that suit one, and are else listed.
+    """
     columns = by_heading(models)
     fits = list(columns.values())
     level = fits[0].level if level is None else confidence_level(level)
@@ -61,63 +132,31 @@ def coefficient_chart(
     coefficients = {heading: summary.coefficients for heading, summary in summaries.items()}
 
     terms = all_terms.select(keep, drop, order)
-    terms = [term for term in terms if any(term in rows for rows in coefficients.values())]
     if keep is None and len(terms) > 1:  # The intercept is on another scale, and would flatten the rest.
         terms = [term for term in terms if term != INTERCEPT]
+    selected = set(terms)
+    shown = {}
+    families = {}
+    for heading, model in columns.items():
+        own = (column.name for column in model.estimates.design.regressors)
+        shown[heading] = {term for term in own if all_terms.spelling[term] in selected}
+        families[heading] = families_to_draw(model, shown[heading], is_chosen=keep is not None, is_asked=cumulative)
+    shown_rows = [rows[term] for rows in coefficients.values() for term in terms if term in rows]
+    if cumulative and not all(families.values()):
+        raise no_axis()
+    if cumulative or (all(families.values()) and shown_rows and order is None and not has_open_end(shown_rows)):
+        return _axis_chart(columns, families, shown, names, level, cumulative)
+
+    terms = [term for term in terms if any(term in rows for rows in coefficients.values())]
     if not 0 < len(terms) <= MOST_TERMS:
         raise LeastwiseError(f"A plot shows 1 to {MOST_TERMS} estimated terms, not {len(terms):,}. Choose with keep.")
-
-    shown_rows = [rows[term] for rows in coefficients.values() for term in terms if term in rows]
     # A long caption is cut short, so what keeps the marks from misleading comes first.
     notes = [*_interval_notes(shown_rows, names), *_variance_notes(summaries)]
-    outcomes = dict.fromkeys(names.get(summary.outcome, summary.outcome) for summary in summaries.values())
     return CoefficientChart(
-        title=f"Coefficients for {listed(outcomes, 3)}",
+        title=f"Coefficients for {_outcomes(summaries, names)}",
         x_label=f"estimate and {percent(level)} interval",
         y_label="",
         note=". ".join(notes) + ".",
         terms={term: names.get(term, term) for term in terms},
         models=coefficients,
-    )
-
-
-def _event_notes(summary: Summary, rows: Mapping[int, Contrast]) -> Iterator[str]:
-    """Yield the sentences of an event plot's small print."""
-    yield f"{variance_clause(summary)}."
-    if not summary.base:
-        yield "Each cohort's reference is its last period before treatment."
-    test = summary.pre_trend
-    if test and not math.isnan(test.p_value):
-        before = "the reference" if summary.base else "treatment"
-        yield f"All terms before {before} zero: {p_clause(test.p_value)}."
-        if any(note.kind == "understated test" for note in test.notes):
-            yield "That test rejects too readily here."
-    if any(math.isnan(row.conf_low) for row in rows.values()):
-        yield "Where an interval is missing, it is not estimable."
-
-
-def event_chart(model: Model, *, level: float | None = None, label: str | None = None) -> EventChart:
-    """Return an event study's terms within its window, by event time."""
-    summary = model.summary if level is None else model.summary_at(confidence_level(level))
-    if not summary.average:
-        raise LeastwiseError("The event plot belongs to an event study. Fit one with event_study, or --first-treated.")
-    events = summary.events
-    shown = summary.shown
-    rows = {time: row for time, row in events.items() if row.name in shown}
-    if not rows:
-        raise LeastwiseError(f"The window holds no event time: they run from {min(events)} to {max(events)}.")
-
-    base = int(summary.base) if summary.base else max(map(int, summary.bases.values()))
-    first, last = summary.parameters.get("window", (base, base))
-    return EventChart(
-        title=f"{summary.outcome} around the start of treatment",
-        x_label="periods since treatment started",
-        y_label="difference from the controls",
-        note=" ".join(_event_notes(summary, rows)),
-        rows=rows,
-        reference=base if summary.base and first <= base <= last else None,
-        start=base / 2,
-        average=summary.average.estimate,
-        interval_label=f"{percent(summary.level)} interval",
-        name=str(label or fit_name(summary)),
     )

@@ -13,9 +13,11 @@ from leastwise.model.results import captions
 from leastwise.options import Names
 from leastwise.output.labels import LabelOption
 from leastwise.output.plots import charts
+from leastwise.output.plots.binned_chart import binned_chart
 from leastwise.output.plots.charts import Truth
 from leastwise.output.plots.density_chart import densities_chart
-from leastwise.output.plots.estimate_charts import coefficient_chart, event_chart
+from leastwise.output.plots.estimate_charts import coefficient_chart
+from leastwise.output.plots.event_chart import event_chart
 from leastwise.output.plots.records import Chart, ScatterChart
 from leastwise.output.side_by_side import Models
 from leastwise.writing import PathLike
@@ -29,6 +31,7 @@ ChartMaker = Callable[..., Chart | list[ScatterChart]]
 
 KINDS: Mapping[str, ChartMaker] = {
     "fit": charts.fit_chart,
+    "binned": binned_chart,
     "densities": densities_chart,
     "added-variable": charts.added_variable_chart,
     "residuals": charts.residual_chart,
@@ -55,7 +58,7 @@ def kind_of(kind: object, options: Iterable[str]) -> str:
     name = "fit" if kind is None else choice("kind", str(kind).replace("_", "-"), list(KINDS))
     for option in options:
         owners = [quoted(other) for other, known in _OPTIONS.items() if option in known]
-        if owners and option not in _OPTIONS[name]:
+        if owners and option not in options_of(name):
             raise LeastwiseError(
                 f"The plot {quoted(name)} has no option {option}. It belongs to {listed(owners)}.", option=option
             )
@@ -108,10 +111,13 @@ def plot(
     label: str | None = None,
     names: int | None = None,
     slices: int | None = None,
+    bins: int | None = None,
     keep: Names = None,
     drop: Names = None,
     order: Names = None,
     labels: LabelOption = None,
+    cumulative: bool = False,
+    data: object = None,
     title: str | None = None,
     xlabel: str | None = None,
     ylabel: str | None = None,
@@ -131,17 +137,22 @@ def plot(
         label=label,
         names=names,
         slices=slices,
+        bins=bins,
+        data=data,
         keep=keep,
         drop=drop,
         order=order,
         labels=labels,
+        cumulative=cumulative or None,
     )
     texts = captions(title, xlabel, ylabel)
-    if by is not None:
+    if by is not None and kind_of(kind, options) == "binned":
+        options["by"] = by
+    elif by is not None:
         from leastwise.output.plots.margin_plots import fit_by_group
 
         if kind_of(kind, options) != "fit" or options.keys() - _OPTIONS_WITH_BY:
-            raise LeastwiseError("by belongs to the plot 'fit', where it goes with x, at and level alone.")
+            raise LeastwiseError("by belongs to the plot 'binned', and to 'fit' with x, at and level alone.")
         with serial_blas():
             expanded = expand_stored_products(model, x, by, *(at or ()))
         return _make_and_draw(partial(fit_by_group, by=by, **options), expanded, texts, ax, path)
@@ -164,6 +175,7 @@ def plot_coefficients(
     order: Names = None,
     labels: LabelOption = None,
     level: float | None = None,
+    cumulative: bool = False,
     title: str | None = None,
     xlabel: str | None = None,
     ylabel: str | None = None,
@@ -171,5 +183,7 @@ def plot_coefficients(
     path: PathLike | None = None,
 ) -> "Figure":
     """Draw the estimates and intervals of several models."""
-    make = partial(coefficient_chart, keep=keep, drop=drop, order=order, labels=labels, level=level)
+    make = partial(
+        coefficient_chart, keep=keep, drop=drop, order=order, labels=labels, level=level, cumulative=bool(cumulative)
+    )
     return _make_and_draw(make, models, captions(title, xlabel, ylabel), ax, path)

@@ -9,10 +9,12 @@ from typing import Literal, NamedTuple
 
 from leastwise.arrays import Floats
 from leastwise.descriptive.paths import Path
+from leastwise.inference.margins.binned import BinnedGroup
 from leastwise.inference.scatter import Density, Named, Points
 from leastwise.model.results import Contrast
 
 MOST_TERMS = 200  # in a coefficient plot, past which their labels cannot be read
+MOST_GROUPS = 7  # that have a colour each
 MOST_NAMED_PATHS = 14  # in a line plot: each colour as a solid line, and as a dashed one
 
 
@@ -120,14 +122,39 @@ class LinesChart(Chart):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class EventChart(Chart):
-    """An event study's estimates and intervals, against the time since treatment started."""
+class BinnedChart(Chart):
+    """Means in bins, with a colour and a line for each group."""
 
-    rows: Mapping[int, Contrast]  # by event time
-    reference: int | None  # its event time, unless that is outside the window
-    start: float  # between the reference and the first treated period
+    series: Mapping[str, BinnedGroup]  # by the label in the legend
+
+
+class Marks(NamedTuple):
+    """One fit's estimates along a numeric axis."""
+
+    points: Mapping[float, Contrast]
+    bases: Sequence[float]  # where it is 0 by construction
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AxisChart(Chart):
+    """Estimates and intervals against the numbers in their terms, with a colour for each series."""
+
+    series: Mapping[str, Marks]  # by the label in the legend
+    end_labels: Mapping[float, str]  # of the numbers that stand for all beyond them
+    start: float | None = None  # of treatment
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EventChart(Chart):
+    """An event study's estimates and intervals, against the time since treatment started or else by group."""
+
+    marks: Marks
+    unrestricted: Marks | None
+    band: Mapping[float, tuple[float, float]]  # its two ends at each mark
+    end_labels: Mapping[float, str]
+    start: float  # before the first treated period
     average: float
-    interval_label: str
+    level: str  # as a percentage
     name: str  # for the legend, if another study shares the axes
 
 

@@ -23,7 +23,7 @@ from leastwise.output.fit_statistics import has_sigma
 from leastwise.output.page import Grid, public
 from leastwise.output.plots import charts, style
 from leastwise.output.plots.draw import draw
-from leastwise.output.plots.estimate_charts import event_chart
+from leastwise.output.plots.event_chart import event_chart
 from leastwise.output.plots.records import Chart
 from leastwise.output.report.unnamed_rows import with_unnamed_rows
 from leastwise.output.tables.equation import equation_terms

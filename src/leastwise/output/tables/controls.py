@@ -10,6 +10,7 @@ from leastwise.model.model import Model
 from leastwise.output.labels import Labels, effect_rows
 from leastwise.output.markup import joined
 from leastwise.output.side_by_side import Terms
+from leastwise.output.tables.columns import TableColumn
 
 
 class Control(NamedTuple):
@@ -52,9 +53,15 @@ def _holds_fixed(model: Model, control: Control) -> bool:
     return name in model.estimates.terms and name in moments_of(model).binary  # A column of 0 and 1 is its own dummy.
 
 
-def _hidden_regressors(model: Model, terms: Terms, shown: Sequence[str]) -> list[Column]:
-    """Return the regressors that have an estimate, and no row in the table."""
+def _hidden_regressors(table_column: TableColumn, terms: Terms, shown: Sequence[str]) -> list[Column]:
+    """Return the regressors that have an estimate, and no row in the table. A slope is a row for all that it moves."""
+    model = table_column.model
     not_hidden = {INTERCEPT, *shown}
+    if table_column.result is not None:
+        moved = table_column.columns_behind(shown)
+        for column in model.estimates.design.regressors:
+            if moved.issuperset([*column.inputs, *(name for name, _ in column.dummies)]):
+                not_hidden.add(terms.spelling[column.name])
     estimated = model.summary.shown
     return [
         column
@@ -88,10 +95,11 @@ def _effect_labels(models: Sequence[Model], labels: Labels) -> dict[Control, str
 
 
 def control_rows(
-    models: Sequence[Model], terms: Terms, shown: Sequence[str], labels: Labels
+    columns: Sequence[TableColumn], terms: Terms, shown: Sequence[str], labels: Labels
 ) -> list[tuple[str, list[str]]]:
     """Return a label and each model's answer: for each hidden factor, the other hidden regressors, and each effect."""
-    hidden = [_hidden_regressors(model, terms, shown) for model in models]
+    models = [column.model for column in columns]
+    hidden = [_hidden_regressors(column, terms, shown) for column in columns]
     dummies = _dummy_labels(chain(*hidden), terms, shown, labels)
     effects = _effect_labels(models, labels)
 
@@ -100,7 +108,7 @@ def control_rows(
 
     # A factor that one model has as dummies and another absorbs has one row, under the effect's label.
     rows = [(effects.get(control, label), answers(control)) for control, label in dummies.items()]
-    hides_numbers = [any(not column.dummies for column in columns) for columns in hidden]
+    hides_numbers = [any(not column.dummies for column in of_model) for of_model in hidden]
     if any(hides_numbers):
         rows.append(("Other regressors", hides_numbers))
     rows += [(label, answers(control)) for control, label in effects.items() if control not in dummies]

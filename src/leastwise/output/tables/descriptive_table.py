@@ -10,15 +10,17 @@ from leastwise.errors import listed, quoted
 from leastwise.model.results import COEFFICIENT_KEYS, Contrast, plain
 from leastwise.options import Names
 from leastwise.output.captions import variance_in_words
-from leastwise.output.labels import LabelOption, Labels, absent_labels_notes, given_labels, names_of, part_label
+from leastwise.output.column_parts import ColumnPart
+from leastwise.output.labels import LabelOption, Labels, absent_labels_notes, given_labels, key_label, names_of, part_label
 from leastwise.output.markup import as_text, joined
 from leastwise.output.numbers import MISSING, p_value
 from leastwise.output.page import public
-from leastwise.output.side_by_side import ColumnPart, texts
+from leastwise.output.side_by_side import texts
 from leastwise.output.tables.contents import FACTS, sample_facts
 from leastwise.output.tables.formats.plain import CsvLine, csv
 from leastwise.output.tables.layout import Cell, ColumnSpan, Row, TableLayout, spanning, stacked, text_row
 from leastwise.output.tables.number_style import NumberStyle, number_cell, places_for, typeset
+from leastwise.output.tables.options import checked_label
 from leastwise.output.tables.printed import PrintedTable
 
 
@@ -50,6 +52,7 @@ class DescriptiveTable(PrintedTable):
     labels: Labels
     style: NumberStyle
     title: str
+    label: str
     footnotes: Sequence[str]
     notes: Sequence[str]
 
@@ -61,6 +64,7 @@ class DescriptiveTable(PrintedTable):
         dict
             "by", "groups", "notes", and "columns" by name. Each of those has its n, mean, sd, min and max. With `by`
             they are under "groups", beside "differences" from the first group and the "f_test" that all are 0.
+            There are then also "strata", and the "joint_test" of all the columns, with its "p_value".
 
         Examples
         --------
@@ -75,7 +79,8 @@ class DescriptiveTable(PrintedTable):
             for row in self.descriptives.rows
         }
         groups = self._groups if by else []
-        return dict(plain({"by": by, "groups": groups, "columns": columns, "notes": self.notes}))
+        balance = {"strata": self.descriptives.strata, "joint_test": self.descriptives.balance} if by else {}
+        return dict(plain({"by": by, "groups": groups, "columns": columns, **balance, "notes": self.notes}))
 
     def _comparison_fields(self, row: Described) -> dict[str, Any]:
         """Return what `to_dict` gives for one row of a table by group."""
@@ -140,6 +145,7 @@ class DescriptiveTable(PrintedTable):
         """Return the table without groups, which has one line for each row."""
         return TableLayout(
             title=self.title,
+            label=self.label,
             spans=[],
             head=text_row("", ("N", "Mean", "SD", "Min", "Max")),
             body=[self._moments_row(row) for row in self.descriptives.rows],
@@ -204,9 +210,20 @@ class DescriptiveTable(PrintedTable):
         if not with_counts:
             blanks = [""] * (len(headings) - len(counts))
             foot.append(text_row("Observations", [f"{count:,}" for count in counts] + blanks))
+        if balance := self.descriptives.balance:
+            p_values = [test.p_value for test in balance.tests.values()]
+            p_values += [balance.p_value] if self._has_joint_test else []
+            blanks = [""] * (len(headings) - len(p_values))
+            foot.append(text_row("Joint test of all rows, p-value", blanks + list(map(p_value, p_values))))
         notes = list(self._reader_notes())
         return TableLayout(
-            title=self.title, spans=spans, head=text_row("", headings), body=body, foot=foot, notes=notes
+            title=self.title,
+            label=self.label,
+            spans=spans,
+            head=text_row("", headings),
+            body=body,
+            foot=foot,
+            notes=notes,
         )
 
     # The notes that are saved with either.
@@ -216,13 +233,29 @@ class DescriptiveTable(PrintedTable):
         summaries = [row.comparison for row in self.descriptives.rows if row.comparison]
         if not summaries:
             return
-        clusters = [self._label(column) for column in self.descriptives.clusters]
+        clusters = [key_label(column, self.labels) for column in self.descriptives.clusters]
         have_same_clusters = len({summary.clusters for summary in summaries}) == 1
         variance = variance_in_words(summaries[0], clusters, summaries, with_counts=have_same_clusters)
         between = ", " if self.style.below == "std_error" else ". Standard errors are "
         yield joined([self.style.legend(summaries[0].level), between, variance, "."])
         if self._has_joint_test:
             yield "The last column tests that all groups have the same mean."
+
+    def _notes_on_balance(self) -> Iterator[str]:
+        """Yield within what the groups are compared, and what the joint test is."""
+        strata = joined(map(self._label, self.descriptives.strata), " × ")
+        if strata:
+            yield joined(
+                ["Differences and tests are within each ", strata, ", and so are not those of the means shown."]
+            )
+        balance = self.descriptives.balance
+        if not balance:
+            return
+        most_rows = max(sum(moments.n for moments in row.groups.values()) for row in self.descriptives.rows)
+        complete = f", in the {balance.n:,} observations that have them all" if balance.n < most_rows else ""
+        yield f"The joint test is the F test of a regression of the group on all the rows{complete}."
+        if self._has_joint_test:
+            yield "Each group is tested against the first, and the last p-value allows for that (Bonferroni)."
 
     def _lacks_a_test(self, row: Described) -> bool:
         differences = (self._difference(row, group) for group in self._groups[1:])
@@ -236,6 +269,7 @@ class DescriptiveTable(PrintedTable):
         if any(row.level is not None for row in descriptives.rows):
             yield "The mean of a category is its share of the rows that have a value."
         yield from self._notes_on_tests()
+        yield from self._notes_on_balance()
         for fact, text in sample_facts(descriptives.sampling, self.labels).items():
             if text:
                 yield joined([FACTS[fact], text, "."])
@@ -269,6 +303,10 @@ class DescriptiveTable(PrintedTable):
         lines: list[CsvLine] = [["column", "statistic", *headings]]
         for row in self.descriptives.rows:
             lines += self._csv_lines(row)
+        if balance := self.descriptives.balance:
+            tests = [balance.tests.get(group) for group in self._groups]
+            lines.append([None, "p_value", *(test.p_value if test else None for test in tests)])
+            lines.append([None, "joint_p_value", *(balance.p_value for _ in tests)])
         return csv(lines, self.style.csv_digits)
 
 
@@ -277,7 +315,7 @@ def _names_for_labels(descriptives: Descriptives) -> list[str]:
     names = []
     for row in descriptives.rows:
         names += [*names_of(row.variable), _part(row).name]
-    names += [*descriptives.clusters, *descriptives.sampling.weight_columns]
+    names += [*descriptives.clusters, *descriptives.strata, *descriptives.sampling.weight_columns]
     if descriptives.by:
         names.append(descriptives.by)
         names += [f"{descriptives.by}[{group}]" for group in descriptives.groups]
@@ -285,20 +323,27 @@ def _names_for_labels(descriptives: Descriptives) -> list[str]:
 
 
 def descriptive_table(
-    descriptives: Descriptives, style: NumberStyle, labels: LabelOption, title: str | None, notes: Names
+    descriptives: Descriptives,
+    style: NumberStyle,
+    labels: LabelOption,
+    title: str | None,
+    label: str | None,
+    notes: Names,
 ) -> DescriptiveTable:
     """Return the table for some descriptive statistics. It names no row of the data."""
     rows = [replace(row, comparison=public(row.comparison)) for row in descriptives.rows]
+    balance = descriptives.balance and descriptives.balance._replace(tests=public(descriptives.balance.tests))
     general_notes = public(tuple(descriptives.notes))
     column_notes = []
     for row in rows:
         if row.comparison:
             column_notes += [f"{_part(row).name}: {note}" for note in row.comparison.notes if note not in general_notes]
     return DescriptiveTable(
-        descriptives=replace(descriptives, rows=rows, notes=()),
+        descriptives=replace(descriptives, rows=rows, balance=balance, notes=()),
         labels=given_labels(labels, _names_for_labels(descriptives), descriptives.descriptions),
         style=style,
         title="" if title is None else as_text(title),
+        label=checked_label(label),
         footnotes=texts("notes", notes),
         notes=[*general_notes, *column_notes, *absent_labels_notes(labels, bool(descriptives.descriptions))],
     )

@@ -1,18 +1,21 @@
 """The notes under a regression table, which are for its readers and are saved with it."""
 
+from leastwise.output.labels import key_label
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 
-from leastwise.errors import listed, quoted
+from leastwise.errors import counted, listed, quoted
 from leastwise.estimators.ols import OLS
 from leastwise.estimators.registry import ESTIMATORS
+from leastwise.inference.multiple_tests import ADJUSTMENTS
 from leastwise.model.results import Summary
-from leastwise.output.captions import variance_in_words
+from leastwise.output.captions import estimator_title, variance_in_words
 from leastwise.output.fit_statistics import has_sums_of_squares
 from leastwise.output.markup import Latex, escaped, joined
 from leastwise.output.sets import set_sentence, weak_iv_robust_rows
+from leastwise.output.studies import reference_phrase
 from leastwise.output.tables.contents import FACTS, Contents
 from leastwise.output.tables.number_style import estimate_places, typeset
 
@@ -41,11 +44,9 @@ def _on_weak_instruments(contents: Contents, summary: Summary) -> Iterator[str]:
 
 def _on_events(contents: Contents, summary: Summary) -> Iterator[str]:
     """Yield an event study's reference, and why its test of earlier trends is missing if it is."""
-    if summary.base:
-        reference = summary.base if "event" in contents.labels else f"event[{summary.base}]"
-        yield f"Event times are relative to {reference}."
-    elif summary.average:
-        yield "Event times are relative to each cohort's last period before treatment."
+    if summary.average:
+        is_relabelled = summary.base and "event" in contents.labels
+        yield f"Event times are relative to {summary.base if is_relabelled else reference_phrase(summary)}."
     if "pre_trend" in contents.stats and summary.pre_trend and math.isnan(summary.pre_trend.p_value):
         yield from summary.pre_trend.notes
 
@@ -61,7 +62,7 @@ def _on_missing_numbers(contents: Contents, summary: Summary, causes: Mapping[st
         if math.isnan(row.estimate):
             without_estimate.append(contents.label(term))
         else:
-            without_error.setdefault(causes[term], []).append(contents.label(term))
+            without_error.setdefault(causes.get(term, "the variance cannot give one"), []).append(contents.label(term))
     if without_estimate:
         yield joined(["No estimate for ", _quoted_list(without_estimate), ", because terms overlap in part."])
     for cause, labels in without_error.items():
@@ -92,26 +93,36 @@ def _remarks(contents: Contents, summary: Summary, causes: Mapping[str, str]) ->
     ]
 
 
-def _said_once(contents: Contents, sentences_by_model: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Yield each sentence once, after the headings of the models that it is about, unless those are all."""
-    headings_of: dict[str, list[str]] = {}
-    for heading, sentences in zip(contents.summaries, sentences_by_model, strict=True):
-        for sentence in sentences:
-            headings_of.setdefault(sentence, []).append(heading)
-    for headings, run in groupby(headings_of, key=lambda sentence: headings_of[sentence]):
-        if len(headings) == len(contents.summaries):
+def said_once(names: Sequence[str], sentences_of_each: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Yield each sentence once, after the names of the models or panels that it is about, unless those are all."""
+    names_of: dict[str, list[str]] = {}
+    for name, sentences in zip(names, sentences_of_each, strict=True):
+        for sentence in dict.fromkeys(sentences):
+            names_of.setdefault(sentence, []).append(name)
+    for its_names, run in groupby(names_of, key=lambda sentence: names_of[sentence]):
+        if len(its_names) == len(names):
             yield from run
         else:
-            yield joined([joined(headings, ", "), joined(run, " ")], ": ")
+            yield joined([joined(its_names, ", "), joined(run, " ")], ": ")
 
 
-def _on_variances(contents: Contents) -> Iterator[str]:
+def _on_adjustment(contents: Contents) -> Iterator[str]:
+    """Yield what the adjusted p-values allow for, and that the stars go by them."""
+    if contents.adjust:
+        where = "braces" if contents.style.below == "interval" else "square brackets"
+        stars = " The stars go by them." if contents.style.stars else ""
+        models = counted(len(contents.summaries), "model")
+        method = ADJUSTMENTS[contents.adjust]
+        yield f"In {where}, p-values that allow for testing each term in {models} ({method}).{stars}"
+
+
+def _on_variances(contents: Contents, names: Sequence[str]) -> Iterator[str]:
     """Yield what stands below the estimates, and what each model's standard errors allow for."""
     summaries = list(contents.summaries.values())
     with_counts = "clusters" not in contents.stats
     variances = []
     for summary, columns in zip(summaries, contents.clusters, strict=True):
-        labels = [contents.label(column) for column in columns]
+        labels = [key_label(column, contents.labels) for column in columns]
         variances.append(variance_in_words(summary, labels, summaries, with_counts))
 
     legend = contents.style.legend(summaries[0].level)
@@ -119,22 +130,25 @@ def _on_variances(contents: Contents) -> Iterator[str]:
         yield joined([legend, ", ", variances[0], "."])
     else:
         yield f"{legend}."
-        yield from _said_once(contents, [[joined(["Standard errors are ", words, "."])] for words in variances])
+        yield from said_once(names, [[joined(["Standard errors are ", words, "."])] for words in variances])
 
 
-def footnotes(contents: Contents) -> Iterator[str]:
-    """Yield the notes: on what all the models share, then on single models, and last the user's own."""
+def footnotes(contents: Contents, names: Sequence[str]) -> Iterator[str]:
+    """Yield the notes: on what all models share, then on single ones under their `names`, and last the user's own."""
     summaries = contents.summaries.values()
-    estimator, *other_estimators = {summary.estimator for summary in summaries}
-    if not other_estimators and estimator != OLS.name:
-        yield f"{ESTIMATORS[estimator].title}."
-    yield from _on_variances(contents)
+    title, *other_titles = {estimator_title(summary) for summary in summaries}
+    if not other_titles and all(summary.estimator != OLS.name for summary in summaries):
+        yield f"{title}."
+    yield from _on_variances(contents, names)
+    yield from _on_adjustment(contents)
+    if contents.noted_controls:
+        yield joined(["In every model: ", joined(contents.noted_controls, "; "), "."])
     for fact, texts in contents.facts.items():
         if texts[0] and len(set(texts)) == 1:
             yield joined([FACTS[fact], texts[0], "."])
 
-    remarks = [_remarks(contents, summary, causes) for summary, causes in zip(summaries, contents.causes, strict=True)]
-    yield from _said_once(contents, remarks)
+    of_each = zip(summaries, contents.causes, contents.remarks, strict=True)
+    yield from said_once(names, [[*bases, *_remarks(contents, summary, causes)] for summary, causes, bases in of_each])
     if any(term in summary.aliased for summary in summaries for term in contents.terms):
         yield "A dropped term is collinear with other terms."
     yield from contents.style.star_notes()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from leastwise.errors import printable
 
-_WHOLE_PART = re.compile(r"[(\[<-]*[\d,]*")
+_WHOLE_PART = re.compile(r"[(\[{<-]*[\d,]*")
 
 
 class Halves(NamedTuple):
@@ -37,6 +37,7 @@ class Row(NamedTuple):
 
     label: str
     cells: Sequence[Cell]
+    is_title: bool = False  # whether it opens a panel, and so has a label that runs across empty cells
 
 
 class ColumnSpan(NamedTuple):
@@ -120,7 +121,8 @@ class PointAligner:
 
 
 def _printable_row(row: Row) -> Row:
-    return Row(printable(row.label), [cell._replace(text=printable(cell.text)) for cell in row.cells])
+    cells = [cell._replace(text=printable(cell.text)) for cell in row.cells]
+    return row._replace(label=printable(row.label), cells=cells)
 
 
 @dataclass(kw_only=True)
@@ -133,6 +135,7 @@ class TableLayout:
     body: Sequence[Row]
     foot: Sequence[Row]
     notes: Sequence[str]
+    label: str = ""  # by which LaTeX refers to it
 
     def __post_init__(self) -> None:
         self.title = printable(self.title)
@@ -145,6 +148,12 @@ class TableLayout:
     def rows(self) -> list[Row]:
         """The head, the body and the foot."""
         return [self.head, *self.body, *self.foot]
+
+    @property
+    def rules(self) -> set[int]:
+        """The positions, among the rows of the body and the foot, of those that have a rule above them."""
+        titles = {position for position, row in enumerate(self.body) if row.is_title}
+        return {0, *titles, *([len(self.body)] if self.foot else [])}
 
     @property
     def columns(self) -> list[Sequence[Cell]]:

@@ -132,13 +132,21 @@ class NumberStyle:
             return Cell(f"[{MISSING}]")
         return Cell(in_brackets(pieces, partial(typeset, places=places)).replace("inf", "∞"))
 
-    def estimate(self, row: Contrast | None) -> list[Cell]:
-        """Return the cell of an estimate and the one below it. Both are empty for a model that lacks the term."""
+    def estimate(self, row: Contrast | None, adjusted_p: float | None = None) -> list[Cell]:
+        """Return the cell of an estimate and those below it, which are empty for a model that lacks the term.
+
+        An adjusted p-value comes last, and decides the stars.
+        """
         if row is None:
             return [Cell(), Cell()]
         places = estimate_places(row, self.digits)
-        stars = "".join("*" for cut in self.stars if row.p_value < cut)
-        return [number_cell(typeset(row.estimate, places), stars), self._cell_below(row, places)]
+        deciding_p = row.p_value if adjusted_p is None else adjusted_p
+        stars = "".join("*" for cut in self.stars if deciding_p < cut)
+        cells = [number_cell(typeset(row.estimate, places), stars), self._cell_below(row, places)]
+        if adjusted_p is not None:
+            opening, closing = "{}" if self.below == "interval" else "[]"
+            cells.append(number_cell(f"{opening}{p_value(adjusted_p)}{closing}"))
+        return cells
 
     def entry(self, value: Entry) -> list[Cell]:
         """Return the cell for an entry of the user's, and any that go under it."""

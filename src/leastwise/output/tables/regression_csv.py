@@ -18,10 +18,17 @@ def _estimate_lines(label: str, rows: Sequence[Contrast | None]) -> Iterator[Csv
         yield [label, key, *(getattr(row, key, None) for row in rows)]
 
 
+def _adjusted_line(contents: Contents, term: str | None, label: str) -> Iterator[CsvLine]:
+    """Yield each model's adjusted p-value for a term, if those are asked for."""
+    if contents.adjust:
+        yield [label, "p_adjusted", *(contents.adjusted_p(term, place) for place in range(len(contents.summaries)))]
+
+
 def _term_lines(contents: Contents, term: str) -> Iterator[CsvLine]:
     """Yield a term's numbers, and in words any set that is robust to weak instruments."""
     rows = [summary.coefficients.get(term) for summary in contents.summaries.values()]
     yield from _estimate_lines(contents.label(term), rows)
+    yield from _adjusted_line(contents, term, contents.label(term))
     show = partial(csv_number, digits=contents.style.csv_digits)
     sets = [in_words(row.conf_set, show) if row and row.wald else None for row in rows]
     if any(sets):
@@ -43,7 +50,7 @@ def _model_fields(contents: Contents, summary: Summary) -> dict[str, object]:
     keys = ["n", "r_squared", "adj_r_squared"]
     if summary.absorbed:
         keys.append("r_squared_within")
-    keys += [key for key in ("mean_outcome", "sigma", "aic", "bic") if key in contents.stats]
+    keys += [key for key in ("mean_outcome", "mean_control", "sigma", "aic", "bic") if key in contents.stats]
     fields: dict[str, object] = {"outcome": summary.outcome, "estimator": summary.estimator}
     for key in keys:
         if any(map(STATISTICS[key].applies, contents.summaries.values())):
@@ -66,23 +73,28 @@ def _model_fields(contents: Contents, summary: Summary) -> dict[str, object]:
     return fields
 
 
-def _lines(contents: Contents) -> Iterator[CsvLine]:
-    """Yield the file's lines: the headings, the terms, the added rows, and what describes each model."""
+def csv_heading(heading: str) -> str:
+    """Return a model's heading with words for a mere number, since a spreadsheet would read (1) as -1."""
+    return re.sub(r"^\((\d+)\)$", r"model \1", heading)
+
+
+def csv_lines(contents: Contents) -> Iterator[CsvLine]:
+    """Yield the lines under the headings: the terms, the added rows, and what describes each model."""
     summaries = contents.summaries.values()
-    # A spreadsheet would read the heading (1) as -1.
-    headings = [re.sub(r"^\((\d+)\)$", r"model \1", heading) for heading in contents.summaries]
-    yield ["term", "statistic", *headings]
     for term in contents.terms:
         yield from _term_lines(contents, term)
     averages = [summary.average for summary in summaries]
     if any(averages):
         yield from _estimate_lines("average", averages)
+        yield from _adjusted_line(contents, None, "average")
 
     for label, answers in contents.included:
         yield [label, "included", *answers]
     for label, entries in contents.rows.items():
         yield from _user_lines(label, entries)
-    if contents.spans:
+    if any(contents.facts["Entries"]):
+        yield [None, "entries", *contents.kinds]
+    if contents.spans and not contents.is_transposed:
         yield [None, "span", *(span.text for span in span_of_each_column(contents.spans))]
     by_model = [_model_fields(contents, summary) for summary in summaries]
     for key in dict.fromkeys(key for fields in by_model for key in fields):
@@ -91,4 +103,5 @@ def _lines(contents: Contents) -> Iterator[CsvLine]:
 
 def regression_csv(contents: Contents) -> str:
     """Return the table as the text of a CSV file."""
-    return csv(_lines(contents), contents.style.csv_digits)
+    head = ["term", "statistic", *map(csv_heading, contents.summaries)]
+    return csv([head, *csv_lines(contents)], contents.style.csv_digits)

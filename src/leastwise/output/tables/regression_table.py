@@ -1,27 +1,37 @@
-"""Models side by side: the options of a table, and the table as users hold it."""
+"""Models side by side: the gathering of a table's contents, and the table as users hold it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
-from leastwise.errors import LeastwiseError, choice, counted, quoted, whole_number
-from leastwise.model.model import Model
+from leastwise.design.design import INTERCEPT
+from leastwise.errors import LeastwiseError, choice, quoted
+from leastwise.inference.multiple_tests import ADJUSTMENTS
 from leastwise.model.results import Summary, plain
 from leastwise.options import Names, confidence_level
 from leastwise.output.labels import LabelOption, absent_labels_notes, checked_labels
 from leastwise.output.markup import as_text
 from leastwise.output.page import public
-from leastwise.output.side_by_side import Models, Terms, by_heading, texts
-from leastwise.output.tables.contents import STATISTICS, Contents, usual_statistics
+from leastwise.output.side_by_side import Terms, texts
+from leastwise.output.tables.base_levels import base_level_sentences, control_mean
+from leastwise.output.tables.columns import TableColumn
+from leastwise.output.tables.contents import Contents
 from leastwise.output.tables.controls import control_rows
 from leastwise.output.tables.fit_notes import causes_of_missing_errors, notes_on_shown
-from leastwise.output.tables.layout import ColumnSpan, TableLayout, spanning
-from leastwise.output.tables.number_style import Entry, NumberStyle, TestResult, checked_entry
+from leastwise.output.tables.layout import TableLayout
+from leastwise.output.tables.number_style import Entry, NumberStyle, TestResult
+from leastwise.output.tables.options import (
+    Spans,
+    checked_headings,
+    checked_label,
+    checked_rows,
+    checked_spans,
+    checked_stats,
+)
 from leastwise.output.tables.printed import PrintedTable
 from leastwise.output.tables.regression_csv import regression_csv
 from leastwise.output.tables.regression_layout import lay_out
-
-Spans = Mapping[str, int] | Sequence[tuple[str, int]]  # each heading, with its number of columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +73,7 @@ class RegressionTable(PrintedTable):
         -------
         dict
             The "terms" that are shown, and under "models" each one's heading and summary, and your own "rows".
+            With `adjust`, each model also has "p_adjusted" by term.
 
         Examples
         --------
@@ -72,79 +83,19 @@ class RegressionTable(PrintedTable):
         ['Intercept', 'str']
         """
         models = [{"heading": heading, **summary.to_dict()} for heading, summary in self.contents.summaries.items()]
+        if self.contents.adjust:
+            for position, model in enumerate(models):
+                adjusted = {term: self.contents.adjusted_p(term, position) for term in self.contents.terms}
+                model["p_adjusted"] = plain(adjusted)
         return {"terms": list(self.contents.terms), "models": models, "rows": plain(self.contents.rows)}
 
 
-def _checked_columns(models: Models, headings: Names) -> dict[str, Model]:
-    """Return the models under the user's headings, or else under those that they came with."""
-    columns = by_heading(models)
-    if headings is None:
-        return columns
-    given = texts("headings", headings)
-    if not len(given) == len(set(given)) == len(columns):
-        raise LeastwiseError(
-            f"Each model needs a heading of its own: give {len(columns)} that differ.", option="headings"
-        )
-    return dict(zip(given, columns.values(), strict=True))
-
-
-def _checked_stats(stats: Names | Mapping[str, str], summaries: Sequence[Summary]) -> dict[str, str]:
-    """Return the label of each statistic that is asked for."""
-    known = list(STATISTICS)
-    if isinstance(stats, Mapping):
-        return {choice("stats", name, known): as_text(label) for name, label in stats.items()}
-    asked = usual_statistics(summaries) if stats is None else texts("stats", stats)
-    names = [choice("stats", text, known) for text in asked]
-    return {name: STATISTICS[name].label for name in names}
-
-
-def _checked_rows(rows: object, count: int) -> dict[str, list[Entry]]:
-    """Return the user's rows, each with an entry for all `count` models. A single value stands for all."""
-    if rows is None:
-        return {}
-    if not isinstance(rows, Mapping):
-        raise LeastwiseError(
-            "rows takes each row's label and its cells, as in rows={'Controls': ['no', 'yes']}.", option="rows"
-        )
-    entries = {}
-    for label, cells in rows.items():
-        if isinstance(cells, str) or not isinstance(cells, Collection):
-            cells = [cells] * count
-        if len(cells) != count or isinstance(cells, Mapping | set):
-            raise LeastwiseError(
-                f"The row {quoted(label)} needs a list of {counted(count, 'cell')}, one for each model.", option="rows"
-            )
-        entries[as_text(label)] = [public(checked_entry(cell)) for cell in cells]
-    return entries
-
-
-def _is_pair(value: object) -> bool:
-    return isinstance(value, list | tuple) and len(value) == 2
-
-
-def _checked_spans(spans: object, count: int) -> list[ColumnSpan]:
-    """Return the user's spans, with a blank one over any of the `count` columns that they leave."""
-    if spans is None:
-        return []
-    pairs = list(spans.items()) if isinstance(spans, Mapping) else spans
-    if not isinstance(pairs, list | tuple) or not all(map(_is_pair, pairs)):
-        raise LeastwiseError(
-            "spans takes each heading and its number of columns, as in spans={'OLS': 2, 'IV': 1}.", option="spans"
-        )
-    sizes = [(as_text(text), whole_number("A span's number of columns", size, 1)) for text, size in pairs]
-    covered = sum(size for _, size in sizes)
-    if covered > count:
-        have = f"The spans cover {covered:,} columns, and the table has {count:,}."
-        raise LeastwiseError(f"{have} Give each heading its number of columns, from the left.", option="spans")
-    if 0 < covered < count:
-        sizes.append(("", count - covered))
-    return spanning(sizes)
-
-
-def _author_notes(contents: Contents, columns: Mapping[str, Model], terms: Terms) -> Iterator[str]:
+def _author_notes(contents: Contents, columns: Mapping[str, TableColumn], terms: Terms) -> Iterator[str]:
     """Yield the notes of the fits, and of the tests in the user's rows, that bear on what is shown."""
     for heading, summary in contents.summaries.items():
-        for note in notes_on_shown(columns[heading], summary, terms, contents.terms, contents.stats):
+        model, result = columns[heading]
+        notes = notes_on_shown(model, summary, terms, contents.terms, contents.stats)
+        for note in dict.fromkeys([*notes, *(public(result.notes) if result else ())]):
             yield f"{heading}: {note}" if len(columns) > 1 else note
     for label, entries in contents.rows.items():
         for entry in entries:
@@ -152,8 +103,26 @@ def _author_notes(contents: Contents, columns: Mapping[str, Model], terms: Terms
                 yield from (f"{label}: {note}" for note in entry.notes)
 
 
-def table(
-    models: Models,
+def _own_terms(columns: Iterable[TableColumn], terms: Terms, shown: Sequence[str]) -> list[str]:
+    """Return those of the shown terms that some of these columns has."""
+    own: set[str] = set()
+    for column in columns:
+        regressors = (terms.spelling[regressor.name] for regressor in column.model.estimates.design.regressors)
+        own.update(regressors if column.row_terms is None else column.row_terms)
+    return [term for term in shown if term in own]
+
+
+def _refuse_other_levels(summaries: Iterable[Summary], level: float, style: NumberStyle) -> None:
+    """Refuse to show intervals where some slopes or means were found at another level than the table's."""
+    if style.below == "interval" and any(summary.level != level for summary in summaries):
+        raise LeastwiseError(
+            f"The table's intervals are at the level {level:g}. Ask for each slope, mean or estimate at that one.",
+            option="level",
+        )
+
+
+def tables(
+    panels: Mapping[str, Mapping[str, TableColumn | None]],
     *,
     headings: Names = None,
     labels: LabelOption = None,
@@ -163,39 +132,68 @@ def table(
     stats: Names | Mapping[str, str] = None,
     rows: Mapping[str, Entry | Collection[Entry]] | None = None,
     spans: Spans | None = None,
+    transpose: bool = False,
+    adjust: str | None = None,
     digits: int | None = None,
     stars: bool | Sequence[float] = False,
     below: str = "std_error",
     level: float | None = None,
     title: str | None = None,
+    label: str | None = None,
     notes: Names = None,
-) -> RegressionTable:
-    """Return a table of models side by side. `leastwise.table` documents the options."""
-    columns = _checked_columns(models, headings)
-    fits = list(columns.values())
-    names = checked_labels(labels, fits)
-    terms = Terms.of(fits)
-    shown = terms.select(keep, drop, order)
-    level = fits[0].level if level is None else confidence_level(level)
-    summaries = {}
-    for heading, model in columns.items():
-        summary = model.summary if model.level == level else model.summary_at(level)
-        summaries[heading] = terms.respell(public(summary))
+) -> dict[str, RegressionTable]:
+    """Return a table for each panel's columns. `leastwise.table` documents the options, which hold for all panels."""
+    every_column = [column for columns in panels.values() for column in columns.values() if column]
+    models = [column.model for column in every_column]
+    terms = Terms.of(models, [column.row_terms for column in every_column])
+    names = checked_labels(labels, models, terms)
+    for column in every_column:
+        names = dict(column.row_labels(names)) | names
+    selected = terms.select(keep, drop, order)
+    if transpose and keep is None and len(selected) > 1:
+        selected = [term for term in selected if term != INTERCEPT]
+    first_result = every_column[0].summary_at(models[0].level)
+    level = first_result.level if level is None else confidence_level(level)
+    style = NumberStyle.of(digits, stars, below)
+    has_descriptions = any(model.estimates.descriptions for model in models)
 
-    contents = Contents(
-        summaries=summaries,
-        clusters=[model.vcov.cluster for model in fits],
-        causes=[causes_of_missing_errors(model, terms) for model in fits],
-        terms=shown,
-        included=control_rows(fits, terms, shown, names),
-        rows=_checked_rows(rows, len(fits)),
-        stats=_checked_stats(stats, list(summaries.values())),
-        spans=_checked_spans(spans, len(fits)),
-        labels=names,
-        style=NumberStyle.of(digits, stars, below),
-        title="" if title is None else as_text(title),
-        notes=texts("notes", notes),
-    )
-    has_descriptions = any(model.estimates.descriptions for model in fits)
-    author_notes = [*_author_notes(contents, columns, terms), *absent_labels_notes(labels, has_descriptions)]
-    return RegressionTable(contents, author_notes)
+    def table_of(name: str, places: Mapping[str, TableColumn | None]) -> RegressionTable:
+        given = map(as_text, places) if headings is None else checked_headings(headings, len(places))
+        columns = {heading: column for heading, column in zip(given, places.values(), strict=True) if column}
+        shown = _own_terms(columns.values(), terms, selected)
+        if not shown:
+            raise LeastwiseError(f"keep and drop leave no term to show in {quoted(name)}.")
+        summaries = {heading: terms.respell(public(column.summary_at(level))) for heading, column in columns.items()}
+        _refuse_other_levels(summaries.values(), level, style)
+        statistics = checked_stats(stats, list(summaries.values()), transpose)
+        remarks = [list(base_level_sentences(column, terms, shown, names)) for column in columns.values()]
+        if "mean_control" in statistics:
+            for (heading, column), sentences in zip(columns.items(), remarks, strict=True):
+                mean = control_mean(column, terms, shown, names)
+                summaries[heading] = replace(summaries[heading], mean_control=mean.value)
+                sentences.append(mean.sentence)
+
+        is_filled = [column is not None for column in places.values()]
+        contents = Contents(
+            summaries=summaries,
+            kinds=[column.kind for column in columns.values()],
+            remarks=remarks,
+            clusters=[column.model.vcov.cluster for column in columns.values()],
+            causes=[causes_of_missing_errors(column.model, terms) for column in columns.values()],
+            terms=shown,
+            included=control_rows(list(columns.values()), terms, shown, names),
+            rows={text: list(compress(cells, is_filled)) for text, cells in checked_rows(rows, len(places)).items()},
+            stats=statistics,
+            spans=checked_spans(spans, len(shown) if transpose else len(columns)),
+            labels=names,
+            style=style,
+            title="" if title is None else as_text(title),
+            latex_label=checked_label(label),
+            notes=texts("notes", notes),
+            is_transposed=bool(transpose),
+            adjust=None if adjust is None else choice("adjust", adjust, list(ADJUSTMENTS)),
+        )
+        author_notes = [*_author_notes(contents, columns, terms), *absent_labels_notes(labels, has_descriptions)]
+        return RegressionTable(contents, author_notes)
+
+    return {name: table_of(name, places) for name, places in panels.items()}

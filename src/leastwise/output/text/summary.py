@@ -12,6 +12,15 @@ from leastwise.output.fit_statistics import has_overall_test, has_sigma, has_sum
 from leastwise.output.numbers import degrees, number, p_value, percent, share, statistic
 from leastwise.output.page import Grid, Lines, Page, view
 from leastwise.output.sets import irregularity, weak_iv_robust_rows
+from leastwise.output.studies import (
+    anticipation_of,
+    anticipation_phrase,
+    band_sentence,
+    controls_phrase,
+    is_against_not_yet,
+    reference_phrase,
+    tested_phrase,
+)
 from leastwise.output.text.hypotheses import hypothesis_lines, instrument_lines, interval_ends, named_f_clause
 
 
@@ -79,6 +88,8 @@ def facts(summary: Summary) -> Iterator[str]:
         yield f"Absorbed: {', '.join(effects)}"
     if summary.step:
         yield f"Time: {summary.time}, in steps of {summary.step}"
+    if summary.average:
+        yield f"Controls: {controls_phrase(summary)}"
     if summary.weights:
         yield f"Weights: {summary.weights}, as precisions"
     if summary.sampling_weights:
@@ -92,17 +103,16 @@ def facts(summary: Summary) -> Iterator[str]:
     yield f"Variance: {summary.vcov_label}{clusters_clause(summary)}, {_df_clause(summary)}"
 
 
-def _event_lines(summary: Summary) -> Lines:
-    """Return what an event study's terms are relative to, and the test of those before treatment."""
-    reference = f"event[{summary.base}]" if summary.base else "its cohorts' last periods before treatment"
-    before = reference if summary.base else "treatment"
+def _event_lines(summary: Summary) -> Iterator[str]:
+    """Yield what an event study's terms are relative to, the test of those before treatment, and the band."""
+    yield f"Each term is relative to {reference_phrase(summary)}, and the average is over all treated periods."
+    if anticipation_of(summary):
+        yield f"Neither it nor the test takes in the {anticipation_phrase(summary)} of anticipation."
     test = named_f_clause(summary.pre_trend) if summary.pre_trend else "no test, as there are none"
-    return Lines(
-        [
-            f"Each term is relative to {reference}, and the average is over all treated periods.",
-            f"Terms before {before} zero: {test}",
-        ]
-    )
+    which = "In the unrestricted fit, terms" if is_against_not_yet(summary) else "Terms"
+    yield f"{which} {tested_phrase(summary)} zero: {test}"
+    if band := band_sentence(summary):
+        yield band
 
 
 def _likelihood_lines(likelihood: LikelihoodSummary) -> Iterator[str]:
@@ -158,7 +168,7 @@ def _group_means_grid(summary: Summary) -> Grid:
 def parts_after_coefficients(summary: Summary) -> Iterator[Grid | Lines]:
     """Yield the measures of fit, and all else that applies to this fit."""
     if summary.average:
-        yield _event_lines(summary)
+        yield Lines(list(_event_lines(summary)))
     if ratios := ratio_grid(summary):
         yield ratios
     goodness = list(_goodness_of_fit(summary))

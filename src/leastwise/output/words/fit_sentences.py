@@ -10,6 +10,7 @@ from leastwise.output.captions import f_clause
 from leastwise.output.fit_statistics import has_sigma
 from leastwise.output.numbers import number, percent
 from leastwise.output.sets import in_words, weak_iv_robust_rows
+from leastwise.output.words import event_sentences
 from leastwise.output.words.records import Meaning
 from leastwise.output.words.term_sentences import weighted_word
 from leastwise.variance.registry import variance_of_fit
@@ -37,12 +38,7 @@ def introduction(meaning: Meaning) -> Iterator[str]:
     summary = meaning.summary
     slopes = [reading for reading in meaning.readings if not reading.is_fitted_value]
     if summary.average:
-        reference = f"event[{summary.base}], the period" if summary.base else "their last period"
-        yield (
-            f"Each event term is a difference in differences: how the treated changed from {reference} "
-            "before their treatment, less how the controls changed over the same periods."
-        )
-        yield "Cohorts count by their rows, and only some reach the early and late terms."
+        yield from event_sentences.introduction(summary)
         if slopes:
             yield "The other regressors stay the same."
     elif slopes and ESTIMATORS[summary.estimator].least_squares:

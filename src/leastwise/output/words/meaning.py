@@ -14,7 +14,6 @@ from leastwise.formula.study import EVENT
 from leastwise.formula.terms import Term, Variable
 from leastwise.inference.margins.curves import fitted_curve
 from leastwise.inference.margins.products import expand_stored_products
-from leastwise.inference.margins.regressors import inputs_of
 from leastwise.inference.margins.user_values import date_text
 from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS, logarithm_of
@@ -111,10 +110,10 @@ class _TermReader:
         free = [
             variable
             for variable in variables
-            if bare(variable.value.node).operators != ("^",) or columns.isdisjoint(inputs_of(variable))
+            if bare(variable.value.node).operators != ("^",) or columns.isdisjoint(variable.inputs)
         ]
         # Terms that share a column, such as x and log(x), may never be 0 together.
-        inputs = [name for variable in free for name in inputs_of(variable)]
+        inputs = [name for variable in free for name in variable.inputs]
         if len(free) > _MOST_CONDITIONS or len(set(inputs)) < len(inputs):
             return ["every other term is 0"]
         return [self.words.at_zero(variable) for variable in free]
@@ -231,7 +230,7 @@ class _TermReader:
         """Return whether an offset or exposure moves with the term, so that its coefficient is only a part."""
         texts = self.model.estimates.sampling.offset_columns
         in_offsets = {name for text in texts for name in (text, *inputs_behind(text))}
-        return any(in_offsets.intersection(inputs_of(variable)) for variable in term.variables)
+        return any(in_offsets.intersection(variable.inputs) for variable in term.variables)
 
     def _intercept_group(self, column: Column, term: Term) -> str:
         """Return the variable's value in this column's group, if dummies stand in for the intercept."""
@@ -273,7 +272,7 @@ class _TermReader:
             reading = self._read_interaction(column, term, conditions)
 
         if reading is None:
-            inputs = {name for variable in term.variables for name in inputs_of(variable)}
+            inputs = {name for variable in term.variables for name in variable.inputs}
             along = listed(sorted(inputs), last="or")
             remark = f"This term moves with others, and cannot be read alone. Plot the fit along {along}."
             return TermReading(self._heading(column), remark=remark)
@@ -349,6 +348,6 @@ def meaning(model: Model) -> Meaning:
         readings=readings[:_MOST_READINGS],
         has_more_terms=len(readings) > _MOST_READINGS,
         notes=[*summary.notes, *model.readings, *reader.notes],
-        events={time: reader.difference(row) for time, row in summary.events.items() if row.name in shown},
+        events=[reader.difference(shown[term]) for term in summary.own_terms if term in shown],
         average=reader.difference(summary.average) if summary.average else None,
     )

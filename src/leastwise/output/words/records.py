@@ -1,6 +1,6 @@
 """What a fit's coefficients compare, as numbers and phrases from which the sentences are made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -56,5 +56,5 @@ class Meaning:
     readings: Sequence[TermReading]
     has_more_terms: bool  # than are worth a paragraph each
     notes: Sequence[str]
-    events: Mapping[int, Contrast]  # an event study's shown terms, by event time and in the outcome's unit
+    events: Sequence[Contrast]  # an event study's own shown terms, in the outcome's unit
     average: Contrast | None  # its average after treatment, in that unit too

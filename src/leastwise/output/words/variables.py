@@ -12,7 +12,7 @@ from leastwise.formula.terms import Variable
 from leastwise.formula.tree import AND, COMPARISON, NOT, OR, Node, spell
 from leastwise.inference.margins.curves import reach
 from leastwise.inference.margins.moments import moments_of, standard_deviation
-from leastwise.inference.margins.regressors import inputs_of, regressor_variables
+from leastwise.inference.margins.regressors import regressor_variables
 from leastwise.model.model import Model
 from leastwise.model.predictive import LOGARITHMS
 from leastwise.output.words.vocabulary import Vocabulary
@@ -59,8 +59,8 @@ def _free_differences(variables: Sequence[Variable]) -> set[frozenset[str]]:
     One that reads a period which no other does can make up for any change in the rest, so the rest are judged without
     it. That frees each of lag(diff(x), 0:3) in turn, and diff(x) beside lag(x).
     """
-    differences = {frozenset(inputs_of(variable)) for variable in variables if _spans_periods(variable)}
-    tied = {frozenset(inputs_of(variable)) for variable in variables}
+    differences = {frozenset(variable.inputs) for variable in variables if _spans_periods(variable)}
+    tied = {frozenset(variable.inputs) for variable in variables}
 
     def reads_a_period_alone(inputs: frozenset[str]) -> bool:
         others = tied - {inputs}
@@ -129,7 +129,7 @@ class VariableWords:
 
     def is_simple(self, variable: Variable) -> bool:
         """Return whether it is a number that depends on one column of numbers alone."""
-        return not self._design.is_factor(variable) and len(inputs_of(variable)) == 1 and not variable.value.compared
+        return not self._design.is_factor(variable) and len(variable.inputs) == 1 and not variable.value.compared
 
     def _span(self, variable: Variable) -> float:
         """Return how far a variable ranges. For one that is made of several columns, four standard deviations do."""
@@ -153,8 +153,8 @@ class VariableWords:
 
     def move_together(self, variable: Variable, other: Variable) -> bool:
         """Return whether the columns that two variables share keep one from moving while the other stays."""
-        inputs = frozenset(inputs_of(variable))
-        other_inputs = frozenset(inputs_of(other))
+        inputs = frozenset(variable.inputs)
+        other_inputs = frozenset(other.inputs)
         if inputs != other_inputs and self._free_differences & {inputs, other_inputs}:
             return False
         return not inputs.isdisjoint(other_inputs)

@@ -4,7 +4,8 @@
 - `clouds` paints rows as points or shades, with curves and bands over them.
 - `densities` paints the outcome's distribution at several places along a fitted line.
 - `paths` paints columns as lines over time.
-- `estimates` paints estimates with their intervals: by term, along a column, or by event time.
+- `estimates` paints estimates with their intervals: by term, or along a column.
+- `along` paints them against the numbers in their terms, such as event times.
 - `distributions` paints histograms, and the distribution of a test's statistic.
 - `frame` adds what surrounds the marks: ticks, labels, the title and the legend.
 """

@@ -1,24 +1,19 @@
-"""Estimates with their intervals: by term, along a column, or by event time."""
+"""Estimates with their intervals: by term, or along a column."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary, ref
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.markers import CARETLEFT, CARETRIGHT
-from matplotlib.ticker import MaxNLocator
 
 from leastwise.output.plots.draw import frame
-from leastwise.output.plots.draw.clouds import CURVE_LOOKS, MOST_VECTOR_POINTS
-from leastwise.output.plots.records import CoefficientChart, EventChart, LinesChart
+from leastwise.output.plots.draw.clouds import MOST_VECTOR_POINTS
+from leastwise.output.plots.records import BinnedChart, CoefficientChart, LinesChart
 from leastwise.output.plots.style import INK, VERMILION, legend_label, literal, series_look
 from leastwise.output.sets import pieces_of
 
 _MOST_MARKED_POINTS = 12  # of a line, up to which each is marked
-_STUDY_STEP = 0.16  # periods, by which a further event study steps aside
 
 
 class _IntervalBar(NamedTuple):
@@ -98,76 +93,14 @@ def paint_lines(ax: Axes, chart: LinesChart, is_alone: bool) -> None:
     frame.add_frame(ax, chart, is_alone)
 
 
-class _DrawnStudy(NamedTuple):
-    """An event study that is on some axes. Its lines are held weakly, so that the figure can be freed."""
-
-    chart: EventChart
-    dots: ref[Line2D]
-    average: ref[Line2D] | None
-
-
-_STUDIES: WeakKeyDictionary[Axes, list[_DrawnStudy]] = WeakKeyDictionary()
-
-
-def _paint_study(ax: Axes, chart: EventChart, earlier: int) -> _DrawnStudy:
-    """Draw a study after `earlier` others. Each has a look of its own, and steps aside so as to hide no interval."""
-    colour, marker = series_look(earlier)
-    direction = 1 if earlier % 2 else -1
-    aside = _STUDY_STEP * math.ceil(earlier / 2) * direction
-    times = np.array(list(chart.rows))
-    estimates, lows, highs = np.array([(row.estimate, row.conf_low, row.conf_high) for row in chart.rows.values()]).T
-    width, _ = frame.inches(ax)
-    size = float(np.clip(width * 40 / len(times), 2, 5))
-    look: dict[str, Any] = {"color": colour, "markersize": size, "zorder": 4}
-
-    ax.vlines(times + aside, lows, highs, colour, linewidth=size / 3.5, zorder=3)
-    (dots,) = ax.plot(times + aside, estimates, marker, label=chart.interval_label, **look)
-    if chart.reference is not None:
-        ax.plot(chart.reference + aside, 0, marker, mfc="white", label="" if earlier else "reference", **look)
-    if times.max() < 0:
-        return _DrawnStudy(chart, ref(dots), None)
-    ends = [max(chart.start, times.min() - 0.5), times.max() - chart.start]
-    label = "" if earlier else "average after"
-    (average,) = ax.plot(ends, [chart.average, chart.average], color=VERMILION, linewidth=1.2, label=label)
-    return _DrawnStudy(chart, ref(dots), ref(average))
-
-
-def _tell_apart(studies: Sequence[_DrawnStudy]) -> None:
-    """Name each study for the legend, and give each average its study's colour."""
-    names = [study.chart.name for study in studies]
-    for place, study in enumerate(studies, start=1):
-        dots = study.dots()
-        if dots is None:
-            continue
-        name = study.chart.name
-        if names.count(name) > 1:
-            name = f"({place}) {name}"
-        dots.set_label(f"{legend_label(name)}, {study.chart.interval_label}")
-        average = study.average() if study.average else None
-        if average is not None:
-            average.set_color(dots.get_color())
-
-
-def paint_events(ax: Axes, chart: EventChart, is_alone: bool) -> None:
-    """Draw an event study, beside any that the axes show already."""
-    studies = [study for study in _STUDIES.get(ax, []) if study.dots() in ax.lines]
-    if not studies:
-        ax.axhline(0, color=INK, linewidth=0.8)
-    studies.append(_paint_study(ax, chart, len(studies)))
-    _STUDIES[ax] = studies
-    all_dots = [study.dots() for study in studies]
-
-    if len(studies) > 1:
-        frame.hide_small_print(ax)  # It gives one study's variance and test, and would pass for that of all.
-        _tell_apart(studies)
-        frame.redraw_legend(ax, first=all_dots)
-        return
-
-    if min(chart.rows) <= 0 <= max(chart.rows):
-        ax.axvline(chart.start, **CURVE_LOOKS["guide"], label="start")
-    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-    ax.grid(False, axis="x")
-    _, height = frame.inches(ax)
-    ax.set(xlabel=literal(chart.x_label), ylabel=literal(chart.y_label, int(height * frame.Y_LABEL_LETTERS)))
-    frame.add_title(ax, chart)
-    frame.add_legend(ax, is_alone, first=all_dots)
+def paint_binned(ax: Axes, chart: BinnedChart, is_alone: bool) -> None:
+    """Draw each group's means with any intervals, over its line."""
+    for index, (label, group) in enumerate(chart.series.items()):
+        colour, marker = series_look(index)
+        means = group.means
+        if group.line:
+            ax.plot(group.line.x, group.line.y, color=colour if label else VERMILION, linewidth=1.4)
+        if group.margins is not None:
+            ax.vlines(means.x, means.y - group.margins, means.y + group.margins, colour, linewidth=1.2)
+        ax.plot(means.x, means.y, marker, color=colour, markersize=5, label=legend_label(label))
+    frame.add_frame(ax, chart, is_alone)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.output.plots import records, style
-from leastwise.output.plots.draw import clouds, densities, distributions, estimates, paths
+from leastwise.output.plots.draw import along, clouds, densities, distributions, estimates, paths
 from leastwise.output.plots.records import Chart, CoefficientChart, ScatterChart
 from leastwise.writing import PathLike
 
@@ -20,7 +20,9 @@ _PAINTERS: Mapping[type[Chart], Callable[[Axes, Any, bool], None]] = {
     records.PathsChart: paths.paint_paths,
     records.CoefficientChart: estimates.paint_coefficients,
     records.LinesChart: estimates.paint_lines,
-    records.EventChart: estimates.paint_events,
+    records.BinnedChart: estimates.paint_binned,
+    records.AxisChart: along.paint_axis,
+    records.EventChart: along.paint_events,
     records.HistogramChart: distributions.paint_histogram,
     records.HypothesisChart: distributions.paint_hypothesis,
 }

@@ -33,7 +33,7 @@ def inches(ax: Axes) -> tuple[float, float]:
     return box.width * width, box.height * height
 
 
-def _set_group_ticks(ax: Axes, groups: Sequence[str]) -> None:
+def set_group_ticks(ax: Axes, groups: Sequence[str]) -> None:
     """Name the groups along x: upright if every word fits under its group, and else at a slant."""
     width, _ = inches(ax)
     room = int(width * _X_LABEL_LETTERS / len(groups))
@@ -123,7 +123,7 @@ def redraw_legend(ax: Axes, first: Collection[object] = ()) -> None:
 def add_frame(ax: Axes, chart: Chart, is_alone: bool) -> None:
     """Add the ticks, the labels, the title and the legend, as most charts have them."""
     if chart.groups:
-        _set_group_ticks(ax, chart.groups)
+        set_group_ticks(ax, chart.groups)
     for axis, is_date in zip((ax.xaxis, ax.yaxis), chart.dates, strict=True):
         if is_date:
             _set_date_ticks(axis)

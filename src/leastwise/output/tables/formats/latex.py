@@ -1,16 +1,23 @@
-"""A table as LaTeX that needs only booktabs, and compiles under pdfLaTeX and LuaLaTeX."""
+"""A table as a plain LaTeX tabular that a person can edit. It needs only booktabs, under pdfLaTeX or LuaLaTeX."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
 from leastwise.output.markup import Latex, escaped
-from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, Row, TableLayout
+from leastwise.output.tables.layout import Cell, ColumnSpan, Row, TableLayout
 
 # The letters past which a column's heading and a row's label wrap.
 _LONGEST_HEADING = 15
 _LONGEST_LABEL = 46
-_LETTER_WIDTH = 0.46  # em
-_MINUS = re.compile(r"(?<![^ }])-(?=\d)")  # a hyphen that starts a number
+# Widths in ems, from which that of the whole table is judged.
+_LETTER_WIDTH = 0.46
+_COLUMN_GAP = 1.15
+_NARROWEST_NOTES = 18
+# The smaller types, each for a table that is wider than so many ems. The text of a usual paper is 36 to 40 across.
+_SMALLER_TYPES = ((46, r"\scriptsize"), (40, r"\footnotesize"), (36, r"\small"))
+_LONGEST_PADDED = 40  # characters of a cell, up to which the source is padded so that its columns line up
+_MINUS = re.compile(r"(?<![^ }\[(=])-(?=\d)")  # a hyphen that starts a number
 
 
 def _text(text: str) -> str:
@@ -18,85 +25,95 @@ def _text(text: str) -> str:
     return text.source if isinstance(text, Latex) else _MINUS.sub("$-$", escaped(text))
 
 
-def _wrapped(text: str, room: int, align: str) -> str:
-    """Return the text, in a box that wraps it if it is well over `room` letters.
-
-    The box's last line is level with the row, so that an estimate stays next to its standard error.
-    """
-    room = max([room, *(len(word) + 1 for word in text.split())])
-    if len(text) <= room + 2 or isinstance(text, Latex):
-        return _text(text)
-    return rf"\parbox[b]{{{room * _LETTER_WIDTH:.1f}em}}{{{align}\strut {_text(text)}\strut}}"
+def _cell(cell: Cell) -> str:
+    """Return a cell's LaTeX, with any stars raised after it."""
+    text = escaped(cell.text.replace("-", "−")) if cell.is_number else _text(cell.text)
+    return f"{text}$^{{{cell.stars}}}$" if cell.stars else text
 
 
-def _number(text: str) -> str:
-    """Return LaTeX for a number, or for its padding, with any stars raised after it."""
-    digits = escaped(text.replace("*", "").replace("-", "−"))
-    stars = "*" * text.count("*")
-    return digits + f"$^{{{stars}}}$" if stars else digits
+def _lines_of(heading: str, columns: int) -> list[str]:
+    """Return a heading in lines that suit so many columns. One that is LaTeX is left as it is."""
+    room = _LONGEST_HEADING * columns
+    if len(heading) <= room + 2 or isinstance(heading, Latex):
+        return [heading]
+    return textwrap.wrap(heading, room, break_long_words=False, break_on_hyphens=False)
 
 
-def _phantom(padding: str) -> str:
-    return rf"\hphantom{{{_number(padding)}}}" if padding else ""
-
-
-def _cell(cell: Cell, aligner: PointAligner) -> str:
-    """Return a cell's LaTeX. A number has unseen padding that lines up its decimal point."""
-    if not cell.is_number:
-        return _text(cell.text)
-    padding = aligner.padding(cell)
-    return _phantom(padding.before) + _number(cell.text + cell.stars) + _phantom(padding.after)
+def _guarded(text: str) -> str:
+    """Return text that may follow a rule or a line's end, which would take some first characters for its option."""
+    return "{}" + text if text.startswith(("(", "[", "*")) else text
 
 
 def _heading(text: str, columns: int = 1) -> str:
-    text = _wrapped(text, _LONGEST_HEADING * columns, r"\centering")
-    return rf"\multicolumn{{{columns}}}{{c}}{{{text}}}" if columns > 1 else text
-
-
-def _line(label: str, cells: Sequence[str]) -> str:
-    if label.startswith(("(", "[", "*")):  # Right after a rule or a line's end, these would be taken for its option.
-        label = "{}" + label
-    return " & ".join([label, *cells]) + r" \\"
+    first, *others = map(_text, _lines_of(text, columns))
+    source = r"\shortstack{" + r"\\".join([first, *map(_guarded, others)]) + "}" if others else first
+    return rf"\multicolumn{{{columns}}}{{c}}{{{source}}}" if columns > 1 else source
 
 
 def _span_lines(spans: Sequence[ColumnSpan]) -> list[str]:
     """Return a row of spans, and the rules under them. LaTeX counts columns from 1, which is that of the labels."""
+    headings = " & ".join(_heading(span.text, span.size) for span in spans)
     rules = [rf"\cmidrule(lr){{{span.start + 2}-{span.stop + 1}}}" for span in spans if not span.is_blank]
-    return [_line("", [_heading(span.text, span.size) for span in spans]), " ".join(rules)]
+    return [rf" & {headings} \\", " ".join(rules)]
 
 
-def _row_line(row: Row, aligners: Sequence[PointAligner]) -> str:
-    label = _wrapped(row.label, _LONGEST_LABEL, r"\raggedright")
-    return _line(label, list(map(_cell, row.cells, aligners)))
+def _row_lines(layout: TableLayout) -> list[str]:
+    """Return the line of the head, and then one for each row of the body and the foot."""
+    cells = [["", *(_heading(cell.text) for cell in layout.head.cells)]]
+    for row in layout.rows[1:]:
+        cells.append([] if row.is_title else [_guarded(_text(row.label)), *map(_cell, row.cells)])
+    columns = zip(*filter(None, cells), strict=True)
+    sizes = [max((len(text) for text in column if len(text) <= _LONGEST_PADDED), default=0) for column in columns]
+
+    def line(row: Row, texts: Sequence[str]) -> str:
+        if row.is_title:
+            return rf"\multicolumn{{{len(sizes)}}}{{l}}{{\textit{{{_text(row.label)}}}}} \\"
+        return " & ".join(map(str.ljust, texts, sizes)) + r" \\"
+
+    return list(map(line, layout.rows, cells))
+
+
+def _width(layout: TableLayout, label_letters: int) -> float:
+    """Return about how many ems the table is across, without its notes."""
+    letters = []
+    for heading, *cells in layout.columns:
+        lengths = [len(cell.text) + len(cell.stars) for cell in cells]
+        letters.append(max(*map(len, _lines_of(heading.text, 1)), *lengths))
+    for spans in layout.spans:
+        for span in spans:
+            longest = max(map(len, _lines_of(span.text, span.size)))
+            letters[span.stop - 1] += max(longest - sum(letters[span.start : span.stop]) - 2 * (span.size - 1), 0)
+    return (label_letters + sum(letters)) * _LETTER_WIDTH + _COLUMN_GAP * len(letters)
 
 
 def latex(layout: TableLayout) -> str:
-    """Return the table with its notes, as a float with a caption if it has a title."""
-    aligners = layout.aligners()
-    rows = []
-    for spans in layout.spans:
-        rows += _span_lines(spans)
-    rows.append(_line("", [_heading(cell.text) for cell in layout.head.cells]))
-    for part in (layout.body, layout.foot):
-        if part:
-            rows.append(r"\midrule")
-            rows += [_row_line(row, aligners) for row in part]
+    """Return the tabular with its notes, within a float if it has a title or a label."""
+    longest_label = max(len(row.label) for row in layout.rows if not row.is_title)
+    label_letters = min(longest_label, _LONGEST_LABEL)
+    label_column = "l" if longest_label <= _LONGEST_LABEL else f"p{{{_LONGEST_LABEL * _LETTER_WIDTH:.0f}em}}"
+    width = _width(layout, label_letters)
+    count = len(layout.head.cells)
 
-    # The table is measured in a box, so that its notes wrap to its own width.
-    table = [
-        r"\leavevmode\begingroup\setbox0=\hbox{%",
-        rf"\begin{{tabular}}{{l{'c' * len(aligners)}}}",
-        r"\toprule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}}%",
-        r"\ifdefined\resizebox\ifdim\wd0>\linewidth\setbox0=\hbox{\resizebox{\linewidth}{!}{\box0}}\fi\fi",
-        r"\begin{minipage}{\ifdim\wd0<16em 16em\else\wd0\fi}",
-        r"\centerline{\box0}\smallskip\footnotesize\raggedright",
-        *(rf"{_text(note)}\par" for note in layout.notes),
-        r"\end{minipage}\endgroup",
-    ]
-    if layout.title:
-        caption = rf"\caption{{{escaped(layout.title)}}}"
-        table = [r"\begin{table}[htbp]", r"\centering", caption, r"\medskip", *table, r"\end{table}"]
-    return "\n".join([r"% Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit.", *table])
+    head, *row_lines = _row_lines(layout)
+    lines = [rf"\begin{{tabular}}{{{label_column}{'c' * count}}}", r"\toprule"]
+    for spans in layout.spans:
+        lines += _span_lines(spans)
+    lines.append(head)
+    rules = layout.rules
+    for position, line in enumerate(row_lines):
+        lines += [r"\midrule", line] if position in rules else [line]
+    lines.append(r"\bottomrule")
+    notes_column = f"p{{{max(width, _NARROWEST_NOTES):.0f}em}}"
+    for note in layout.notes:
+        lines.append(rf"\multicolumn{{{count + 1}}}{{{notes_column}}}{{\footnotesize\raggedright {_text(note)}}} \\")
+    lines.append(r"\end{tabular}")
+
+    smaller = [size for least_width, size in _SMALLER_TYPES if width > least_width][:1]
+    if layout.title or layout.label:
+        opening = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escaped(layout.title)}}}"]
+        if layout.label:
+            opening.append(rf"\label{{{layout.label}}}")
+        lines = [*opening, r"\smallskip", *smaller, *lines, r"\end{table}"]
+    elif smaller:
+        lines = ["{" + smaller[0], *lines, "}"]
+    return "\n".join([r"% Needs \usepackage{booktabs}.", *lines])

@@ -11,7 +11,15 @@ from leastwise.errors import printable
 from leastwise.output.numbers import fixed
 from leastwise.output.spacing import WIDTH, align_left, centre, width
 from leastwise.output.spreadsheet import inert_frame
-from leastwise.output.tables.layout import Cell, ColumnSpan, PointAligner, TableLayout, span_of_each_column, text_row
+from leastwise.output.tables.layout import (
+    Cell,
+    ColumnSpan,
+    PointAligner,
+    Row,
+    TableLayout,
+    span_of_each_column,
+    text_row,
+)
 
 CsvLine = Sequence[object]  # texts, numbers, and None for an empty cell
 
@@ -58,22 +66,24 @@ def _column_sizes(layout: TableLayout, columns: Sequence[Sequence[str]]) -> list
 
 def text(layout: TableLayout) -> str:
     """Return the table as plain text, with rules of hyphens."""
-    labels = _aligned_labels([row.label for row in layout.rows])
+    labels = _aligned_labels(["" if row.is_title else row.label for row in layout.rows])
     columns = [_aligned_column(column) for column in layout.columns]
     sizes = _column_sizes(layout, columns)
     rows = []
-    for label, *cells in zip(labels, *columns, strict=True):
-        rows.append(_GAP.join([label, *map(centre, cells, sizes)]))
+    for row, label, *cells in zip(layout.rows, labels, *columns, strict=True):
+        rows.append(row.label if row.is_title else _GAP.join([label, *map(centre, cells, sizes)]))
     head, *rest = rows
-    rule = "-" * width(head)
+    rule = "-" * max(map(width, rows))
 
     lines = [layout.title, rule] if layout.title else [rule]
     no_label = " " * width(labels[0])
     for spans in layout.spans:
         lines.append(_GAP.join([no_label, *(_span_text(span, _room(span, sizes)) for span in spans)]))
-    lines += [head, rule, *rest[: len(layout.body)], rule]
-    if layout.foot:
-        lines += [*rest[len(layout.body) :], rule]
+    lines.append(head)
+    rules = layout.rules
+    for position, line in enumerate(rest):
+        lines += [rule, line] if position in rules else [line]
+    lines.append(rule)
     notes_width = min(max(len(rule), _NARROWEST_NOTES), WIDTH)
     for note in layout.notes:
         lines += textwrap.wrap(note, notes_width, break_on_hyphens=False)
@@ -83,6 +93,10 @@ def text(layout: TableLayout) -> str:
 def _markdown_text(text: str) -> str:
     escaped = _MARKDOWN.sub(r"\\\g<0>", text.strip())
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _markdown_label(row: Row) -> str:
+    return f"*{_markdown_text(row.label)}*" if row.is_title else _markdown_text(row.label)
 
 
 def _markdown_cell(cell: Cell) -> Cell:
@@ -97,7 +111,7 @@ def markdown(layout: TableLayout) -> str:
     """
     span_rows = [text_row("", (span.text for span in span_of_each_column(spans))) for spans in layout.spans]
     rows = [*span_rows, *layout.rows]
-    labels = _aligned_labels([_markdown_text(row.label) for row in rows])
+    labels = _aligned_labels([_markdown_label(row) for row in rows])
     cells_by_row = [[_markdown_cell(cell) for cell in row.cells] for row in rows]
     columns = [_aligned_column(column) for column in zip(*cells_by_row, strict=True)]
     head, *body = [f"| {' | '.join(cells)} |" for cells in zip(labels, *columns, strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from itertools import pairwise
 
 from leastwise.model.display import styled
 from leastwise.output.page import html_document, html_text
@@ -12,6 +13,7 @@ STYLE = """\
 .leastwise-table table tr { background: none; }
 .leastwise-table table :is(th, td) { padding: 0.1em 0.8em; border: 0; text-align: center; font-weight: normal; }
 .leastwise-table table :is(th[scope=row], tfoot td) { text-align: left; }
+.leastwise-table table th[scope=rowgroup] { text-align: left; font-style: italic; }
 .leastwise-table table .span { position: relative; }
 .leastwise-table table .span::after { content: ""; position: absolute; inset: auto 0.5em 0; border-top: 1px solid; }
 .leastwise-table table :is(th, td) { vertical-align: bottom; }
@@ -49,6 +51,9 @@ def _body_lines(rows: Sequence[Row], aligners: Sequence[PointAligner]) -> list[s
     """Return the lines of one tbody element that holds these rows."""
     lines = []
     for row in rows:
+        if row.is_title:
+            lines.append(f'<tr><th scope="rowgroup" colspan="{len(aligners) + 1}">{html_text(row.label)}</th></tr>')
+            continue
         cells = "".join(map(_cell, row.cells, aligners))
         label = f'<th scope="row">{html_text(row.label)}</th>' if row.label else "<td></td>"
         lines.append(f"<tr>{label}{cells}</tr>")
@@ -62,9 +67,9 @@ def unstyled(layout: TableLayout) -> str:
     if layout.title:
         lines.append(f"<caption>{html_text(layout.title)}</caption>")
     lines.append(_head(layout))
-    for rows in (layout.body, layout.foot):
-        if rows:
-            lines += _body_lines(rows, aligners)
+    _, *rows = layout.rows
+    for start, stop in pairwise([*sorted(layout.rules), len(rows)]):
+        lines += _body_lines(rows[start:stop], aligners)
     notes = "".join(f'<tr><td colspan="{len(aligners) + 1}">{html_text(note)}</td></tr>' for note in layout.notes)
     lines.append(f"<tfoot>{notes}</tfoot>\n</table>\n</div>")
     return "\n".join(lines)

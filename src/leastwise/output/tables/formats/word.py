@@ -47,7 +47,7 @@ def _letters_by_column(layout: TableLayout) -> list[int]:
             for_each = min(width(span.text) // span.size + 1, _LONGEST_SPAN)
             for index in range(span.start, span.stop):
                 letters[index] = max(letters[index], for_each)
-    longest_label = min(max(width(row.label) for row in layout.rows), _LONGEST_LABEL)
+    longest_label = min(max(width(row.label) for row in layout.rows if not row.is_title), _LONGEST_LABEL)
     # One is to spare, since a number must not wrap where a wider typeface stands in.
     return [count + 1 for count in (longest_label, *letters)]
 
@@ -112,6 +112,9 @@ def _add_span_row(table: Any, spans: Sequence[ColumnSpan]) -> None:
 
 def _add_row(table: Any, row: Row, points: Sequence[float]) -> None:
     """Add a row. `points` has the place of each column's decimal point."""
+    if row.is_title:
+        _add_full_row(table, row.label).italic = True
+        return
     first, *others = table.add_row().cells
     label = first.paragraphs[0]
     label.add_run(row.label)
@@ -121,11 +124,11 @@ def _add_row(table: Any, row: Row, points: Sequence[float]) -> None:
 
 
 def _finish_rows(table: Any, layout: TableLayout) -> None:
-    """Rule off the head, the body and the foot, and have the head repeat on each page. The notes come after this."""
+    """Rule off the head, each panel and the foot, and have the head repeat on each page. The notes come after this."""
     head_start = 1 if layout.title else 0
     body_start = head_start + len(layout.spans) + 1
-    foot_start = body_start + len(layout.body)
-    rules = {head_start: {"top": _THICK}, body_start: {"top": _THIN}, foot_start: {"top": _THIN}}
+    rules = {body_start + position: {"top": _THIN} for position in layout.rules}
+    rules[head_start] = {"top": _THICK}
     rules.setdefault(len(table.rows) - 1, {})["bottom"] = _THICK
 
     for index, row in enumerate(table.rows[head_start:], start=head_start):

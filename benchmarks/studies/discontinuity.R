@@ -1,0 +1,11 @@
+library(fixest)
+
+data <- read.csv("transfers.csv")
+fits <- feols(Support ~ Participation * Income_Centered + sw0(Participation * I(Income_Centered^2), Education + Age), data)
+control <- sapply(fits, function(fit) with(data[obs(fit), ], mean(Support[Participation == 0])))
+etable(fits, vcov = "hetero", keep = "^Participation$", extralines = list("Control mean" = control), file = "r.tex")
+data$bin <- ave(data$Income_Centered, data$Participation, FUN = function(x) ceiling(15 * rank(x) / length(x)))
+means <- aggregate(cbind(Income_Centered, Support) ~ bin + Participation, data, mean)
+pdf("r.pdf")
+plot(Support ~ Income_Centered, means, col = Participation + 1, pch = 20)
+for (side in split(data, data$Participation)) lines(side$Income_Centered, predict(fits[[1]], side))

@@ -1,0 +1,12 @@
+library(fixest)
+
+trade <- read.csv("trade.csv")
+setFixest_fml(..effects = ~ Origin^Year + Destination^Year + Product)
+logs <- feols(log(Euros) ~ log(dist_km) | ..effects, trade, cluster = ~ Origin^Destination)
+levels <- fepois(Euros ~ log(dist_km) | ..effects, trade, cluster = ~ Origin^Destination)
+etable(logs, levels, title = "Gravity", label = "tab:gravity", file = "r.tex")
+trade$bin <- cut(trade$dist_km, quantile(trade$dist_km, 0:20 / 20), include.lowest = TRUE)
+means <- c(0, coef(feols(log(Euros) ~ bin | ..effects, trade)))
+pdf("r.pdf")
+plot(tapply(log(trade$dist_km), trade$bin, mean), means - mean(means[trade$bin]) + mean(log(trade$Euros)))
+abline(mean(log(trade$Euros)) - coef(logs) * mean(log(trade$dist_km)), coef(logs))

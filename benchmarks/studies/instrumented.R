@@ -1,0 +1,11 @@
+library(fixest)
+
+card <- haven::read_dta("close_college.dta")
+setFixest_fml(..controls = ~ exper + exper^2 + black + south + smsa + married)
+ols <- feols(lwage ~ educ + ..controls, card, vcov = "hetero")
+iv <- feols(lwage ~ ..controls | educ ~ nearc4, card, vcov = "hetero")
+reduced <- feols(lwage ~ nearc4 + ..controls, card, vcov = "hetero")
+etable(ols, iv, reduced, stage = 1:2, keep = "educ|nearc4", fitstat = ~ n + ivwald, label = "tab:card", file = "r.tex")
+pdf("r.pdf")
+coefplot(list(ols, iv), keep = "educ")
+legend("topleft", c("OLS", "2SLS"), col = 1:2, pch = 20)

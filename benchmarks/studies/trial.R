@@ -1,0 +1,16 @@
+library(fixest)
+
+star <- subset(read.csv("star.csv"), !is.na(stark))
+gaps <- feols(c(I(gender == "male"), I(lunchk == "free"), experiencek) ~ stark | schoolidk, star, vcov = "hetero")
+joint <- function(arm) wald(feols(I(stark == arm) ~ gender + lunchk + experiencek | schoolidk, star[star$stark %in% c("regular", arm), ]))$p
+etable(gaps, fitstat = ~ n + my, notes = sprintf("Joint test: p = %.3f", 2 * min(joint("small"), joint("regular+aide"))), file = "r.tex")
+fit <- function(data) feols(c(readk, mathk, read3, math3) ~ stark | schoolidk, data, vcov = "hetero", notes = FALSE)
+fits <- fit(star)
+statistics <- function(fits) sapply(fits, function(model) wald(model, print = FALSE)$stat)
+drawn <- replicate(999, statistics(fit(transform(star, stark = ave(stark, schoolidk, FUN = sample)))))
+control <- colMeans(star[star$stark == "regular", c("readk", "mathk", "read3", "math3")], na.rm = TRUE)
+rows <- c(apply(sapply(fits, pvalue), 1, p.adjust, simplify = FALSE), list("Control mean" = control))
+etable(fits, extralines = lapply(c(rows, list("Permutation p" = (1 + rowSums(drawn >= statistics(fits))) / 1000)), unname), file = "r.tex")
+pdf("r.pdf")
+coefplot(fits)
+legend("topleft", c("readk", "mathk", "read3", "math3"), col = 1:4, pch = 20)
