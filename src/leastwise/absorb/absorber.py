@@ -88,7 +88,7 @@ class Within(NamedTuple):
         return np.maximum(self.noise, rounding * whole_lengths * ~self.whole_numbers)
 
 
-def _whitening(level_grams: Floats) -> Floats:
+def whitening_of(level_grams: Floats) -> Floats:
     """Return for each level the upper triangular W that makes W′GW = I, with zeros for a slope that adds nothing."""
     levels, ranks, _ = level_grams.shape
     matrix = np.zeros((ranks, ranks, levels))
@@ -191,7 +191,7 @@ class Absorber:
     @cached_property
     def whitening(self) -> Floats:
         """The map from A's values to Φ, as (value, rank, level)."""
-        return _whitening(self.level_grams[0])
+        return whitening_of(self.level_grams[0])
 
     @cached_property
     def cells(self) -> Cells:

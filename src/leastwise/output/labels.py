@@ -1,9 +1,9 @@
 """The names that are shown. A column's label reaches every term that is made from it."""
 
-from leastwise.design.inputs.combined_keys import key_parts
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from leastwise.design.inputs.combined_keys import key_parts
 from leastwise.errors import LeastwiseError, quoted, suggestion
 from leastwise.formula.absorbed import Effect
 from leastwise.formula.expressions import Expression

@@ -11,7 +11,15 @@ from leastwise.model.results import COEFFICIENT_KEYS, Contrast, plain
 from leastwise.options import Names
 from leastwise.output.captions import variance_in_words
 from leastwise.output.column_parts import ColumnPart
-from leastwise.output.labels import LabelOption, Labels, absent_labels_notes, given_labels, key_label, names_of, part_label
+from leastwise.output.labels import (
+    LabelOption,
+    Labels,
+    absent_labels_notes,
+    given_labels,
+    key_label,
+    names_of,
+    part_label,
+)
 from leastwise.output.markup import as_text, joined
 from leastwise.output.numbers import MISSING, p_value
 from leastwise.output.page import public

@@ -1,6 +1,5 @@
 """The notes under a regression table, which are for its readers and are saved with it."""
 
-from leastwise.output.labels import key_label
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from leastwise.inference.multiple_tests import ADJUSTMENTS
 from leastwise.model.results import Summary
 from leastwise.output.captions import estimator_title, variance_in_words
 from leastwise.output.fit_statistics import has_sums_of_squares
+from leastwise.output.labels import key_label
 from leastwise.output.markup import Latex, escaped, joined
 from leastwise.output.sets import set_sentence, weak_iv_robust_rows
 from leastwise.output.studies import reference_phrase

@@ -17,17 +17,25 @@ _NARROWEST_NOTES = 18
 # The smaller types, each for a table that is wider than so many ems. The text of a usual paper is 36 to 40 across.
 _SMALLER_TYPES = ((46, r"\scriptsize"), (40, r"\footnotesize"), (36, r"\small"))
 _LONGEST_PADDED = 40  # characters of a cell, up to which the source is padded so that its columns line up
+_PLAINER = {"{[}": "[", "{]}": "]", r"\textless{}": "$<$", r"\textgreater{}": "$>$", r"\textquotesingle{}s ": "'s "}
 _MINUS = re.compile(r"(?<![^ }\[(=])-(?=\d)")  # a hyphen that starts a number
+
+
+def _plainly(source: str) -> str:
+    """Return escaped text as a person would type it in a table, where `_guarded` sees to an opening bracket."""
+    for escape, plain in _PLAINER.items():
+        source = source.replace(escape, plain)
+    return source
 
 
 def _text(text: str) -> str:
     """Return LaTeX for any text, with true minus signs."""
-    return text.source if isinstance(text, Latex) else _MINUS.sub("$-$", escaped(text))
+    return text.source if isinstance(text, Latex) else _MINUS.sub("$-$", _plainly(escaped(text)))
 
 
 def _cell(cell: Cell) -> str:
     """Return a cell's LaTeX, with any stars raised after it."""
-    text = escaped(cell.text.replace("-", "−")) if cell.is_number else _text(cell.text)
+    text = _plainly(escaped(cell.text.replace("-", "−"))) if cell.is_number else _text(cell.text)
     return f"{text}$^{{{cell.stars}}}$" if cell.stars else text
 
 

@@ -11,6 +11,7 @@ Where a diagonal stands in for G, the part of a group's squared loadings whose l
 
     adjusted          a piece after its correction, whether its groups are rows or clusters
     powers            chooses a method for each cluster, and falls back on slower ones
+    nested_part       the power in closed form, for clusters that have next to no leverage but a nested effect's
     costs             says where the dense block is quicker than Lanczos's method
     dense_powers      powers of dense blocks, by the binomial series or by eigenvectors
     lanczos           Lanczos's method in NumPy, which needs only products with the blocks

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.absorb.absorber import MOST_GUESSED, capped
-from leastwise.arrays import Flags, Floats
+from leastwise.arrays import Flags, Floats, Integers
 from leastwise.kernels.cell_table import LANES
 from leastwise.kernels.mapped_rows import FULL_LEVERAGE
 from leastwise.variance.leverage.adjustment.costs import prefers_dense
 from leastwise.variance.leverage.adjustment.diagonal_blocks import DiagonalBlocks
+from leastwise.variance.leverage.adjustment.nested_part import adjust_for_a
 from leastwise.variance.leverage.adjustment.powers import PowerRequest, inverse_powers
 from leastwise.variance.leverage.adjustment.row_leverages import effect_leverages, feature_leverages
 from leastwise.variance.leverage.adjustment.sparse_effects import project_out_a
@@ -180,8 +181,27 @@ class AdjustedClusters(AdjustedPiece):
             self.seen = self.seen.copy()
             self.seen[:, rows] = powers.seen
 
+    @cached_property
+    def _clusters_with_leverage(self) -> Integers:
+        """The clusters whose leverage, beyond that of a nested effect, moved the first vectors past the tolerance."""
+        piece = self.piece
+        power, tolerance = self._later_request
+        moves = self._powers.adjusted - adjust_for_a(piece, self._vectors, power)
+        is_moved = piece.sums(moves, moves) > tolerance**2 * piece.sums(self._vectors, self._vectors)
+        return np.flatnonzero(is_moved.any(axis=0))
+
     def _adjust(self, vectors: Floats) -> Floats:
-        return inverse_powers(self.blocks, vectors, self._later_request).adjusted
+        """Return some loadings adjusted. Among very many clusters most have too little leverage to need Lanczos."""
+        clusters = self._clusters_with_leverage
+        if 2 * len(clusters) > self.piece.group_count:
+            return inverse_powers(self.blocks, vectors, self._later_request).adjusted
+        adjusted = adjust_for_a(self.piece, vectors, self._later_request.power)
+        if len(clusters):
+            rows = self.piece.rows_of(clusters)
+            powers = inverse_powers(self.blocks.take(clusters), vectors.take(rows, axis=1), self._later_request)
+            adjusted = adjusted.copy()
+            adjusted[:, rows] = powers.adjusted
+        return adjusted
 
     def loadings(self, contrasts: Floats) -> Floats:
         """Return the adjusted loadings (PC)′ on the k × q contrasts C, as (contrast, row)."""

@@ -95,13 +95,13 @@ class GroupRoute:
         """Return all the single contrasts that were asked, and the questions for the first pass.
 
         The contrasts must be whitened by the estimate's mean, which is not known yet. Unless a part of the loadings is
-        lost it is Q′WQ, or I, for HC2 and CR2. So that is used, and only those two ask about sets of contrasts.
+        lost it is the source's `seen_gram` for HC2 and CR2. So that is used, and only those two ask about sets.
         """
         sets = [contrasts for contrasts in (*asked.later, asked.joint) if contrasts.size]
         sets_of_one = [contrasts for contrasts in sets if contrasts.shape[1] == 1]
         larger_sets = [contrasts for contrasts in sets if contrasts.shape[1] > 1]
         singles = np.hstack([asked.singles, *sets_of_one])
-        mean = self._source.weighted_gram
+        mean = self._source.seen_gram
         questions = []
         if singles.size:
             white = whitened(singles, mean, jointly=False)

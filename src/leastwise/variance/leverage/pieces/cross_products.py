@@ -37,6 +37,7 @@ from leastwise.variance.scores import summable
 _ROWS_PER_COLUMN = 1.5
 # With effects as dummies they are quicker while the cube of a cluster's columns is under this many times its rows.
 _CUBED_PER_ROW = 60
+_DEARER_IF_SAMPLED = 3  # how many times slower the other routes are under sampling weights
 # In slots, each block sums a whole table of all clusters' cross-products anew. The table may have so many values.
 _MOST_IN_SLOTS = 3 << 20
 _SMALL_IN_SLOTS = _MOST_IN_SLOTS // 9
@@ -62,7 +63,7 @@ def _suits_slots(correction: Correction, k: int) -> bool:
         return False
     columns = _column_count(correction, k)
     table_values = clusters.count * columns**2
-    if table_values > _MOST_IN_SLOTS:
+    if table_values > _MOST_IN_SLOTS * (_DEARER_IF_SAMPLED if correction.is_sampled else 1):
         return False
     rows_per_column = _ROWS_PER_COLUMN_IF_SMALL if table_values < _SMALL_IN_SLOTS else _ROWS_PER_COLUMN_IF_LARGE
     mean_size = correction.scores.sample.row_counts.rows / clusters.count
@@ -99,7 +100,9 @@ def suits_dummies(correction: Correction) -> bool:
     levels_used = a.count if cluster_of_level is None else int(np.bincount(cluster_of_level).max())
     ranks = len(effects.whitening)
     work = clusters.count * _column_count(correction, columns_but_a + levels_used * ranks) ** 3
-    return work <= _CUBED_PER_ROW * scores.sample.row_counts.rows and fit_slots(scores)
+    # Under sampling weights a cluster has twice the columns, but uses few of them.
+    per_row = _CUBED_PER_ROW * (_DEARER_IF_SAMPLED**2 if correction.is_sampled else 1)
+    return work <= per_row * scores.sample.row_counts.rows and fit_slots(scores)
 
 
 def _z_columns(rows: _Rows, residuals: Callable[[Block], Floats] | None, is_sampled: bool, block: Block) -> MappedRows:
@@ -173,13 +176,13 @@ class CrossProducts:
         return sampling_grams(self._scores, 1)[0] if self._correction.is_sampled else None
 
     @property
-    def weighted_gram(self) -> Floats | None:
+    def seen_gram(self) -> Floats | None:
         """Q′WQ under sampling weights, and else None."""
         return None if self._whole_weighted_gram is None else self._whole_weighted_gram[: self._k, : self._k]
 
     def map(self, task: Callable[[Piece], R]) -> Iterator[R]:
         """Yield the task's answer for each piece."""
-        _ = self.weighted_gram, self._factors  # Each takes a pass over the data, which must not run in a thread below.
+        _ = self.seen_gram, self._factors  # Each takes a pass over the data, which must not run in a thread below.
         pieces = min(math.ceil(self.feature_count * self.row_count / PIECE_VALUES), self.group_count)
         threads = self._scores.sample.executor.threads
         return ordered_map(lambda codes: task(self._piece(codes)), np.array_split(self._codes, pieces), threads)

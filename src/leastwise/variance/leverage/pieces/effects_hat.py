@@ -1,5 +1,6 @@
 """The absorbed effects' part of the hat matrix, and when it drops out of the clusters' blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from leastwise.absorb.sorting import Sorter
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.design.groupings import Grouping
+from leastwise.design.sample import Sample
 from leastwise.kernels import absorbing
 from leastwise.variance.clustering import Clusters
 from leastwise.variance.leverage.pieces.level_table import LevelTable, scaled_rows
@@ -129,23 +131,28 @@ class EffectsHat:
             weights = sorter.fields[0][0]
         return LevelTable(effects.cells, np.arange(grouping.count, dtype=np.int32), weights)
 
-    @cached_property
-    def weighted_a(self) -> Floats:
-        """The block of Φ′WΦ for each level of A, as (rank, rank, level)."""
+    def weighted_sums(self, sample: Sample, columns_of: Callable[[Block], Floats] | None, width: int) -> Floats:
+        """Return Φ′WX for each level of A, as (rank, column, level). `columns_of` gives a block's X′; None means Φ′."""
         layout = self.effects.layout
         whitening = self.effects.whitening
 
-        def read_basis(block: Block) -> tuple[Integers, Floats, Floats]:
-            """Return the rows' levels, and their values in Φ and in WΦ as (rank, row)."""
+        def read(block: Block) -> tuple[Integers, Floats]:
+            """Return the rows' levels, and their products as (rank, column, row)."""
             levels, basis, _, _ = layout.entries(whitening, block)
             basis = spelt_out(whitening, levels, basis)
-            return levels, basis, basis * _sampling_weights(block)
+            columns = columns_of(block) if columns_of else basis
+            return levels, (basis * _sampling_weights(block))[:, None] * columns
 
-        total = np.zeros(whitening.shape)
-        for levels, basis, weighted_basis in self.effects.sample.each(read_basis):
+        total = np.zeros((len(whitening), width, whitening.shape[-1]))
+        for levels, products in sample.each(read):
             for i, j in np.ndindex(total.shape[:2]):
-                absorbing.tally(levels, basis[i] * weighted_basis[j], total[i, j])
+                absorbing.tally(levels, products[i, j], total[i, j])
         return total
+
+    @cached_property
+    def weighted_a(self) -> Floats:
+        """The block of Φ′WΦ for each level of A, as (rank, rank, level)."""
+        return self.weighted_sums(self.effects.sample, None, len(self.effects.whitening))
 
     @cached_property
     def weighted_b(self) -> Bordered:

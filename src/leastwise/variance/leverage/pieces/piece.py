@@ -145,8 +145,8 @@ class PieceSource(Protocol):
         """The most rows that a group has in a piece."""
 
     @property
-    def weighted_gram(self) -> Floats | None:
-        """Q′WQ under sampling weights, and else None."""
+    def seen_gram(self) -> Floats | None:
+        """L′L less any part of L that is known to be unseen, under sampling weights. Otherwise None stands for I."""
 
     @property
     def hat(self) -> EffectsHat | None:

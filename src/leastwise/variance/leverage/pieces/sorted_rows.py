@@ -14,12 +14,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from leastwise import kernels
+from leastwise.absorb.absorber import whitening_of
 from leastwise.absorb.sorting import Batch, Grouper, columns_of, cuts
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
 from leastwise.execution.reduction import R
 from leastwise.execution.threads import ordered_map
 from leastwise.kernels.cell_table import Cells
+from leastwise.kernels.mapped_rows import MappedRows
 from leastwise.sources.streams import StreamTable
 from leastwise.variance.leverage.pieces.effects_hat import EffectsHat
 from leastwise.variance.leverage.pieces.level_table import LevelTable
@@ -27,8 +30,14 @@ from leastwise.variance.leverage.pieces.piece import PIECE_VALUES, EffectRows, P
 from leastwise.variance.leverage.pieces.row_fields import FieldReader, RowFields, weighted_q_block
 from leastwise.variance.leverage.route import Correction
 from leastwise.variance.leverage.rows.hat import sampling_grams
+from leastwise.variance.scores import summable
 
 _EFFECTS_AS_FEATURES = 10  # the number of features that take about as much work as the effects do
+
+
+def _counted_q(rows: Callable[[Block], MappedRows], block: Block) -> Floats:
+    """Return a block's Q′, with each row scaled for its frequency."""
+    return kernels.transform(summable(rows(block), block))[:-1]
 
 
 class SortedRows:
@@ -78,6 +87,18 @@ class SortedRows:
     def weighted_gram(self) -> Floats | None:
         """Q′WQ under sampling weights, and else None."""
         return sampling_grams(self._scores, 1)[0] if self._correction.is_sampled else None
+
+    @cached_property
+    def seen_gram(self) -> Floats | None:
+        """Q′WQ, less the part of the loadings along W^½ Φ where A is nested in the clusters."""
+        hat = self.hat
+        if self.weighted_gram is None or hat is None or not hat.is_nested or hat.drops_a:
+            return self.weighted_gram
+        scores = self._scores
+        on_a = hat.weighted_sums(scores.sample, partial(_counted_q, scores.rows), scores.k)  # Φ′WQ
+        orthonormal = np.einsum("ijl,ikl->kjl", whitening_of(hat.weighted_a.transpose(2, 0, 1)), on_a)
+        along = orthonormal.reshape(scores.k, -1)
+        return self.weighted_gram - along @ along.T
 
     def map(self, task: Callable[[Piece], R]) -> Iterator[R]:
         """Yield the task's answer for each piece."""
