@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import NamedTuple
 
 _NO_UPPER_BOUND = 2**63
-_MOST_CHOICES_LISTED = 13
+_MOST_CHOICES_LISTED = 14
 _LONGEST_WORD_MATCHED = 200  # characters; the time to match a word grows with the square of its length
 
 

@@ -50,7 +50,7 @@ def test_on_the_screen_of_the_data(wages):
 def test_on_the_screen_of_the_model(wages):
     wages.type("Formula", "log(wage) ~ `years at school` + gender")
     wages.unfold("More: estimator")
-    wages.select("Cluster", "occupation")
+    wages.type("Cluster", "occupation", "combobox")
     wages.type("Use rows where", 'age > 25 & region != "south"')
     wages.type("Confidence level", "0.9")
     wages.type("Hypothesis", "`years at school` = 0.1")

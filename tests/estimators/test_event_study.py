@@ -209,7 +209,7 @@ def test_what_would_give_wrong_numbers_is_refused():
 
     with pytest.raises(lw.LeastwiseError, match="spell dates"):
         lw.event_study("y ~ 1", staggered().with_columns(spelt("year", "{}{}"), spelt("first", "{}{}")), **COLUMNS)
-    with pytest.raises(lw.LeastwiseError, match=r"trends in 'unit\[year\]'"):
+    with pytest.raises(lw.LeastwiseError, match=r"trend in 'year'.*not yet"):
         lw.event_study("y ~ 1 | unit[year]", staggered(), **COLUMNS)
     fit = lw.event_study("y ~ 1", staggered(), **COLUMNS)
     with pytest.raises(lw.LeastwiseError, match="leaves DK nothing"):

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 ROWS = {}
 ONE_WAY = {"cluster": "region"}
+BY_CELL = {"cluster": "region^h"}
 BY_UNIT = {"cluster": "unit"}
 TWO_WAY = {"cluster": ["unit", "region"]}
 SERIES = {"time": "period"}
 PANEL = {"panel": "unit", "time": "period"}
 PANEL_BY_PERIOD = {**PANEL, "cluster": "period"}
 PANEL_TWO_WAY = {**PANEL, "cluster": ["unit", "period"]}
-CLUSTERED = (ONE_WAY, BY_UNIT, PANEL, PANEL_BY_PERIOD)
+CLUSTERED = (ONE_WAY, BY_CELL, BY_UNIT, PANEL, PANEL_BY_PERIOD)
 
 # Each variance, with the structures that it is drawn with. None is the default.
 VARIANCES = {
@@ -49,7 +50,7 @@ ESTIMATORS = {
     "fgls": Estimator(),
     "truncated": Estimator(options={"lower": 18.5, "where": "y > 18.5"}, outcomes=("y",)),
     "eiv": Estimator(options={"reliability": {"z2": 0.9}}, terms=("z2",)),
-    "event_study": Estimator(share=2, options={"first_treated": "first"}, needs_panel=True),
+    "event_study": Estimator(share=4, options={"first_treated": "first"}, needs_panel=True),
     "poisson": Estimator(share=2, options={"exposure": "size"}, absorbs=True, outcomes=("visits", "y")),
     "logit": Estimator(share=2, absorbs=True, outcomes=("coin",)),
     "probit": Estimator(options={"offset": "z2 / 8"}, outcomes=("coin",)),
@@ -82,6 +83,16 @@ PANEL_EFFECTS = {
     "unit + region": "C(unit) + C(region)",
     "unit[trend]": "C(unit) + C(unit):trend",
 }
+# The designs of an event study, each with any effects that it adds.
+STUDIES = (
+    ({}, None),
+    ({"controls": "not yet"}, None),
+    ({"controls": "not yet", "anticipation": 1, "average_by": "period"}, None),
+    ({"controls": "not yet"}, "unit[trend]"),
+    ({"reference": -2, "average_by": "cohort"}, None),
+    ({"bins": (-3, 1), "window": (-3, 0)}, None),
+    ({"pooled": True, "bins": (-2, 2)}, None),
+)
 WEIGHTS = ({}, {}, {"weights": "w"}, {"weights": "1 / size"}, {"sampling_weights": "w"}, *[{"freq_weights": "f"}] * 2)
 CONDITIONS = ("size < 6", "period >= {second_period}", "g != {g} or flag", "day < '2020-12-01' & count > 1")
 
@@ -146,6 +157,9 @@ def draw_model(dealer):
     effects = None
     if estimator.absorbs and dealer.chance("any effects", 0.5):
         effects = dealer.deal("effects", EFFECTS if is_series else EFFECTS | PANEL_EFFECTS)
+    if name == "event_study":
+        design, effects = dealer.deal("study", STUDIES)
+        options |= design
     cannot_condition = options.keys() & {"weights", "sampling_weights", "freq_weights"} or "[" in (effects or "")
     if name == "logit" and (cannot_condition or dealer.chance("keep the bias", 0.3)):
         options["bias"] = "keep"

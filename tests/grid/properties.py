@@ -10,7 +10,7 @@ import pandas as pd
 from grid import calendars, sources, thresholds
 from grid.agreement import ask, assert_agree
 from grid.cases import Trial
-from grid.models import EFFECTS, PANEL_EFFECTS
+from grid.models import EFFECTS, LAGGED_TERMS, PANEL_EFFECTS
 from grid.results import call_every_member
 from grid.tables import FACTORS, LEVELLED
 from grid.verbs import ANSWERS, DISPLAYS, SLOW
@@ -22,6 +22,7 @@ VERBS_SHOWN = 3  # in each case, since pictures are slow
 MOST_DUMMIES = 150
 # A level's effect is relative to the first level, and goes by its name. Predictions hold the effects to account.
 NAMED_EFFECTS = r"^fit\.effects"
+DATED_TERMS = r"(cohort|period)\["  # They are named as the calendar names them. Their average is compared.
 ROW_NUMBERS = r"influential_rows"  # Which of two rows that tie is listed is arbitrary.
 ROW_ORDER = r"durbin_watson|breusch_godfrey|row_order"
 UNLIKE_DUMMIES = (
@@ -130,7 +131,7 @@ def calendar_and_zone_change_nothing(trial, answers):
     else:
         changed = replace(table, calendar="whole numbers")
     with _changed(trial, table=changed) as other:
-        assert_agree(answers, _ask_again(other, "calendar"), but=[NAMED_EFFECTS, "/(never|step)$"])
+        assert_agree(answers, _ask_again(other, "calendar"), but=[NAMED_EFFECTS, DATED_TERMS, "/(never|step)$"])
 
 
 def thresholds_change_nothing(trial, answers, in_blocks):
@@ -142,7 +143,10 @@ def thresholds_change_nothing(trial, answers, in_blocks):
 
 def counts_equal_repeated_rows(trial, answers):
     model = trial.case.model
-    if "freq_weights" not in model.options or "time" in model.options:
+    if "freq_weights" not in model.options:
+        return
+    is_survey = model.estimator == "event_study" and set(model.terms).isdisjoint(LAGGED_TERMS)
+    if "time" in model.options and not is_survey:
         return  # A period cannot repeat within a unit.
     values = trial.case.table.values
     repeated = _with_values(trial, values.loc[values.index.repeat(values["f"])])
@@ -151,12 +155,13 @@ def counts_equal_repeated_rows(trial, answers):
         by_row = r"^fit\.(fitted|residuals|leverage|augment)"
         unweighted = r"^correlations"
         but = [by_row, unweighted, "dropped_rows", "freq_weights", ROW_NUMBERS, ROW_ORDER, *_thinned(trial)]
+        but += [r"^(many|descriptives|omitted|table)"] if is_survey else []  # Only the study takes the repeats.
         assert_agree(answers, _ask_again(other, "counts"), but=but)
 
 
 def effects_equal_dummies(trial, answers):
     model = trial.case.model
-    if not model.effects or sum(trial.fit.absorbed.values()) > MOST_DUMMIES:
+    if not model.effects or model.estimator == "event_study" or sum(trial.fit.absorbed.values()) > MOST_DUMMIES:
         return
     if model.estimator == "logit" and "bias" not in model.options:
         return  # Conditioning on the effects is another estimator than their dummies give.

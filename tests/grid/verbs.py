@@ -9,11 +9,12 @@ from operator import attrgetter
 import numpy as np
 
 import leastwise as lw
+from leastwise.output.plots.binned_chart import binned_chart
 
 SAMPLE = ("where", "weights", "sampling_weights", "freq_weights", "cluster", "panel", "time", "step", "vcov", "lags")
-ATTRIBUTES = """absorbed adj_r_squared aic aliased average bic clusters coef df df_residual dropped_rows durbin_watson
-    f_test formula instruments n notes p_value pre_trend r_squared r_squared_within se sigma ss_explained ss_residual
-    ss_total statistic vcov""".split()  # noqa: SIM905
+ATTRIBUTES = """absorbed adj_r_squared aic aliased average band base bases bic clusters coef df df_residual dropped_rows
+    durbin_watson f_test formula instruments n notes p_value pre_trend r_squared r_squared_within se sigma ss_explained
+    ss_residual ss_total statistic unrestricted vcov""".split()  # noqa: SIM905
 
 
 def _covariance(trial):
@@ -47,6 +48,22 @@ def _worked_numbers(trial):
     return {key: worked[key] for key in ("sum_xx", "sum_xy", "estimate", "ss_residual", "std_error", "p_value")}
 
 
+def _permuted(trial):
+    """Where there are clusters, a dummy that is the same throughout each takes the place of the factor."""
+    options = trial.options_among("where", "weights", "sampling_weights", "freq_weights")
+    if trial.case.model.is_series or "cluster" not in trial.options:
+        fit = lw.ols("y ~ C(h) * x | region", trial.data, **options)
+        return fit.test("h", method="permutation", strata="region", reps=99, seed=1)
+    fit = lw.ols("y ~ C(h) + x", trial.data, cluster="region^h", **options)
+    return fit.test("h", method="permutation", strata="region", reps=99, seed=1, data=trial.data)
+
+
+def _binned(trial):
+    chart = binned_chart(trial.fit.model, x="x", bins=4, bands="confidence")
+    (group,) = chart.series.values()
+    return {"x": group.means.x, "y": group.means.y, "margins": group.margins, "line": group.line and group.line.y}
+
+
 def _under_defaults(trial):
     with lw.defaults(vcov="HC1", digits=5):
         return str(trial.fit)
@@ -66,6 +83,9 @@ ANSWERS = {
     "fit.residuals": lambda t: np.sort(t.fit.residuals),
     "fit.leverage": lambda t: np.sort(t.fit.leverage),
     "fit.augment": lambda t: t.fit.augment(dropped=True),
+    "fit.first_stage": lambda t: t.fit.first_stage(),
+    "fit.reduced_form": lambda t: t.fit.reduced_form(),
+    "fit.plot binned": _binned,
     "fit.summary": lambda t: t.fit.summary(),
     "fit.conf_int": lambda t: t.fit.conf_int(0.8),
     "fit.tidy": lambda t: t.fit.tidy(),
@@ -97,6 +117,12 @@ ANSWERS = {
     "descriptives": lambda t: lw.descriptives(
         t.data, ["y", "count", "flag", "C(g)"], by="h", **t.options_among(*SAMPLE)
     ),
+    "descriptives within": lambda t: lw.descriptives(
+        t.data, ["y", "count", "flag"], by="rank", strata="h", **t.options_among(*SAMPLE)
+    ),
+    "table control mean": lambda t: lw.table(
+        lw.ols("y ~ flag + x", t.data, **t.options_among(*SAMPLE)), stats="mean_control"
+    ),
     "correlations": lambda t: lw.correlations(t.data, ["y", "x", "single", "count"], **t.options_among("where")),
 }
 
@@ -114,6 +140,8 @@ SLOW = (
     "many",
     "many by",
     "descriptives",
+    "descriptives within",
+    "table control mean",
     "correlations",
 )
 
@@ -141,6 +169,11 @@ DISPLAYS = {
     "fit.equation": lambda t: t.fit.equation(format="latex"),
     "fit.simulate": lambda t: t.fit.simulate(reps=20, seed=1),
     "fit.test wild": lambda t: t.fit.test("x = 0", method="wild", reps=99, seed=1),
+    "fit.test permutation": _permuted,
+    "fit.plot binned by": lambda t: t.fit.plot("binned", x="x", by="h", data=t.data),
+    "table in panels": lambda t: lw.table([t.short, t.fit], show=["coefficients", "slopes", "means"]),
+    "table transposed": lambda t: lw.table([t.short, t.fit], transpose=True, adjust="holm", label="tab:a"),
+    "plot_coefficients cumulated": lambda t: lw.plot_coefficients([t.short, t.fit], cumulative=True),
     "fit.model": lambda t: t.fit.model.summary,
     "fit.save": _saved,
     "load": _saved,

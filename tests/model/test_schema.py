@@ -26,7 +26,7 @@ KEYS = {
 POSITIONS = {
     Feature: "variable power low high",
     Product: "left right scale left_origin right_origin offset level",
-    StudyResults: "estimate std_error df pre_trend bases",
+    StudyResults: "estimate std_error df pre_trend bases unrestricted",
     Shrinkage: "restating damping largest_leverage largest_noise total_noise trace_df is_approximate",
 }
 

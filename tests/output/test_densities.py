@@ -138,7 +138,7 @@ def test_awkward_fits_are_drawn(make_fit):
         ("y ~ g", {"slices": 3}, "Leave out slices"),
         ("y ~ x", {"slices": 9}, "from 1 to 8"),
         ("y ~ x", {"bands": "both"}, "no option bands"),
-        ("y ~ x + g", {"by": "g"}, "by belongs to the plot 'fit'"),
+        ("y ~ x + g", {"by": "g"}, "by belongs to the plot"),
         ("y ~ C(many)", {}, "room for 20 groups"),
     ],
 )

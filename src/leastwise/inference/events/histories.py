@@ -80,7 +80,7 @@ def find_histories(estimation: Estimation, clusters: Clusters, sharing: Sharing)
         errors = weighted_residuals * np.sqrt(1 + 1 / np.maximum(others, 1))  # Taking out a mean had shrunk them.
         is_seen = others > 0
         summands = {
-            "rows": np.ones(len(pairs)),
+            "rows": block.frequencies,
             "weights": weights,
             "precisions": weights * block.precisions,
             "seen weights": weights * is_seen,

@@ -2,7 +2,7 @@
 
 With R the estimates' correlation and Z ~ N(0, R), the critical value z solves P(max |Zⱼ| ≤ z) = level. Write Z as
 R^½ u times a radius, where u is uniform on the sphere and the squared radius is χ²ₘ. That chance is then the mean over
-u of the χ²ₘ distribution function at z² / max |R^½ u|². The directions u are a fixed lattice, so there is no seed.
+u of the χ²ₘ distribution function at z² / max |R^½ u|². The directions u are fixed, so z is always the same.
 """
 
 from collections.abc import Sequence
@@ -17,14 +17,15 @@ from leastwise.model.results import BandEnds, Contrast, SimultaneousBand
 from leastwise.variance.directions import symmetric_power
 
 _DIRECTIONS = 1 << 14
-_MANY_TERMS = 128  # past which the largest |Zⱼ| varies so little that an eighth of the directions do
+_MOST_ON_LATTICE = 50  # terms, past which the lattice is less even than random directions are
+_MANY_TERMS = 500  # past which a quarter of the directions must do
 _GROUPS = 256  # of directions with about the same largest |Zⱼ|, for which their mean stands
 _HALVINGS = 32
 
 
 def _primes(count: int) -> Floats:
     """Return the first primes, by the sieve of Eratosthenes."""
-    limit = 15 * count  # which holds more than enough, up to far more terms than a design can have
+    limit = 5 * count  # which holds enough, up to more than the lattice takes
     is_prime = np.arange(limit) >= 2
     for factor in range(2, int(limit**0.5) + 1):
         is_prime[factor * factor :: factor] = False
@@ -33,10 +34,13 @@ def _primes(count: int) -> Floats:
 
 @lru_cache(maxsize=2)
 def _directions(m: int) -> Floats:
-    """Return points spread evenly over the sphere in m dimensions, as columns, from Richtmyer's lattice."""
-    count = _DIRECTIONS if m <= _MANY_TERMS else _DIRECTIONS // 8
-    multiples = np.sqrt(_primes(m))[:, None] * np.arange(1, count + 1)
-    normal: Floats = ndtri(multiples - np.floor(multiples))
+    """Return points spread evenly over the sphere in m dimensions, as columns: Richtmyer's, unless m is large."""
+    count = _DIRECTIONS if m <= _MANY_TERMS else _DIRECTIONS // 4
+    if m > _MOST_ON_LATTICE:
+        normal = np.random.default_rng(0).standard_normal((m, count))
+    else:
+        multiples = np.sqrt(_primes(m))[:, None] * np.arange(1, count + 1)
+        normal = ndtri(multiples - np.floor(multiples))
     return normal / np.linalg.norm(normal, axis=0)
 
 

@@ -76,7 +76,7 @@ def _dummy_labels(hidden: Iterable[Column], terms: Terms, shown: Sequence[str], 
     for column in hidden:
         if column.term and column.dummies and Control.of(column) not in dummies:
             name = terms.spelling[column.term.name]
-            other = "" if set(shown).isdisjoint(terms.members[name]) else "Other "
+            other = "" if set(shown).isdisjoint(terms.members.get(name, ())) else "Other "
             dummies[Control.of(column)] = joined([other, labels.get(name, name), " dummies"])
     return dummies
 

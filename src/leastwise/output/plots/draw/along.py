@@ -21,7 +21,7 @@ _BAND_WIDTH = 0.2  # periods
 _MOST_TICKS = 16  # up to which every whole number has one
 
 
-def _paint_marks(ax: Axes, marks: Marks, aside: float, label: str, **look: Any) -> Line2D:
+def _paint_marks(ax: Axes, marks: Marks, aside: float, label: str, base_label: str = "", **look: Any) -> Line2D:
     """Draw estimates and their intervals, moved aside by so much, and a hollow mark at 0 for each base."""
     width, _ = frame.inches(ax)
     size = float(np.clip(width * 40 / max(len(marks.points), 1), 2, 5))
@@ -35,7 +35,7 @@ def _paint_marks(ax: Axes, marks: Marks, aside: float, label: str, **look: Any) 
     if marks.bases:
         bases = np.array(marks.bases) + aside
         look["markerfacecolor"] = "white"
-        ax.plot(bases, np.zeros_like(bases), **look)
+        ax.plot(bases, np.zeros_like(bases), label=base_label, **look)
     return dots
 
 
@@ -54,11 +54,6 @@ def _set_number_ticks(ax: Axes, numbers: Iterable[float], end_labels: Mapping[fl
         ax.set_xticks(ticks, [end_labels.get(tick, f"{tick:g}".replace("-", "−")) for tick in ticks])
 
 
-def _add_base_key(ax: Axes, label: str) -> None:
-    """Add to the legend the hollow mark that stands for a base."""
-    ax.plot([], [], "o", color=GREY, markerfacecolor="white", markersize=5, label=label)
-
-
 def paint_axis(ax: Axes, chart: AxisChart, is_alone: bool) -> None:
     """Draw each series in a colour of its own, and a little aside from the others so that it hides no interval."""
     numbers = {float(number) for marks in chart.series.values() for number in (*marks.points, *marks.bases)}
@@ -73,7 +68,7 @@ def paint_axis(ax: Axes, chart: AxisChart, is_alone: bool) -> None:
         aside = step * (index - (count - 1) / 2)
         _paint_marks(ax, marks, aside, legend_label(label) if count > 1 else "", color=colour, marker=marker)
     if any(marks.bases for marks in chart.series.values()):
-        _add_base_key(ax, "base, set to 0")
+        ax.plot([], [], "o", color=GREY, markerfacecolor="white", markersize=5, label="base, set to 0")
     _set_number_ticks(ax, numbers, chart.end_labels)
     frame.add_frame(ax, chart, is_alone)
 
@@ -98,7 +93,9 @@ def _paint_study(ax: Axes, chart: EventChart, earlier: int) -> _DrawnStudy:
     def once(label: str) -> str:
         return "" if earlier else label
 
-    dots = _paint_marks(ax, chart.marks, aside, f"{chart.level} interval", color=colour, marker=marker)
+    dots = _paint_marks(
+        ax, chart.marks, aside, f"{chart.level} interval", once("reference"), color=colour, marker=marker
+    )
     if chart.band:
         lows, highs = np.array(list(chart.band.values())).T
         x = np.array(list(chart.band)) + aside
@@ -110,8 +107,6 @@ def _paint_study(ax: Axes, chart: EventChart, earlier: int) -> _DrawnStudy:
         # These have another reference than the estimates, so the two are never joined.
         hollow = {"color": colour if earlier else GREY, "marker": marker, "markerfacecolor": "white"}
         _paint_marks(ax, chart.unrestricted, aside - _HOLLOW_STEP, once("unrestricted"), **hollow)
-    if chart.marks.bases and not earlier:
-        ax.plot([], [], marker, color=colour, markerfacecolor="white", markersize=5, label="reference")
 
     times = np.array(list(chart.marks.points))
     if times.max() < 0:
