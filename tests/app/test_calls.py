@@ -115,3 +115,29 @@ def test_on_the_screen_of_the_line(user):
     assert len(shown) > 12
     for printed in user.run_calls("scatter"):
         assert shown <= numbers_in(printed)
+
+
+@pytest.mark.parametrize("method", ["wild", "permutation"])
+def test_of_a_test_by_resampling(wages, method):
+    wages.type("Formula", "wage ~ union")
+    wages.type("Hypothesis", "union[yes] = 0")
+    wages.unfold("Bootstrap or permutation")
+    wages.part("test_form").get_by_role("combobox", name="Method").select_option(method)
+    wages.settle()
+    assert method in wages.shown("test")
+    assert_calls_give_the_numbers(wages, "test")
+
+
+def test_of_the_balance_table(wages):
+    wages.click("Data")
+    wages.select("Groups to compare", "union")
+    assert "Joint" in wages.shown("balance")
+    assert_calls_give_the_numbers(wages, "balance")
+
+
+def test_of_the_figure_and_the_slopes_of_the_kept_models(wages):
+    for formula in ("wage ~ age", "wage ~ age * union"):
+        wages.type("Formula", formula)
+        wages.click("Keep in table")
+    wages.click("Table")
+    assert_calls_draw_the_picture(wages, "figure", "coefficients")

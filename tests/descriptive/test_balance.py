@@ -68,3 +68,8 @@ def test_a_row_that_is_alone_in_its_stratum_counts_in_the_means():
 def test_strata_need_groups():
     with pytest.raises(lw.LeastwiseError, match="by="):
         lw.descriptives(assigned(), strata="school")
+
+
+def test_shares_within_strata_bring_no_advice_to_use_logit():
+    data = {"arm": [0, 1, 0, 1, 0, 1, 0, 1], "site": [1, 1, 1, 1, 2, 2, 2, 2], "poor": [0, 1, 0, 1, 0, 0, 0, 0]}
+    assert not lw.descriptives(data, ["poor"], by="arm", strata="site").notes

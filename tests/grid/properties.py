@@ -30,6 +30,7 @@ UNLIKE_DUMMIES = (
     r"f_test|^fit\.glance/.*f_",  # It is of the slopes alone.
     r"^fit\.compare_vcov/.*CR1",
     r"overidentification",  # Its n is less the absorbed effects, as docs/methods.md says.
+    r"^fit\.plot binned/margins",  # With effects they are of the gaps from the overall mean.
     r"^fit\.means.*/(std_error|df|statistic|p_value|conf_)",  # These need the variance of the effects.
     r"^fit\.predict($|/| mean|ion_error new)",  # The dummies refuse a singleton's level. Fitted values stand in.
 )

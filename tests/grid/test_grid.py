@@ -17,7 +17,7 @@ import leastwise as lw
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.variance.registry import VARIANCES
 
-QUICK_COUNT = 40
+QUICK_COUNT = 48
 SEED = int(os.environ.get("GRID_SEED") or 0)
 COUNT = int(os.environ.get("GRID_COUNT") or QUICK_COUNT)
 NUMBERS = [int(os.environ["GRID_CASE"])] if os.environ.get("GRID_CASE") else range(COUNT)

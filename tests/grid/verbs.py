@@ -70,7 +70,10 @@ def _under_defaults(trial):
 
 
 def _saved(trial):
-    has_effects = bool(trial.case.model.effects) and not trial.fit.to_dict().get("conditional")
+    model = trial.case.model
+    has_effects = (
+        bool(model.effects) and model.estimator != "event_study" and not trial.fit.to_dict().get("conditional")
+    )
     trial.fit.save(trial.folder / "model.json", effects=has_effects)
     return lw.load(trial.folder / "model.json")
 
@@ -83,8 +86,8 @@ ANSWERS = {
     "fit.residuals": lambda t: np.sort(t.fit.residuals),
     "fit.leverage": lambda t: np.sort(t.fit.leverage),
     "fit.augment": lambda t: t.fit.augment(dropped=True),
-    "fit.first_stage": lambda t: t.fit.first_stage(),
-    "fit.reduced_form": lambda t: t.fit.reduced_form(),
+    "fit.first_stage": lambda t: t.fit.first_stage() if t.fit.instruments else None,
+    "fit.reduced_form": lambda t: t.fit.reduced_form() if t.fit.instruments else None,
     "fit.plot binned": _binned,
     "fit.summary": lambda t: t.fit.summary(),
     "fit.conf_int": lambda t: t.fit.conf_int(0.8),

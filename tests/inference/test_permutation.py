@@ -133,3 +133,9 @@ def test_refusals(formula, hypothesis, options, strata, words):
     data = trial(size=4)
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.ols(formula, data, **options).test(hypothesis, method="permutation", strata=strata, data=data)
+
+
+@pytest.mark.parametrize(("alternative", "count"), [("two-sided", 2), ("greater", 1), ("less", 252)])
+def test_an_outcome_that_the_treatment_fits_perfectly(alternative, count):
+    fit = lw.ols("y ~ t", {"y": [1] * 5 + [0] * 5, "t": [1] * 5 + [0] * 5})
+    assert fit.test("t = 0", alternative, method="permutation").p_value == pytest.approx(count / 252)

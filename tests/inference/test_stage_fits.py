@@ -46,7 +46,7 @@ def test_any_endogenous_term_can_be_the_outcome(right, term, column):
 
 
 def test_a_dot_and_a_just_identified_ratio():
-    fit = lw.iv("y ~ . + [x ~ i]", DATA.select("y", "x", "i", "z", "t"))
+    fit = lw.iv("y ~ . - x - i + [x ~ i]", DATA.select("y", "x", "i", "z", "t"))
     assert set(fit.first_stage().coef) == {"Intercept", "z", "t", "i"}
     assert fit.reduced_form().coef["i"] / fit.first_stage().coef["i"] == pytest.approx(fit.coef["x"])
     assert np.square(fit.first_stage().statistic["i"]) == pytest.approx(fit.instruments.first_stage["x"].statistic)
@@ -60,3 +60,15 @@ def test_refusals():
         fit.first_stage()
     with pytest.raises(lw.LeastwiseError, match="no endogenous regressor"):
         fit.first_stage("i")
+
+
+def test_a_stage_keeps_its_rows_when_it_reads_a_further_column():
+    fit = lw.iv("y ~ z + [x ~ i]", DATA)
+    for stage, outcome in ((fit.first_stage(), "x"), (fit.reduced_form(), "y")):
+        expected = lw.ols(f"{outcome} ~ z + i", DATA.drop_nulls(), vcov="CR1", cluster="a")
+        assert stage.with_vcov("CR1", cluster="a", data=DATA).se["i"] == pytest.approx(expected.se["i"])
+
+
+def test_a_product_is_named_in_either_order():
+    fit = lw.iv("y ~ z + [x + x:z ~ i + i:z]", DATA)
+    assert fit.first_stage("x:z").formula == fit.first_stage("z:x").formula

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from estimators.test_event_study import COLUMNS, staggered
+from scipy import stats
 
 import leastwise as lw
 from leastwise.output.plots.binned_chart import binned_chart
@@ -132,3 +133,84 @@ def test_the_event_plot_has_the_band_and_keeps_the_unrestricted_terms_apart():
     assert chart.band[1] == fit.band.terms["event[1]"]
     by_cohort = event_chart(lw.event_study("y ~ 1", PANEL, **COLUMNS, average_by="cohort").model)
     assert by_cohort.groups == ["2003", "2005"]
+
+
+def with_bins(data, count=5):
+    edges = np.quantile(data["x"], np.arange(1, count) / count)
+    return data.with_columns(bin=edges.searchsorted(data["x"]))
+
+
+def only_group(fit, **options):
+    (group,) = binned_chart(fit.model, x="x", bins=5, bands="confidence", **options).series.values()
+    return group
+
+
+@pytest.mark.parametrize(
+    ("estimator", "others", "options"),
+    [
+        (lw.poisson, "z", {"exposure": "w"}),
+        (lw.poisson, "z | g", {}),
+        (lw.logit, "z", {"cluster": "g"}),
+        (lw.probit, "z", {"sampling_weights": "w"}),
+    ],
+)
+def test_under_a_link_the_bins_enter_the_fits_own_likelihood(estimator, others, options):
+    data = with_bins(curved()).with_columns(y=(pl.col("y") > 2) * 1)
+    group = only_group(estimator(f"y ~ x + {others}", data, **options))
+    expected = estimator(f"y ~ C(bin) + {others}", data, **options).means(at={"bin": list(range(5))}).tidy()
+    assert group.means.y == pytest.approx(expected["estimate"].to_numpy(), rel=1e-6)
+    if "|" not in others:
+        assert group.margins == pytest.approx(
+            expected["std_error"].to_numpy() * stats.t.ppf(0.975, expected["df"]), rel=1e-5
+        )
+
+
+def test_a_bin_with_only_zeros_has_a_mean_of_zero():
+    data = with_bins(curved()).with_columns(y=((pl.col("z") > 0) & (pl.col("bin") > 0)) * 1)
+    shares = data.group_by("bin").agg(pl.mean("y")).sort("bin")["y"].to_numpy()
+    assert only_group(lw.logit("y ~ x", data)).means.y == pytest.approx(shares, abs=1e-8)
+
+
+@pytest.mark.parametrize("estimator", [lw.ols, lw.poisson])
+def test_the_dots_of_a_true_model_with_a_product_lie_on_its_line(estimator):
+    data = curved(100_000).with_columns(y=(pl.col("x") * pl.col("z") / 2).exp())
+    data = data.with_columns(pl.col("y").log()) if estimator is lw.ols else data
+    (group,) = binned_chart(estimator("y ~ x * z", data).model, x="x").series.values()
+    assert group.means.y == pytest.approx(np.interp(group.means.x, group.line.x, group.line.y), abs=2e-3)
+
+
+def test_bins_cannot_stand_for_what_other_columns_are_mixed_into():
+    with pytest.raises(lw.LeastwiseError, match="mixes the binned column"):
+        lw.ols("y ~ x + I(x * z)", curved()).plot("binned", x="x")
+    with pytest.raises(lw.LeastwiseError, match="offset moves"):
+        lw.poisson("above ~ w", curved(), exposure="w").plot("binned")
+
+
+def test_a_period_without_treated_rows_is_a_gap_and_no_base():
+    data = PANEL.filter((pl.col("year") != 2) | (pl.col("treated") == 0))
+    fit = lw.ols("y ~ treated:C(year) | unit + year", data)
+    (marks,) = coefficient_chart([fit.model]).series.values()
+    assert len(marks.bases) == 1
+    assert 2 not in [*marks.bases, *marks.points]
+
+
+def test_binned_ends_that_only_one_fit_has_are_named():
+    fits = {
+        "Binned": lw.event_study("y ~ 1", PANEL, **COLUMNS, bins=(-3, 1)),
+        "All": lw.event_study("y ~ 1", PANEL, **COLUMNS),
+    }
+    chart = coefficient_chart({name: fit.model for name, fit in fits.items()})
+    assert "Binned has one mark for all of ≤−3 and one for ≥1" in chart.note
+
+
+def test_event_times_are_cumulated_from_the_start_of_treatment():
+    fit = lw.event_study("y ~ 1", PANEL, **COLUMNS)
+    (marks,) = coefficient_chart([fit.model], cumulative=True).series.values()
+    assert min(marks.points) == 0
+    assert marks.points[1].estimate == pytest.approx(fit.coef["event[0]"] + fit.coef["event[1]"])
+
+
+def test_the_start_is_drawn_after_the_unrestricted_terms():
+    assert event_chart(lw.event_study("y ~ 1", PANEL, **COLUMNS, controls="not yet", reference=-2).model).start == -0.5
+    early = lw.event_study("y ~ 1", PANEL, **COLUMNS, controls="not yet", window=(-4, -2))
+    assert early.plot()

@@ -161,3 +161,28 @@ def test_latex_is_a_plain_tabular_that_a_label_makes_a_table():
 def test_refusals(make, refusal):
     with pytest.raises(lw.LeastwiseError, match=refusal):
         make()
+
+
+def test_headings_follow_the_names_of_each_panels_columns():
+    table = lw.table({"A": {"OLS": OLS, "IV": IV}, "B": {"IV": IV, "OLS": OLS}}, keep="education", headings=["a", "b"])
+    first, second = (row for row in rows(table) if row.startswith("education"))
+    assert first == second
+
+
+def test_a_row_that_is_named_like_a_term_does_not_replace_it():
+    table = lw.table({"A": [OLS], "B": [OLS]}, transpose=True, keep="education", rows={"education": [7]})
+    assert f"wage {OLS.coef['education']:.3f} 7" in words(table)
+
+
+def test_a_row_may_run_through_all_panels_as_the_models_own_headings_do():
+    table = lw.table({"p": OLS, "q": IV, "r": IV, "s": OLS}, panels={"A": 2, "B": 2}, rows={"Mine": [1, 2, 3, 4]})
+    assert {"Model p q", "Model r s", "Mine 1 2", "Mine 3 4"} <= set(rows(table))
+
+
+def test_the_note_on_adjustment_counts_models_only_if_all_have_each_term():
+    assert "in 3 models" in words(lw.table(OUTCOMES, adjust="holm"))
+    assert "in all the models that have it" in words(lw.table([OLS, *OUTCOMES.values()], adjust="holm"))
+
+
+def test_means_have_no_stars():
+    assert not any("*" in row for row in rows(lw.table(OLS.means(), stars=True)) if "p <" not in row)

@@ -39,7 +39,7 @@ def _as_flags(options: Mapping[str, Any]) -> dict[str, Any]:
     return flags
 
 
-def fit_calls(fit: Fit, method: str = "summary", **options: Any) -> Calls:
+def fit_calls(fit: Fit, method: str = "summary", /, **options: Any) -> Calls:
     """Return the calls that make a fit again, and then ask it for one result.
 
     Parameters

@@ -71,7 +71,7 @@ def _table_columns(columns: Mapping[str, Any]) -> dict[str, TableColumn | None]:
 
 
 def _split_into_panels(columns: Mapping[str, Any], panels: object) -> dict[str, dict[str, Any]]:
-    """Return the models in turn, so many to each panel. Those that had only numbers are numbered afresh in each."""
+    """Return the models in turn, so many to each panel. They are numbered afresh in each."""
     from leastwise.output.tables.options import checked_sizes
 
     sizes = checked_sizes("panels", panels)
@@ -85,6 +85,12 @@ def _split_into_panels(columns: Mapping[str, Any], panels: object) -> dict[str, 
         split[title] = _by_heading(remaining[:size])
         del remaining[:size]
     return split
+
+
+def _own_headings(fits: object) -> dict[str, list[str]]:
+    """Return a row with the headings that the models came with, since panels number them afresh. Numbers need none."""
+    own = list(_by_heading(fits))
+    return {} if own == list(_by_heading(own)) else {"Model": own}
 
 
 def _showing(columns: Mapping[str, Any], show: str) -> dict[str, Any]:
@@ -160,7 +166,8 @@ def table(
         pseudo_r_squared, log_likelihood, first_stage, pre_trend, mean_outcome, mean_control, sigma, aic or bic. A
         mapping also renames them. mean_control is the outcome's mean at the base level of the first term shown.
     rows
-        Your own, as in ``{"Controls": ["no", "yes"]}``. A cell is a text, a number, a test's result or None.
+        Your own, as in ``{"Controls": ["no", "yes"]}``. A cell is a text, a number, a test's result or None. In
+        panels, a row has a cell for each column, or else for each model of every panel in turn.
     spans
         Headings over several columns, from the left, each with its number of columns: ``{"OLS": 2, "IV": 1}``.
     show
@@ -203,6 +210,8 @@ def table(
             raise LeastwiseError(f"The panels are tables already, so {listed(misplaced)} comes too late. {advice}")
         return stack(made, **options)
 
+    if panels is not None and headings is None and (rows is None or isinstance(rows, Mapping)):
+        options["rows"] = {**_own_headings(fits), **(rows or {})}
     groups = _panels_of(fits, options.pop("panels"), options.pop("show"))
     columns = {title: _table_columns(group) for title, group in groups.items()}
     if list(columns) == [""]:

@@ -11,7 +11,7 @@ import polars as pl
 from leastwise import api
 from leastwise.cli.printing import print_json, print_notes, print_result
 from leastwise.errors import LeastwiseError
-from leastwise.options import LEVEL, PREDICTION, READING, RESAMPLING_METHODS, THREADS, flag
+from leastwise.options import HOW_TO_TEST, LEVEL, PREDICTION, READING, RESAMPLING_METHODS, THREADS, flag
 
 
 def is_formula(text: str) -> bool:
@@ -33,6 +33,17 @@ def take_options(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any
     return {name: options.pop(name) for name in names if name in options}
 
 
+def take_test_options(options: dict[str, Any], hypotheses: Sequence[str]) -> dict[str, Any]:
+    """Remove the options that say how to test, and return them as `Fit.test` takes them."""
+    taken = take_options(options, (*HOW_TO_TEST, "plot_test"))
+    if options.get("method", "").casefold() in RESAMPLING_METHODS:  # Any other method is the fit's.
+        taken["method"] = options.pop("method")
+    if taken and not hypotheses:
+        misplaced = next(iter(taken))
+        raise LeastwiseError(f"{flag(misplaced)} applies to a hypothesis. Give one with --test.", option=misplaced)
+    return {"weights" if name == "wild_weights" else name: value for name, value in taken.items()}
+
+
 def fit(
     estimator_name: str,
     formula: str,
@@ -50,17 +61,11 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit with one estimator, print the summary with any tests, and write the files that are asked for."""
-    test_options = take_options(options, ("alternative", "reps", "seed", "strata", "wild_weights", "plot_test"))
-    if options.get("method", "").casefold() in RESAMPLING_METHODS:  # Any other method is the fit's.
-        test_options["method"] = options.pop("method")
-    if test_options and not test:
-        misplaced = next(iter(test_options))
-        raise LeastwiseError(f"{flag(misplaced)} applies to a hypothesis. Give one with --test.", option=misplaced)
+    test_options = take_test_options(options, test)
     if save_effects and save is None:
         message = "--save-effects applies to a saved model. Name its file with --save."
         raise LeastwiseError(message, option="save_effects")
     test_picture = test_options.pop("plot_test", None)
-    bootstrap_weights = test_options.pop("wild_weights", None)
     if first_stage is not None and reduced_form:
         raise LeastwiseError("Give --first-stage or --reduced-form. For a table of both, use many with --show.")
 
@@ -69,7 +74,7 @@ def fit(
         fitted = fitted.first_stage(first_stage)
     elif reduced_form:
         fitted = fitted.reduced_form()
-    tests = [fitted.test(hypothesis, weights=bootstrap_weights, **test_options) for hypothesis in test]
+    tests = [fitted.test(hypothesis, **test_options) for hypothesis in test]
     tests += [fitted.estimate(expression) for expression in estimate]
     summary = replace(fitted.summary(digits=digits), tests=tuple(tests))
     comparison = api.compare_variances(fitted) if compare_vcov else None

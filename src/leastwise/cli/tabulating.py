@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from leastwise import api
-from leastwise.cli.fitting import is_formula, take_options
+from leastwise.cli.fitting import is_formula, take_options, take_test_options
 from leastwise.cli.printing import print_json, print_notes, print_written
 from leastwise.errors import LeastwiseError
 from leastwise.options import TABLE_CONTENTS, TABLE_MARKUP, TABLE_STYLE
@@ -16,7 +16,7 @@ def table(
     models: list[str], output: str | None = None, format: str | None = None, as_json: bool = False, **options: Any
 ) -> None:
     """Set saved models side by side."""
-    made, refusals = _table_of([api.load(path) for path in models], options)
+    made, refusals = _table_of([api.load(path) for path in models], options, test_options={})
     _print_or_save(made, output, format, as_json)
     print_notes(refusals)
 
@@ -26,10 +26,11 @@ def many(data: str, formulas: list[str], output: str | None = None, as_json: boo
     if is_formula(data) and not is_formula(formulas[-1]):
         raise LeastwiseError("many takes the data first, and then the formulas.")
     table_options = take_options(options, [*TABLE_MARKUP, *TABLE_CONTENTS, *TABLE_STYLE])
+    test_options = take_test_options(options, table_options.get("test", ()))
     fits = api.many(formulas, data, **options)
     if table_options:
         format = table_options.pop("format", None)
-        made, refusals = _table_of(fits, table_options)
+        made, refusals = _table_of(fits, table_options, test_options)
         _print_or_save(made, output, format, as_json)
         print_notes([*fits.notes, *refusals])
         return
@@ -46,14 +47,16 @@ def many(data: str, formulas: list[str], output: str | None = None, as_json: boo
     print_notes([*fits.notes, *notes_on_each][:_MOST_NOTES])
 
 
-def _table_of(fits: Sequence[api.Fit] | Mapping[str, api.Fit], options: dict[str, Any]) -> tuple[Any, list[str]]:
+def _table_of(
+    fits: Sequence[api.Fit] | Mapping[str, api.Fit], options: dict[str, Any], test_options: Mapping[str, Any]
+) -> tuple[Any, list[str]]:
     """Return the table that the flags ask for, and a note for each test that some model could not be put to."""
     hypotheses = options.pop("test", ())
     keywords = _table_keywords(**options)
     each_fit = list(fits.values() if isinstance(fits, Mapping) else fits)
     refusals: list[str] = []
     for hypothesis in hypotheses:
-        keywords.setdefault("rows", {})[hypothesis] = _test_each(each_fit, hypothesis, refusals)
+        keywords.setdefault("rows", {})[hypothesis] = _test_each(each_fit, hypothesis, test_options, refusals)
     return api.table(fits, **keywords), refusals
 
 
@@ -93,7 +96,7 @@ def _table_keywords(
 
 
 def _test_each(
-    fits: Sequence[api.Fit], hypothesis: str, refusals: list[str]
+    fits: Sequence[api.Fit], hypothesis: str, test_options: Mapping[str, Any], refusals: list[str]
 ) -> list[api.Contrast | api.JointTest | None]:
     """Return each model's test of a hypothesis.
 
@@ -103,7 +106,7 @@ def _test_each(
     tests: list[api.Contrast | api.JointTest | None] = []
     for number, fit in enumerate(fits, start=1):
         try:
-            tests.append(fit.test(hypothesis))
+            tests.append(fit.test(hypothesis, **test_options))
         except LeastwiseError as error:
             if number == len(fits) and not any(tests):
                 raise

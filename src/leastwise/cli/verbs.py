@@ -190,6 +190,7 @@ VERBS = (
             options.GROUPS,
             api.MANY_OPTIONS,
             *_TABLE_OPTIONS,
+            options.HOW_TO_TEST,
             FITTING,
         ],
     ),

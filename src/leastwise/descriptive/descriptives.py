@@ -94,7 +94,9 @@ def describe_groups(
         raise LeastwiseError(
             f"{quoted(by)} sets the groups apart, so it cannot be compared. Leave it out of the columns."
         )
-    if strata and (not by or by in strata):
+    if by in strata:
+        raise LeastwiseError(f"{quoted(by)} sets the groups apart, so it cannot be their strata too.", option="strata")
+    if strata and not by:
         raise LeastwiseError(
             "strata are what the groups are compared within. Name those groups with by=.", option="strata"
         )

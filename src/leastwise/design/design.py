@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -39,6 +39,16 @@ class Column:
     def inputs(self) -> list[str]:
         """The names of the data's number columns that it is made from."""
         return [name for variable in self.numbers for name in variable.value.numbers]
+
+    def split(self, names: Collection[str]) -> tuple["Column", "Column"]:
+        """Return the part that the variables of these names make, and the rest. The column is their product."""
+
+        def part(is_named: bool) -> Column:
+            numbers = tuple(variable for variable in self.numbers if (variable.name in names) == is_named)
+            dummies = tuple(dummy for dummy in self.dummies if (dummy[0] in names) == is_named)
+            return replace(self, numbers=numbers, dummies=dummies)
+
+        return part(is_named=True), part(is_named=False)
 
 
 def outcome_column(outcome: Expression) -> Column:

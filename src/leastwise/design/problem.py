@@ -105,6 +105,14 @@ class Problem:
             return self
         return replace(self, design=design, sample=self.sample_under(self.selection, design))
 
+    def with_formula(self, formula: Formula) -> "Problem":
+        """Return the problem on the same rows of another formula, with the same effects and no new column."""
+        table = self.sample.table
+        outcome_signs = bind([formula.outcome], table, learn_scales([formula.outcome], table))
+        selection = replace(self.plan.selection, signs={**self.plan.selection.signs, **outcome_signs})
+        plan = replace(self.plan, formula=formula, selection=selection)
+        return plan.build_problem(table, self.sample.executor, like=self)
+
     def with_events(self, events: Events) -> "Problem":
         """Return the event study of the same rows that has other cells and terms."""
         table = self.sample.table

@@ -268,9 +268,10 @@ class Stages:
 
 
 class Refit(NamedTuple):
-    """A fit by maximum likelihood, made again with further regressors."""
+    """A fit by maximum likelihood, made again with other regressors."""
 
-    rows: Sample | Within  # of its last step's regression
+    solution: Solution  # of its last step's regression
+    rows: Sample | Within  # of the same
     deviance_saved: float
 
 
@@ -284,7 +285,7 @@ class Estimation:
     solution: Solution  # least squares on the regressors, with the weights that were used
     stages: Stages | None = None
     unrestricted: "Estimation | None" = None  # of an event study against the not yet treated, with its earlier terms
-    # After maximum likelihood, this fits again with so many further regressors.
+    # After maximum likelihood, this fits again once a change to each block has left so many regressors.
     refit: Callable[[Callable[[Block], Block], int], Refit] | None = None
     fingerprints: tuple[DataFingerprint, ...] = field(init=False)  # of every column that later work may read again
 

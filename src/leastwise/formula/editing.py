@@ -143,8 +143,12 @@ class FormulaDraft:
             is_instrumented = node.kind == "brackets" and node.operands[0].precedence == TILDE
             return node.operands[0].operands[1] if is_instrumented else None
 
+        brackets = [summand.node for summand in self.regressors if summand.node.kind == "brackets"]
+        bracketed = {node.word for root in brackets for node in root.walk() if node.kind == "name"} - set(dotted)
         regressors: list[Summand] = []
         for summand in self.regressors:
+            if summand.sign == "-" and summand.node.kind == "name" and summand.node.word in bracketed:
+                continue  # It only kept that column out of the dot.
             node = _rewritten(summand.node, rewrite)
             regressors += _summands(node) if summand.sign == "+" else [Summand("-", node)]
         return replace(self, regressors=tuple(regressors))

@@ -38,7 +38,7 @@ def with_columns(model: Model, sampling: Sampling, data: Any, keys: Sequence[str
         raise LeastwiseError("This fit did not keep that column. Give the table that holds it, as data=.")
     estimates = model.estimates
     problem = prepare(
-        estimates.design.formula.text,
+        origin.rows_of or estimates.design.formula.text,
         origin.path if data is None else data,
         replace(sampling, where=origin.where or sampling.where),
         reading_of(origin.options),
@@ -46,6 +46,8 @@ def with_columns(model: Model, sampling: Sampling, data: Any, keys: Sequence[str
         study_of(sampling, estimates.parameters),
         keys,
     )
+    if origin.rows_of:
+        problem = problem.with_formula(estimates.design.formula)
     refitted = estimate(estimates.estimator, problem, estimates.parameters)
     if not _is_same_fit(refitted.estimates, estimates):
         raise LeastwiseError(

@@ -28,16 +28,16 @@ class Estimate(Contrast):
         """The fit, unless this is a copy."""
         return getattr(self, "_source", None)
 
-    @staticmethod
-    def of(contrast: Contrast, source: Model) -> "Estimate":
-        """Return a contrast of this model."""
-        estimate = Estimate(**vars(contrast))
-        estimate._source = source
-        return estimate
-
     def __reduce__(self) -> tuple[Any, ...]:
         # The fit holds the user's data, and is left behind.
         return Estimate, tuple(getattr(self, field.name) for field in fields(self))
+
+
+def estimate_of(contrast: Contrast, source: Model) -> Estimate:
+    """Return a contrast that knows its model."""
+    estimate = Estimate(**vars(contrast))
+    estimate._source = source
+    return estimate
 
 
 class Margin(NamedTuple):

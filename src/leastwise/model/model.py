@@ -39,6 +39,7 @@ class DataOrigin(NamedTuple):
     options: Mapping[str, Any]  # of reading, and threads
     name: str | None = None  # what a call gives for the data: the path, or the name that the file goes by
     where: str | None = None  # that picks the rows, for one group's fit among many
+    rows_of: str | None = None  # the instrumented formula whose rows a first stage or a reduced form has
 
 
 class Instrumented(NamedTuple):

@@ -67,6 +67,7 @@ from leastwise.options.presentation import (
 from leastwise.options.questions import (
     DESIGN_SIMULATION,
     GROUPS,
+    HOW_TO_TEST,
     MEANS,
     MULTIPLE_TESTS,
     NEW_VALUES,
@@ -93,6 +94,7 @@ __all__ = [
     "FITTING",
     "GROUPS",
     "HISTOGRAM",
+    "HOW_TO_TEST",
     "LABELS",
     "LEGEND",
     "LEVEL",

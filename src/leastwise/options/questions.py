@@ -9,8 +9,7 @@ from leastwise.options.parsing import split_lists, split_numbers, split_rows, sp
 _BACK_TRANSFORMS = ("normal", "smearing", "median")
 NOISE_MODELS = ("constant", "modelled")
 
-TESTING: Options = {
-    "test": Option(list[str], "HYPOTHESIS", 'Such as "x = 1" or "a = 0, b = 0". May be repeated.'),
+HOW_TO_TEST: Options = {
     "alternative": Option(
         str,
         "SIDE",
@@ -22,6 +21,10 @@ TESTING: Options = {
     "seed": Option(int, "N", "Of those draws."),
     "strata": Option(list[str], "COLUMN", "The groups within which the treatment was assigned. May be repeated."),
     "wild_weights": one_of(("rademacher", "webb"), "Of the wild bootstrap.", default="rademacher"),
+}
+TESTING: Options = {
+    "test": Option(list[str], "HYPOTHESIS", 'Such as "x = 1" or "a = 0, b = 0". May be repeated.'),
+    **HOW_TO_TEST,
     "estimate": Option(
         list[str], "EXPRESSION", "A function of the coefficients, by the delta method. May be repeated."
     ),

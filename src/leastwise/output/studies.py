@@ -65,5 +65,6 @@ def band_sentence(summary: Summary) -> str:
         return ""
     apart = [term for term, ends in band.terms.items() if ends.low > 0 or ends.high < 0]
     finding = f"leaves out 0 at {listed(apart, most=5)}" if apart else "holds 0 at every term"
-    name = f"A {percent(summary.level)} band for all {len(band.terms)} terms at once"
+    terms = "both terms" if len(band.terms) == 2 else f"all {len(band.terms)} terms"
+    name = f"A {percent(summary.level)} band for {terms} at once"
     return f"{name} (critical z {band.critical_value:.2f}) {finding}."

@@ -15,7 +15,7 @@ from leastwise.errors import LeastwiseError, LeastwiseNote, choice
 from leastwise.execution.threads import serial_blas
 from leastwise.inference import hypotheses
 from leastwise.model.contrasts.distributions import ALTERNATIVES, with_critical_value
-from leastwise.model.margin_records import Estimate, Margins
+from leastwise.model.margin_records import Margins, estimate_of
 from leastwise.model.results import Contrast, JointTest, PredictionError
 from leastwise.options import (
     RESAMPLING_METHODS,
@@ -138,7 +138,7 @@ class FitAnswers(FitTables):
         function = hypotheses.read_function(model.estimates, expression)
         result = hypotheses.default_test(model, function, self._level(level), "two-sided")
         assert isinstance(result, Contrast)
-        return Estimate.of(result if result.wald else replace(result, method="delta method"), self.model)
+        return estimate_of(result if result.wald else replace(result, method="delta method"), self.model)
 
     @checked
     def slopes(

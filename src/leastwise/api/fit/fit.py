@@ -156,7 +156,8 @@ class Fit(FitAnswers, Result):
         """Return a regression by least squares under this fit's variance, less any choice that only `iv` has."""
         vcov = self.model.vcov
         vcov = replace(vcov, method=None) if vcov.method == "wald" else vcov
-        return Fit(infer(estimation, vcov, self.model.level, self.model.origin))
+        origin = self.model.origin and self.model.origin._replace(rows_of=self.formula)
+        return Fit(infer(estimation, vcov, self.model.level, origin))
 
     @checked
     def compare_vcov(self) -> Frame:

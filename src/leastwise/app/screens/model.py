@@ -13,6 +13,7 @@ from leastwise.app.screen import Context, Screen
 from leastwise.app.state import Changes, Refusal, State
 from leastwise.app.workspace import Workspace, draft_of, model_options
 from leastwise.errors import listed
+from leastwise.options import RESAMPLING_METHODS
 
 _MOST_COLUMNS = 100  # that are listed, beside those in the formula
 _FEW_COLUMNS = 20  # need no search
@@ -100,6 +101,8 @@ def model_form(workspace: Workspace, state: State) -> Context:
     form = fields("model", options, state, workspace.data(state).table.columns)
     estimators = {name: f"{name}: {estimator.title}" for name, estimator in api.ESTIMATORS.items()}
     form["estimator"] = replace(form["estimator"], help="", choices={"": "ols, or iv with instruments", **estimators})
+    own_methods = {key: text for key, text in form["method"].choices.items() if key not in RESAMPLING_METHODS}
+    form["method"] = replace(form["method"], choices=own_methods)  # The others belong to the form of a test.
     vcov = replace(form.pop("vcov"), help="")
     formula = Field(
         "model.formula", "Formula", [state.text("model.formula")], placeholder="outcome ~ regressor + another"

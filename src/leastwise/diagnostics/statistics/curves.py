@@ -86,7 +86,7 @@ def refitted_reset_test(estimation: Estimation, vcov: Vcov) -> Addition:
         squares = index * index
         return block.with_columns([*regressors, squares, squares * index, outcome], weighted=True)
 
-    refit = estimation.refit(with_powers, 2)
+    refit = estimation.refit(with_powers, len(b) + 2)
     share = max(refit.deviance_saved, 0.0) / (likelihood.deviance or np.inf)
     return added_columns("linearity", refit.rows, len(b), vcov)._replace(share=min(share, 1.0))
 

@@ -1,8 +1,10 @@
-"""The same model with further regressors, fitted on the same rows, for a test of whether it needs them."""
+"""The same model with other regressors, fitted on the same rows, as for a test of whether it needs more."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from leastwise.absorb.absorber import Within
 from leastwise.design.block import Block
@@ -17,6 +19,8 @@ from leastwise.estimators.solver.solution import Solution
 from leastwise.estimators.solver.solve import solve
 from leastwise.estimators.steps.least_squares import absorber_of
 
+_SMALL_GAIN = 1e-12  # in the log likelihood, as a share of it
+
 
 def _solve_any_columns(
     intercept: bool,
@@ -30,12 +34,11 @@ def _solve_any_columns(
     return solve(rows, intercept, within=within, first_pass=first_pass, each_digit=False)
 
 
-def refit(maximum: Maximum, widen: Callable[[Block], Block], added: int) -> Refit:
-    """Return the fit once `widen` has put so many more regressors in each block."""
+def refit(maximum: Maximum, change: Callable[[Block], Block], regressors: int) -> Refit:
+    """Return the fit once `change` has left so many regressors in each block, of which any intercept is the first."""
     problem = maximum.problem
     family = maximum.index.family
-    regressors = len(problem.design.regressors) + added
-    sample = problem.sample.derive(widen, regressors + 1)
+    sample = problem.sample.derive(change, regressors + 1)
     absorber = absorber_of(problem)
     start = replace(maximum.index, predictor=None)
     terms_at = by_row(family.expected)
@@ -45,8 +48,12 @@ def refit(maximum: Maximum, widen: Callable[[Block], Block], added: int) -> Refi
 
     solver = partial(_solve_any_columns, problem.design.formula.intercept)
     newton = Newton(problem, sample, absorber, terms_at, solver)
+    earlier = -np.inf
     for iterate in newton.iterates(start):
-        if iterate.movement.relative < SMALL_STEP:
+        # Where a new regressor separates some rows, their index never settles, though their means do.
+        has_settled = iterate.log_likelihood - earlier < _SMALL_GAIN * abs(iterate.log_likelihood)
+        if iterate.movement.relative < SMALL_STEP or has_settled:
             solution, within = newton.regress(iterate, sample, is_last=True)
-            return Refit(within or solution.sample, 2 * (iterate.log_likelihood - maximum.log_likelihood))
+            return Refit(solution, within or solution.sample, 2 * (iterate.log_likelihood - maximum.log_likelihood))
+        earlier = iterate.log_likelihood
     raise does_not_converge(family)

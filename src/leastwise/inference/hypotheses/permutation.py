@@ -36,7 +36,7 @@ from leastwise.inference.hypotheses.wald import wald_test
 from leastwise.inference.infer import infer
 from leastwise.model.model import Model
 from leastwise.model.results import Contrast, JointTest
-from leastwise.notes import note
+from leastwise.notes import Note, note
 from leastwise.variance.covariance import Vcov
 from leastwise.variance.registry import STATA
 
@@ -45,6 +45,7 @@ _MOST_WORK = 3e10  # the same over all draws, which takes some minutes
 _SPANNED = 1e-9  # the share of its length below which a fixed column adds nothing to the others
 _RIDGE = 1e-14  # which gives even a draw that is collinear with the other regressors some statistic
 _FEW_ASSIGNMENTS = 100
+_PERFECT = 1e16  # a Wald statistic beyond which the residuals are rounding error
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,6 +188,62 @@ def _wald_statistics(estimates: Floats, variances: Floats) -> Floats:
     return statistics
 
 
+@dataclass(frozen=True, eq=False)
+class _Experiment:
+    """A trial as it was observed, with the ways that it might have been assigned."""
+
+    refit: _Refitter  # for the observed outcome
+    draws: Reassignments
+    estimates: Floats  # (q,), of Aβ
+    effects: Floats  # (q, n): what each of those, if it were one more, would add to the rows' outcomes
+    threads: int
+
+    @staticmethod
+    def of(trial: Trial, weights: Floats, draws: Reassignments, threads: int) -> "_Experiment":
+        """Return the experiment in which Aβ is in question."""
+        net_of_fixed = _FixedColumns.of(trial)
+        _, starts = np.unique(trial.units, return_index=True)
+        unit_starts = starts if len(starts) < len(trial.units) else None
+        refit = _Refitter(trial, net_of_fixed, weights, net_of_fixed(trial.outcome[None]), unit_starts)
+        (estimates,), _ = refit(trial.arms[None])
+        x = net_of_fixed(_moving_columns(trial, trial.arms[None])[0])
+        return _Experiment(refit, draws, estimates, np.linalg.pinv(weights).T @ x, threads)
+
+    def p_value(self, stated: Floats, alternative: str) -> float:
+        """Return the p-value of Wald's statistic, under the null that Aβ is as stated."""
+        refit = replace(self.refit, outcomes=self.refit.outcomes - stated @ self.effects)
+
+        def statistics(estimates: Floats, variances: Floats) -> Floats:
+            wald = np.minimum(_wald_statistics(estimates, variances), _PERFECT)
+            direction = {"greater": 1.0, "less": -1.0}.get(alternative)
+            return wald if direction is None else direction * np.sign(estimates[:, 0]) * wald
+
+        own = statistics(*refit(refit.trial.arms[None]))
+        is_as_extreme = statistics(*_draw_all(refit, self.draws, self.threads)) >= own - TIE * np.abs(own)
+        return share_as_extreme(is_as_extreme, self.draws.is_enumerated)
+
+    def t_statistics(self, std_error: float) -> DrawnT:
+        """Return each draw's t statistic under any null of one restriction, given the sample's standard error.
+
+        The outcomes without treatment are linear in the null, so two columns serve for every null.
+        """
+        untreated = self.refit.outcomes - self.estimates @ self.effects
+        refit = replace(self.refit, outcomes=np.vstack([untreated, self.effects]))
+        _, own_variance = refit(refit.trial.arms[None])
+        estimates, variances = _draw_all(refit, self.draws, self.threads)
+        small_sample_factor = std_error**2 / own_variance[0, 0, 0]
+        variances *= small_sample_factor
+        return DrawnT(self.draws.is_enumerated, estimates, variances, sign=1.0, gap_per_error=std_error)
+
+
+def _few_assignments(draws: Reassignments) -> tuple[Note, ...]:
+    """Return a note, if there are too few assignments for a small p-value."""
+    if draws.count >= _FEW_ASSIGNMENTS or not draws.is_enumerated:
+        return ()
+    template = "There are only {count} ways to assign the treatment, so every p-value is a multiple of {least:.3g}."
+    return (note("few draws", template, count=draws.count, least=1 / draws.count),)
+
+
 def permutation_test(
     model: Model,
     restrictions: Restrictions,
@@ -198,50 +255,33 @@ def permutation_test(
     data: object,
 ) -> Contrast | JointTest:
     """Return the permutation test of linear restrictions on a treatment. For one it has an interval too."""
-    estimation = model.require_estimation("a permutation test")
+    own_estimation = model.require_estimation("a permutation test")
     reps, seed = checked_draws(reps, seed)
     _refuse_unsuitable(model, restrictions)
     clusters = model.vcov.cluster
     cluster = clusters[0] if clusters else None
     variance = STATA.suiting(clusters, None)
-    robust = model if model.vcov.variance is variance else infer(estimation, Vcov(variance, clusters), level)
-    observed = wald_test(robust, restrictions, level, alternative)
-    if np.isnan(observed.statistic):
-        return observed
+    robust = model if model.vcov.variance is variance else infer(own_estimation, Vcov(variance, clusters), level)
+    wald = wald_test(robust, restrictions, level, alternative)
+    is_perfect = not model.estimates.sigma
+    if np.isnan(wald.statistic) and not is_perfect:
+        return wald  # Its notes say why there is no standard error to studentise by.
 
-    estimation = _with_strata(model, estimation, strata, data)
+    estimation = _with_strata(model, own_estimation, strata, data)
     kept = list(compress(estimation.estimates.design.regressors, estimation.estimates.coefficients.kept))
     tested = [kept[position] for position in np.flatnonzero(restrictions.involved.any(axis=1))]
     trial = read_trial(estimation, treatment_of(estimation, tested, cluster), cluster, strata)
     weights = _restriction_weights(model, restrictions, trial)
     draws = Reassignments.of(trial.arms, trial.strata, _arms_in_question(trial, weights)[trial.arms], reps, seed)
     if draws.count == 1:
-        raise LeastwiseError(f"No stratum holds two arms, so {quoted(observed.name)} has nothing to be permuted.")
-    observed = replace(observed, method=_describe(draws, cluster, strata), notes=())
-    if draws.count < _FEW_ASSIGNMENTS and draws.is_enumerated:
-        template = "There are only {count} ways to assign the treatment, so no p-value can be below {least:.3g}."
-        observed = replace(observed, notes=(note("few draws", template, count=draws.count, least=1 / draws.count),))
+        cause = "No stratum holds two of its arms" if strata else "It does not compare two arms"
+        raise LeastwiseError(f"{quoted(wald.name)} has nothing to be permuted. {cause}.")
 
-    # `effects` has what each restriction's estimate, if it were one more, would add to the rows' outcomes.
-    net_of_fixed = _FixedColumns.of(trial)
-    x = net_of_fixed(_moving_columns(trial, trial.arms[None])[0])
-    effects = np.linalg.pinv(weights).T @ x
-    _, starts = np.unique(trial.units, return_index=True)
-    outcome = net_of_fixed(trial.outcome[None])
-    refit = _Refitter(trial, net_of_fixed, weights, outcome, starts if len(starts) < len(trial.units) else None)
-    (estimates,), _ = refit(trial.arms[None])
-    threads = estimation.sample.executor.threads
-    if isinstance(observed, JointTest):
-        stated = estimates - restrictions.values
-        refit = replace(refit, outcomes=outcome - stated @ effects)
-        own_statistic = _wald_statistics(*refit(trial.arms[None]))
-        is_as_extreme = _wald_statistics(*_draw_all(refit, draws, threads)) >= own_statistic * (1 - TIE)
-        return replace(observed, df_den=np.nan, p_value=share_as_extreme(is_as_extreme, draws.is_enumerated))
-
-    # The outcomes without treatment are linear in the null, so two columns serve for every null.
-    refit = replace(refit, outcomes=np.vstack([outcome - estimates @ effects, effects]))
-    _, own_variance = refit(trial.arms[None])
-    drawn_estimates, variances = _draw_all(refit, draws, threads)
-    variances *= observed.std_error**2 / own_variance[0, 0, 0]  # which is the small-sample factor of HC1 or CR1
-    drawn = DrawnT(draws.is_enumerated, drawn_estimates, variances, sign=1.0, gap_per_error=observed.std_error)
-    return with_p_value_and_interval(observed, drawn, level, alternative)
+    experiment = _Experiment.of(trial, weights, draws, estimation.sample.executor.threads)
+    result = replace(wald, method=_describe(draws, cluster, strata), notes=_few_assignments(draws))
+    if isinstance(result, Contrast) and not is_perfect:
+        return with_p_value_and_interval(result, experiment.t_statistics(result.std_error), level, alternative)
+    p_value = experiment.p_value(experiment.estimates - restrictions.values, alternative)
+    if isinstance(result, JointTest):
+        return replace(result, df_den=np.nan, p_value=p_value)
+    return replace(result, df=np.nan, p_value=p_value)

@@ -5,7 +5,7 @@ A regressor that *moves* with the treatment is the product of a 0/1 part, which 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -59,14 +59,6 @@ def _sample_of(estimation: Estimation, columns: Sequence[Column]) -> Sample:
     return Sample(sample.table, sample.executor, builder, len(columns) + 1, sample.change, clock=sample.clock)
 
 
-def _part_of(column: Column, treatment: Sequence[Variable], is_rest: bool) -> Column:
-    """Return the part of a regressor that the treatment makes, or else the rest of it."""
-    names = {variable.name for variable in treatment}
-    numbers = tuple(variable for variable in column.numbers if (variable.name in names) != is_rest)
-    dummies = tuple(dummy for dummy in column.dummies if (dummy[0] in names) != is_rest)
-    return replace(column, numbers=numbers, dummies=dummies)
-
-
 def _varies_within(values: Any, groups: Integers) -> bool:
     """Say whether some group of rows has two different values."""
     one_value = np.empty(groups.max() + 1, dtype=values.dtype)
@@ -103,7 +95,7 @@ def treatment_of(estimation: Estimation, tested: Sequence[Column], cluster: str 
         )
     if len(treatment) > 1 and not are_dummies:
         raise LeastwiseError(
-            f"{names} is a product, and the test cannot tell which part was assigned. Test the treatment's term too."
+            f"The test cannot tell which part of {names} was assigned. Test the treatment's own term too."
         )
 
     formula = estimation.estimates.design.formula
@@ -205,8 +197,7 @@ def read_trial(
     kept = list(compress(estimates.design.regressors, estimates.coefficients.kept))
     moving = [column for column in kept if column.term and set(column.term.variables) & set(treatment)]
     fixed = [column for column in kept if column not in moving]
-    parts = [_part_of(column, treatment, is_rest=False) for column in moving]
-    rests = [_part_of(column, treatment, is_rest=True) for column in moving]
+    parts, rests = zip(*(column.split({variable.name for variable in treatment}) for column in moving), strict=True)
     p = len(moving)
     rows = _read_rows(estimation, [*parts, *rests, *fixed, estimation.problem.columns[-1]], p, cluster, strata)
     for name, keys in zip(strata, rows.strata[1:], strict=True):
@@ -226,14 +217,16 @@ def read_trial(
     _, row_of_arm = np.unique(arm_of_row, return_index=True)
     columns, sources = _condensed(rows.columns, codes_of(units, rows.effect_levels))
     effects = estimation.scores.effects
-    outcome_at = len(columns) - 1 - (len(effects.whitening) if effects else 0)
+    basis_count = len(effects.whitening) if effects else 0
+    fixed_count = len(columns) - p - 1 - basis_count
+    rest_values, fixed_values, (outcome,), basis = np.split(columns, np.cumsum([p, fixed_count, 1]))
     return Trial(
         moving=moving,
-        rests=columns[:p],
-        fixed=columns[p:outcome_at],
-        outcome=columns[outcome_at],
+        rests=rest_values,
+        fixed=fixed_values,
+        outcome=outcome,
         effect_levels=rows.effect_levels[sources],
-        effect_basis=columns[outcome_at + 1 :],
+        effect_basis=basis,
         units=units[sources],
         arms=arm_of_row[row_of_unit],
         arm_parts=rows.parts[:, row_of_arm].T,

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from leastwise.design.design import Column
-from leastwise.design.expressions.comparisons import bind, learn_scales
 from leastwise.errors import LeastwiseError, listed, quoted, suggestion
 from leastwise.estimators.estimates import Estimation
 from leastwise.estimators.ols import OLS
@@ -26,11 +25,14 @@ def _endogenous_column(estimation: Estimation, term: str | None) -> Column:
     design = estimation.estimates.design
     columns = {column.name: column for column in design.regressors if column.role == "endogenous"}
     if term is None and len(columns) > 1:
-        raise LeastwiseError(f"There is a first stage for each of {listed(map(quoted, columns))}. Name one.")
-    name = next(iter(columns)) if term is None else term
-    if name not in columns:
-        raise LeastwiseError(f"{quoted(name)} is no endogenous regressor. {suggestion(str(name), columns)}")
-    return columns[name]
+        example = f"fit.first_stage({next(iter(columns))!r})"
+        raise LeastwiseError(f"There is a first stage for each of {listed(map(quoted, columns))}. Ask for {example}.")
+    if term is None:
+        return next(iter(columns.values()))
+    for name, column in columns.items():
+        if sorted(name.split(":")) == sorted(str(term).split(":")):  # A product may be written in any order.
+            return column
+    raise LeastwiseError(f"{quoted(term)} is no endogenous regressor. {suggestion(str(term), columns)}")
 
 
 def _as_outcome(estimation: Estimation, column: Column) -> Node:
@@ -53,19 +55,10 @@ def _on_instruments(estimation: Estimation, outcome: Node | None) -> Estimation:
     """Return least squares on the instruments and the exogenous regressors, in the fit's own rows."""
     problem = estimation.problem
     original = problem.design.formula
-    endogenous = {variable.name for term in original.terms if term.role == "endogenous" for variable in term.variables}
-    dotted = [
-        term.name for term in original.terms if term.name in (original.rest or ()) and term.name not in endogenous
-    ]
+    dotted = [name for name in original.rest or () if name not in original.outcome.numbers]
     draft = FormulaDraft.of(original.text).on_instruments(dotted)
     formula = parse_formula(replace(draft, outcome=outcome or draft.outcome).text)
-
-    # The selection still asks for every column of the fit, and so keeps its rows.
-    table = problem.sample.table
-    plan = problem.plan
-    signs = {**plan.selection.signs, **bind([formula.outcome], table, learn_scales([formula.outcome], table))}
-    plan = replace(plan, formula=formula, selection=replace(plan.selection, signs=signs))
-    return OLS.fit(plan.build_problem(table, problem.sample.executor, like=problem))
+    return OLS.fit(problem.with_formula(formula))
 
 
 def first_stage(model: Model, term: str | None) -> Estimation:

@@ -41,6 +41,11 @@ class Offsets:
             nodes.append(Node("call", 0, "log", (node,)) if is_logged else node)
         return Offsets(regressors, tuple(nodes), tuple(own_inputs), frozenset(stuck))
 
+    @property
+    def followed(self) -> set[str]:
+        """The columns that the offsets are computed from."""
+        return {node.word for root in self.nodes for node in root.walk() if node.kind == "name"} | self.stuck
+
     def refuse_moving(self, names: Iterable[str | None]) -> None:
         """Refuse to move a column that the offset should follow and cannot."""
         for name in self.stuck.intersection(names):

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Integers
 from leastwise.design.block import Block
-from leastwise.design.design import Design, column_values
+from leastwise.design.design import Column, Design, column_values
 from leastwise.design.expressions.comparisons import bind
 from leastwise.design.expressions.derivatives import Differentiator, Moving
 from leastwise.design.expressions.evaluate import Evaluator, Signs
@@ -138,11 +138,15 @@ class Regressors:
 
     def columns(self, inputs: Inputs, positions: Sequence[int] | None = None) -> list[Any]:
         """Return the regressors at these positions, or all of them. Each has n values, or one for every row."""
-        return self._evaluate(self.evaluator(inputs), positions)
+        return self.products(inputs, self._at(positions))
+
+    def products(self, inputs: Inputs, columns: Sequence[Column]) -> list[Any]:
+        """Return any products of the regressors' variables at these inputs."""
+        return self._evaluate(self.evaluator(inputs), columns)
 
     def derivatives(self, inputs: Inputs, positions: Sequence[int], by: str) -> list[Any]:
         """Return the derivatives by one input of the regressors at these positions."""
-        return list(map(_slope_of, self._evaluate(self._differentiator(inputs, by), positions)))
+        return list(map(_slope_of, self._evaluate(self._differentiator(inputs, by), self._at(positions))))
 
     def derivative(self, node: Node, inputs: Inputs, by: str) -> Any:
         """Return the derivative by one input of any expression in the inputs."""
@@ -156,11 +160,12 @@ class Regressors:
         """Return x′b at these inputs, given K coefficients."""
         return weighted_sum(coefficients, self.columns(inputs))
 
-    def _evaluate(self, evaluate: Evaluator, positions: Sequence[int] | None) -> list[Any]:
+    def _at(self, positions: Sequence[int] | None) -> Sequence[Column]:
+        regressors = self.design.regressors
+        return regressors if positions is None else [regressors[position] for position in positions]
+
+    def _evaluate(self, evaluate: Evaluator, columns: Sequence[Column]) -> list[Any]:
         """Return some regressors in the evaluator's arithmetic. Only the inputs that they use need to be known."""
-        columns: Sequence[Any] = self.design.regressors
-        if positions is not None:
-            columns = [columns[position] for position in positions]
         factors = {name for column in columns for name, _ in column.dummies}
         levels = {name: self.lookups[name][evaluate.codes[name]] for name in factors}
         with np.errstate(all="ignore"):

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from leastwise.errors import LeastwiseError, listed
 from leastwise.formula.study import EVENT
@@ -14,6 +17,7 @@ from leastwise.output.labels import Labels
 from leastwise.output.plots.records import Marks
 
 _FEWEST_PLACES = 3  # on an axis that the user did not ask for
+_INVOLVED = 1e-6  # the share of a vanishing combination's largest weight above which a term has a part in it
 EVENT_AXIS = "periods since treatment started"
 
 
@@ -68,8 +72,20 @@ def families_to_draw(model: Model, shown: Collection[str], is_chosen: bool, is_a
     return families if is_asked or model.study or is_long_enough else []
 
 
+def _dropped_as_bases(model: Model, terms: Sequence[str]) -> list[str]:
+    """Return those dropped terms that the others are measured from. One that merely has no data is not among them."""
+    coefficients = model.estimates.coefficients
+    names = [column.name for column in model.estimates.design.regressors]
+    positions = [names.index(term) for term in terms]
+    is_kept = coefficients.kept[positions]
+    vanishing = np.abs(coefficients.null[positions])
+    is_involved = vanishing > _INVOLVED * vanishing.max(axis=0, initial=0.0)
+    ties_others = is_involved[is_kept].any(axis=0)
+    return list(compress(terms, ~is_kept & is_involved[:, ties_others].any(axis=1)))
+
+
 def _bases(model: Model, along: Along, summary: Summary) -> list[float]:
-    """Return the numbers at which a family is 0 by construction: its base level, and any terms that were dropped."""
+    """Return the numbers at which a family is 0 by construction: its base level, and any dropped as such."""
     family = along.family
     if family.axis == LAG:
         return []
@@ -78,15 +94,20 @@ def _bases(model: Model, along: Along, summary: Summary) -> list[float]:
     design = model.estimates.design
     factor = next(variable for variable in design.formula.variables if variable.stem == family.axis)
     every_place = (dummy_place(factor.dummy_name(level)) for level in design.levels[factor.name])
-    estimated = {place.number for term, place in along.places.items() if term in summary.coefficients}
-    return [place.number for place in every_place if place and place.number not in estimated]
+    with_columns = {place.number for place in along.places.values()}
+    base_levels = [place.number for place in every_place if place and place.number not in with_columns]
+    return base_levels + [along.places[term].number for term in _dropped_as_bases(model, list(along.places))]
 
 
 def marks_of(model: Model, along: Along, summary: Summary, shown: Collection[str], cumulative: bool) -> Marks:
-    """Return a family's shown estimates by their numbers, or with `cumulative` their sums from its first term on."""
+    """Return a family's shown estimates by their numbers, or with `cumulative` their sums from its first term on.
+
+    Event times are summed from the start of treatment.
+    """
     rows: Mapping[str, Contrast] = summary.coefficients
     if cumulative:
-        rows = running_sums(model, list(along.places), summary.level)
+        summed = [term for term, place in along.places.items() if place.number >= 0 or along.family.axis != EVENT]
+        rows = running_sums(model, summed, summary.level)
     points = {place.number: rows[term] for term, place in along.places.items() if term in shown and term in rows}
     hidden = [place.number for term, place in along.places.items() if term not in shown]
 

@@ -1,7 +1,8 @@
 """The chart of a binned scatter."""
 
 from leastwise.errors import choice, counted, listed, whole_number
-from leastwise.inference.margins.binned import MOST_BINS, binned_means
+from leastwise.inference.margins.binned import binned_means
+from leastwise.inference.margins.bins import MOST_BINS
 from leastwise.inference.margins.products import expand_stored_products
 from leastwise.model.model import Model
 from leastwise.options import confidence_level
@@ -35,7 +36,7 @@ def binned_chart(
     sentences = [f"Means in {counted(total, 'bin')}"]
     if binned.has_controls:
         effects = f", and of effects for {listed(summary.absorbed, 3)}" if summary.absorbed else ""
-        sentences[0] += f", net of any other terms{effects}" if effects else ", with the other terms at their means"
+        sentences[0] += f", net of any other terms{effects}" if effects else ", net of the other terms"
     if any(group.line for group in binned.groups.values()):
         sentences.append("The line is the fit's average prediction")
     if level:

@@ -60,6 +60,15 @@ def _series_name(heading: str, family: str, model_count: int, family_count: int)
     return family if model_count == 1 else f"{heading}: {family}"
 
 
+def _unlabelled_ends(families: Mapping[str, Sequence[Along]], labelled: Collection[float]) -> Iterator[str]:
+    """Yield what a model's binned ends stand for, where the axis cannot say so since other models differ."""
+    for heading, of_model in families.items():
+        own_ends = end_labels(place for along in of_model for place in along.places.values())
+        unsaid = [label for number, label in own_ends.items() if number not in labelled]
+        if unsaid:
+            yield f"{heading} has one mark for all of {' and one for '.join(unsaid)}"
+
+
 def _axis_chart(
     columns: Mapping[str, Model],
     families: Mapping[str, Sequence[Along]],
@@ -86,6 +95,8 @@ def _axis_chart(
     notes = [*_interval_notes(rows, labels), *_variance_notes(summaries)]
     if cumulative:
         notes.insert(0, "Each mark is the sum of the coefficients up to it")
+    ends = end_labels(place for along in all_families for place in along.places.values())
+    notes += _unlabelled_ends(families, ends)
     if left_out:
         notes.append(f"Not shown: {listed(left_out, 3)}")
     subjects = dict.fromkeys(family_name(along.family, labels) for along in all_families if along.family.factors)
@@ -99,7 +110,7 @@ def _axis_chart(
         y_label=f"{'sum' if cumulative else 'estimate'} and {percent(level)} interval",
         note=". ".join(notes) + ".",
         series=series,
-        end_labels=end_labels(place for along in all_families for place in along.places.values()),
+        end_labels=ends,
         start=-0.5 if is_by_event_time and min(numbers) < 0 <= max(numbers) else None,
     )
 

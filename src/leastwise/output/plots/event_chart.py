@@ -54,15 +54,16 @@ def event_chart(model: Model, *, level: float | None = None, label: str | None =
     unrestricted = None
     if average_by == EVENT:
         rows = _by_event_time(summary.shown)
-        if not rows:
-            times = summary.events
-            raise LeastwiseError(f"The window holds no event time: they run from {min(times)} to {max(times)}.")
+        if not (rows or summary.unrestricted):
+            events = summary.events
+            raise LeastwiseError(f"The window holds no event time: they run from {min(events)} to {max(events)}.")
         marks = Marks(rows, _shared_reference(summary) if summary.base else [])
         if summary.unrestricted:
             unrestricted = Marks(_by_event_time(summary.unrestricted), _shared_reference(summary))
         # The line of the start stands halfway between the last period before any response and the first of one.
         onset = -anticipation_of(summary)
-        earlier = [time for time in [*map(int, summary.bases.values()), *summary.events] if time < 0]
+        times = [*map(int, summary.bases.values()), *summary.events, *(unrestricted.points if unrestricted else ())]
+        earlier = [time for time in times if time < 0]
         start = -0.5 if onset else max(earlier, default=-1) / 2
     else:
         terms = [term for term in summary.own_terms if event_time(term) is None]

@@ -1,5 +1,6 @@
 """What one column of a table shows of a fit: its coefficients, or else its slopes, its means or one estimate."""
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -78,6 +79,8 @@ class TableColumn(NamedTuple):
         if self.result is None:
             return model.summary if model.level == level else model.summary_at(level)
         rows = {name: replace(row, name=name) for name, row in self._rows.items()}
+        if self.kind == _KINDS["means"]:  # Nobody asks whether a mean is 0, so it gets no stars.
+            rows = {name: replace(row, statistic=math.nan, p_value=math.nan) for name, row in rows.items()}
         return replace(
             model.summary,
             outcome=self.result.outcome if isinstance(self.result, Margins) else model.summary.outcome,

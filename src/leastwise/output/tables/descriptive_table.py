@@ -345,7 +345,9 @@ def descriptive_table(
     column_notes = []
     for row in rows:
         if row.comparison:
-            column_notes += [f"{_part(row).name}: {note}" for note in row.comparison.notes if note not in general_notes]
+            # A difference in shares predicts no row's chance, so it does not matter if some would be impossible.
+            own_notes = [note for note in row.comparison.notes if note.kind != "impossible chances"]
+            column_notes += [f"{_part(row).name}: {note}" for note in own_notes if note not in general_notes]
     return DescriptiveTable(
         descriptives=replace(descriptives, rows=rows, balance=balance, notes=()),
         labels=given_labels(labels, _names_for_labels(descriptives), descriptives.descriptions),

@@ -111,7 +111,9 @@ def _on_adjustment(contents: Contents) -> Iterator[str]:
     if contents.adjust:
         where = "braces" if contents.style.below == "interval" else "square brackets"
         stars = " The stars go by them." if contents.style.stars else ""
-        models = counted(len(contents.summaries), "model")
+        summaries = contents.summaries.values()
+        is_in_all = all(term in summary.coefficients for term in contents.terms for summary in summaries)
+        models = counted(len(summaries), "model") if is_in_all else "all the models that have it"
         method = ADJUSTMENTS[contents.adjust]
         yield f"In {where}, p-values that allow for testing each term in {models} ({method}).{stars}"
 

@@ -51,8 +51,12 @@ def checked_stats(
     return {name: STATISTICS[name].label for name in names}
 
 
-def checked_rows(rows: object, count: int) -> dict[str, list[Entry]]:
-    """Return the user's rows, each with an entry for all `count` models. A single value stands for all."""
+def checked_rows(rows: object, own: range, total: int) -> dict[str, list[Entry]]:
+    """Return the user's rows, with an entry for each of a panel's models, which are these among so many in all.
+
+    A row has a cell for each of the panel's models, or for each of all. A single value stands for every cell.
+    """
+    count = len(own)
     if rows is None:
         return {}
     if not isinstance(rows, Mapping):
@@ -63,11 +67,12 @@ def checked_rows(rows: object, count: int) -> dict[str, list[Entry]]:
     for label, cells in rows.items():
         if isinstance(cells, str) or not isinstance(cells, Collection):
             cells = [cells] * count
-        if len(cells) != count or isinstance(cells, Mapping | set):
+        if len(cells) not in (count, total) or isinstance(cells, Mapping | set):
             raise LeastwiseError(
                 f"The row {quoted(label)} needs a list of {counted(count, 'cell')}, one for each model.", option="rows"
             )
-        entries[as_text(label)] = [public(checked_entry(cell)) for cell in cells]
+        own_cells = cells if len(cells) == count else list(cells)[own.start : own.stop]
+        entries[as_text(label)] = [public(checked_entry(cell)) for cell in own_cells]
     return entries
 
 

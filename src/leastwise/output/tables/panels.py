@@ -1,7 +1,7 @@
 """Several regression tables as the panels of one, over the same columns and with one set of notes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from leastwise.output.tables.regression_layout import lay_out, outcome_labels, o
 from leastwise.output.tables.regression_table import RegressionTable
 
 _SHORT_TITLE = re.compile(r"Panel \w+")
+_Key = tuple[str, int]  # a row's or a column's name, and how many before it have the same
 
 
 def _short(title: str) -> str:
@@ -34,14 +35,39 @@ def _spread(row: Row, places: Sequence[int], count: int) -> Row:
     return Row(row.label, [cell_at.get(place, Cell()) for place in range(count)])
 
 
-def _by_label(rows: Sequence[Row]) -> dict[str, list[Row]]:
+def _numbered(names: Iterable[str]) -> list[_Key]:
+    """Return a key for each name, which tells it from any earlier one that is printed alike."""
+    keys: list[_Key] = []
+    for name in names:
+        keys.append((name, sum(earlier == name for earlier, _ in keys)))
+    return keys
+
+
+def _merged_columns(own_heads: Sequence[Sequence[str]]) -> tuple[list[str], list[list[int]]]:
+    """Return the headings of all the panels' columns, and the places among them of each panel's own.
+
+    A column that the earlier panels lack goes before the next one that they have, so that statistics stay last.
+    """
+    own_keys = list(map(_numbered, own_heads))
+    keys: list[_Key] = []
+    for of_panel in own_keys:
+        place = len(keys)
+        for key in reversed(of_panel):
+            if key in keys:
+                place = keys.index(key)
+            else:
+                keys.insert(place, key)
+    return [name for name, _ in keys], [list(map(keys.index, of_panel)) for of_panel in own_keys]
+
+
+def _by_label(rows: Sequence[Row]) -> dict[_Key, list[Row]]:
     """Return each labelled row with those under it that have no label."""
-    items: dict[str, list[Row]] = {}
-    label = ""
+    items: list[list[Row]] = []
     for row in rows:
-        label = row.label or label
-        items.setdefault(label, []).append(row)
-    return items
+        if row.label or not items:
+            items.append([])
+        items[-1].append(row)
+    return dict(zip(_numbered(first.label for first, *_ in items), items, strict=True))
 
 
 def _agreed(versions: Sequence[Sequence[Row]], places: Sequence[Sequence[int]]) -> list[Row] | None:
@@ -123,12 +149,10 @@ class StackedTable(PrintedTable):
     def _layout(self) -> TableLayout:
         layouts = [lay_out(panel.contents) for panel in self.panels.values()]
         if self._is_transposed:
-            own_heads = [[cell.text for cell in layout.head.cells] for layout in layouts]
-            head = list(dict.fromkeys(text for own_head in own_heads for text in own_head))
+            head, places = _merged_columns([[cell.text for cell in layout.head.cells] for layout in layouts])
         else:
-            own_heads = [list(panel.contents.summaries) for panel in self.panels.values()]
             head = list(self.headings)
-        places = [[head.index(text) for text in own_head] for own_head in own_heads]
+            places = [list(map(head.index, panel.contents.summaries)) for panel in self.panels.values()]
 
         # What all panels say alike under their estimates is said once, at the foot.
         feet = [
@@ -202,13 +226,14 @@ def _all_headings(panels: Mapping[str, RegressionTable]) -> list[str]:
 
 
 def _with_headings(panels: Mapping[str, RegressionTable], headings: Names) -> dict[str, RegressionTable]:
-    """Return the panels under the user's headings. A full panel takes them by position, and any other by its own."""
+    """Return the panels under the user's headings. A panel takes them by its own, or by position if those differ."""
     widest = _widest(panels)
     given = checked_headings(headings, len(widest))
     renamed = {}
     for title, panel in panels.items():
         summaries = panel.contents.summaries
-        new_name = dict(zip(summaries if len(summaries) == len(given) else widest, given, strict=True))
+        goes_by_position = len(summaries) == len(given) and set(summaries) != set(widest)
+        new_name = dict(zip(summaries if goes_by_position else widest, given, strict=True))
         under_new = {new_name.get(heading, heading): summary for heading, summary in summaries.items()}
         renamed[title] = replace(panel, contents=replace(panel.contents, summaries=under_new))
     return renamed

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import accumulate, compress
 from typing import Any
 
 from leastwise.design.design import INTERCEPT
@@ -156,8 +156,9 @@ def tables(
     level = first_result.level if level is None else confidence_level(level)
     style = NumberStyle.of(digits, stars, below)
     has_descriptions = any(model.estimates.descriptions for model in models)
+    starts = list(accumulate(map(len, panels.values()), initial=0))
 
-    def table_of(name: str, places: Mapping[str, TableColumn | None]) -> RegressionTable:
+    def table_of(name: str, places: Mapping[str, TableColumn | None], start: int) -> RegressionTable:
         given = map(as_text, places) if headings is None else checked_headings(headings, len(places))
         columns = {heading: column for heading, column in zip(given, places.values(), strict=True) if column}
         shown = _own_terms(columns.values(), terms, selected)
@@ -174,6 +175,7 @@ def tables(
                 sentences.append(mean.sentence)
 
         is_filled = [column is not None for column in places.values()]
+        own_rows = checked_rows(rows, range(start, start + len(places)), starts[-1])
         contents = Contents(
             summaries=summaries,
             kinds=[column.kind for column in columns.values()],
@@ -182,7 +184,7 @@ def tables(
             causes=[causes_of_missing_errors(column.model, terms) for column in columns.values()],
             terms=shown,
             included=control_rows(list(columns.values()), terms, shown, names),
-            rows={text: list(compress(cells, is_filled)) for text, cells in checked_rows(rows, len(places)).items()},
+            rows={text: list(compress(cells, is_filled)) for text, cells in own_rows.items()},
             stats=statistics,
             spans=checked_spans(spans, len(shown) if transpose else len(columns)),
             labels=names,
@@ -196,4 +198,4 @@ def tables(
         author_notes = [*_author_notes(contents, columns, terms), *absent_labels_notes(labels, has_descriptions)]
         return RegressionTable(contents, author_notes)
 
-    return {name: table_of(name, places) for name, places in panels.items()}
+    return {name: table_of(name, panels[name], start) for name, start in zip(panels, starts, strict=False)}

@@ -109,7 +109,7 @@ def _paint_study(ax: Axes, chart: EventChart, earlier: int) -> _DrawnStudy:
         _paint_marks(ax, chart.unrestricted, aside - _HOLLOW_STEP, once("unrestricted"), **hollow)
 
     times = np.array(list(chart.marks.points))
-    if times.max() < 0:
+    if not (times >= 0).any():
         return _DrawnStudy(chart, ref(dots), None)
     ends = [max(chart.start, times.min() - 0.5), times.max() + 0.5]
     (average,) = ax.plot(ends, [chart.average] * 2, color=VERMILION, linewidth=1.2, label=once("average after"))
