@@ -11,6 +11,7 @@ import pandas as pd
 import leastwise as lw
 
 JOBS = ["fit", "fit", "fit", "lags", "event study", "slopes", "predictions", "check", "poisson", "logit", "probit"]
+STUDIES = ["by cohort", "not yet", "pooled"]
 OUTCOMES = {"poisson": "count", "logit": "coin", "probit": "coin"}  # of the jobs that are fits by maximum likelihood
 SOURCES = ["frame", "frame", "frame", "CSV", "Parquet", "command"]
 EFFECTS = ["", "", "unit", "unit + year", "unit + state^year", "unit + firm + year"]
@@ -31,16 +32,24 @@ class Draw:
     weighted: bool
     instrumented: bool
     vcov: str | None
+    study: str  # the design of an event study, or else empty
+    is_by_cell: bool  # whether any clusters of states are split by year
+
+    @property
+    def cluster_columns(self):
+        """The columns of clusters, as leastwise and fixest write them."""
+        return ["state^year"] if self.is_by_cell and self.clusters == ["state"] else self.clusters
 
     def __str__(self):
         features = [
             f"{self.job} ({self.source})",
+            self.study,
             f"{self.rows:,} rows",
             f"{self.periods} periods",
             f"{self.width} regressors",
             self.factor and "a factor",
             self.effects and f"effects of {self.effects}",
-            self.clusters and "clustered by " + " and ".join(self.clusters),
+            self.clusters and "clustered by " + " and ".join(self.cluster_columns),
             self.weighted and "sampling weights",
             self.instrumented and "an instrument",
         ]
@@ -51,6 +60,7 @@ def draws(seed, count, vcov=None):
     """Every feature is drawn by itself, except where a job cannot have it or no peer could follow."""
     generator = random.Random(seed)
     pick = generator.choice
+    variants = random.Random(f"variants {seed}")  # of jobs and clusters, which leave the other draws as they are
     for _ in range(count):
         job = pick(JOBS)
         # A peer makes a dense column for each cohort in each period, and only statsmodels has the checks.
@@ -73,6 +83,8 @@ def draws(seed, count, vcov=None):
             weighted=generator.random() < 1 / 3 and job not in ("logit", "probit"),
             instrumented=generator.random() < 1 / 3 and job in ("fit", "lags"),
             vcov=vcov,
+            study=variants.choice(STUDIES) if job == "event study" else "",
+            is_by_cell=variants.random() < 1 / 3 and job != "event study",
         )
 
 
@@ -126,7 +138,7 @@ def _our_call(draw):
     verb = "iv" if draw.instrumented else _estimator(draw)
     formula = _regression(draw, lags="lag(x0, 1:2)", events="")
     formula += " + [e ~ z]" if draw.instrumented else ""
-    options = {"cluster": draw.clusters, "sampling_weights": draw.weighted and "w", "vcov": draw.vcov}
+    options = {"cluster": draw.cluster_columns, "sampling_weights": draw.weighted and "w", "vcov": draw.vcov}
     if draw.job in ("lags", "event study"):
         options |= {"panel": "unit", "time": "year"}
     if draw.job == "logit" and draw.vcov:  # The peers' work is plain maximum likelihood.
@@ -134,6 +146,8 @@ def _our_call(draw):
     if draw.job == "event study":
         verb = "event_study"
         options["first_treated"] = "first"
+        options["controls"] = draw.study == "not yet" and "not yet"
+        options["pooled"] = draw.study == "pooled"
     elif draw.effects:
         formula += f" | {draw.effects}"
     return verb, formula, {name: value for name, value in options.items() if value}
@@ -155,7 +169,8 @@ def command_words(draw):
     words = [draw.job if draw.job in ("slopes", "check") else verb.replace("_", "-"), formula]
     words += ["--of", "x0"] if draw.job == "slopes" else []
     for name, value in options.items():
-        words += [f"--{name.replace('_', '-')}={each}" for each in np.atleast_1d(value)]
+        flag = f"--{name.replace('_', '-')}"
+        words += [flag] if value is True else [f"{flag}={each}" for each in np.atleast_1d(value)]
     return words
 
 
@@ -167,8 +182,9 @@ def fixest_job(draw):
     """The job, the formula, the variance and the weights for peers.R, or None if fixest does not do the job."""
     if draw.job == "check":
         return None
-    formula = _fixest_formula(draw, lags="l(x0, 1:2)", events="sunab(first, year)")
-    vcov = "~" + " + ".join(draw.clusters) if draw.clusters else "hetero"
+    events = {"not yet": "i(cell, ref = 0)", "pooled": "i(since, ref = -1)"}.get(draw.study, "sunab(first, year)")
+    formula = _fixest_formula(draw, lags="l(x0, 1:2)", events=events)
+    vcov = "~" + " + ".join(draw.cluster_columns) if draw.clusters else "hetero"
     return [draw.job, formula, vcov, "~w" if draw.weighted else "none"]
 
 
@@ -185,8 +201,9 @@ def _with_columns_by_hand(draw, data):
         by_unit = data.groupby("unit")["x0"]
         return data.assign(lag1=by_unit.shift(1), lag2=by_unit.shift(2)).dropna(subset="lag2")
     if draw.job == "event study":
-        is_reference = data["first"].isna() | (data["year"] == data["first"] - 1)
-        cell = data["first"] * draw.periods + data["year"]
+        since = (data["year"] - data["first"]).fillna(-1)
+        is_reference = since < 0 if draw.study == "not yet" else since == -1
+        cell = since + draw.periods if draw.study == "pooled" else data["first"] * draw.periods + data["year"]
         return data.assign(cell=cell.mask(is_reference, 0).astype(int))
     return data
 
@@ -203,7 +220,11 @@ def peer_job(peer, draw, data):
     if peer == "statsmodels" and draw.clusters:  # It would drop the gaps from the model, but not from the clusters.
         rows = rows.dropna(subset="y")
     weights = "w" if draw.weighted else None
-    fit = getattr(jobs, peer)(formula, rows, cluster=draw.clusters, weights=weights, estimator=_estimator(draw))
+    clusters = draw.clusters
+    if draw.cluster_columns != clusters:
+        rows = rows.assign(both=rows["state"] * draw.periods + rows["year"])
+        clusters = ["both"]
+    fit = getattr(jobs, peer)(formula, rows, cluster=clusters, weights=weights, estimator=_estimator(draw))
     if draw.job == "predictions":
         return fit.predict(data)
     if draw.job == "check":

@@ -42,7 +42,11 @@ time_crossed <- function(path, source, job, formula, vcov, weights) {
 
   work <- function() {
     data <- if (source == "frame") frame else read()
-    if (job == "event study") data$first[is.na(data$first)] <- 9999
+    if (job == "event study") {
+      data$since <- ifelse(is.na(data$first), -1, data$year - data$first)
+      data$cell <- ifelse(data$since < 0, 0, data$first * 1000 + data$year)
+      data$first[is.na(data$first)] <- 9999
+    }
     fit <- fitter(as.formula(formula), data, vcov = vcov, weights = weights, panel.id = panel)
     if (job == "predictions") return(predict(fit, data))
     if (job != "slopes") return(capture.output(print(fit)))

@@ -16,6 +16,7 @@ USUAL = (
     "answers",
     "simulation",
     "plots",
+    "trials_and_bins",
     "page",
     "files",
     "many_machines",

@@ -94,7 +94,8 @@ class _BinSums(NamedTuple):
     x: Floats
     moving: Floats  # (product, bin): each f(x)
     plain: Floats  # the plain controls' means over all rows
-    outcome: float  # its mean over all rows
+    products: Floats  # those of f(x) (g(z) − ḡ)
+    outcome: float  # and the outcome's
 
 
 def _sum_by_bin(sample: Sample, bins: Bins, controls: _Controls) -> _BinSums:
@@ -103,16 +104,17 @@ def _sum_by_bin(sample: Sample, bins: Bins, controls: _Controls) -> _BinSums:
     def sums(block: Block) -> tuple[Floats, Floats]:
         x, own_bins = bins(block)
         weights = block.total_weights_or_ones
-        plain, moving, _ = controls.parts(block)
+        plain, moving, centred = controls.parts(block)
         by_bin = [np.bincount(own_bins, weights * values, count) for values in (ones(len(x)), x, *moving)]
-        return np.array(by_bin, dtype=np.float64), np.array([*map(block.total, plain), block.total(block.columns[-1])])
+        columns = [*plain, *map(np.multiply, moving, centred), block.columns[-1]]
+        return np.array(by_bin, dtype=np.float64), np.array(list(map(block.total, columns)))
 
     by_bin, totals = sample.total(sums)
     numbers = np.flatnonzero(by_bin[0])
     weights = by_bin[0, numbers]
     means = by_bin[1:, numbers] / weights
-    overall = totals / weights.sum()
-    return _BinSums(numbers, weights, means[0], means[1:], overall[:-1], overall[-1])
+    plain, products, (outcome,) = np.split(totals / weights.sum(), [len(controls.plain), len(totals) - 1])
+    return _BinSums(numbers, weights, means[0], means[1:], plain, products, outcome)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,12 +164,13 @@ def _regress(estimation: Estimation, design: _BinDesign) -> Solution:
 
 
 def _linear_means(design: _BinDesign, sums: _BinSums, solution: Solution) -> tuple[Floats, Floats]:
-    """Return the bins' means, and their gradients by the coefficients. With effects they average to the outcome's."""
+    """Return the bins' means, and their gradients by the coefficients. With effects they are gaps from the mean row."""
     gradients = np.vstack([design.bin_rows, np.outer(sums.plain, np.ones(len(sums.x))), np.zeros_like(sums.moving)])
     b = every_coefficient(solution.coefficients)
     if not design.has_effects:
         return b @ gradients, gradients
-    gradients -= np.average(gradients, axis=1, weights=sums.weights, keepdims=True)
+    mean_row = np.concatenate([np.average(design.bin_rows, axis=1, weights=sums.weights), sums.plain, sums.products])
+    gradients -= mean_row[:, None]
     return sums.outcome + b @ gradients, gradients
 
 
