@@ -71,7 +71,7 @@ def test_outcomes_as_rows_with_adjusted_p_values(method, theirs):
     assert [model["p_adjusted"]["union[yes]"] for model in table.to_dict()["models"]] == pytest.approx(expected)
     assert [line.split()[0] for line in rows(table)[3:12:3]] == ["wage", "education", "log(wage)"]
     assert f"[{expected[1]:.4f}]" in rows(table)
-    assert "In every model: Other regressors." in words(table)
+    assert "Other regressors: in every model." in words(table)
 
 
 def test_the_stars_go_by_the_adjusted_p_values():

@@ -16,4 +16,6 @@ products that the data hold as columns of their own.
 
 For plots, `axes` moves one variable while the rest are held still, and `partial` places the rows around that line. For
 words, `moments` gives yardsticks for the estimates, and `curves` reads the terms in one column together.
+
+The `binned` scatter cuts one input into `bins`, and takes their means from the `bin_regression`.
 """

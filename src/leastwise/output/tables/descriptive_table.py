@@ -261,7 +261,7 @@ class DescriptiveTable(PrintedTable):
             return
         most_rows = max(sum(moments.n for moments in row.groups.values()) for row in self.descriptives.rows)
         complete = f", in the {balance.n:,} observations that have them all" if balance.n < most_rows else ""
-        yield f"The joint test is the F test of a regression of the group on all the rows{complete}."
+        yield f"The joint test is the F test of a regression of the group on all these variables{complete}."
         if self._has_joint_test:
             yield "Each group is tested against the first, and the last p-value allows for that (Bonferroni)."
 

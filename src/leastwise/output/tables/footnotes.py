@@ -144,7 +144,7 @@ def footnotes(contents: Contents, names: Sequence[str]) -> Iterator[str]:
     yield from _on_variances(contents, names)
     yield from _on_adjustment(contents)
     if contents.noted_controls:
-        yield joined(["In every model: ", joined(contents.noted_controls, "; "), "."])
+        yield joined([joined(contents.noted_controls, "; "), ": in every model."])
     for fact, texts in contents.facts.items():
         if texts[0] and len(set(texts)) == 1:
             yield joined([FACTS[fact], texts[0], "."])
