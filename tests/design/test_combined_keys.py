@@ -38,3 +38,11 @@ def test_a_column_of_that_name_comes_first_and_a_missing_part_is_named():
     assert lw.ols("y ~ x", data, cluster="a^b").clusters == (9,)
     with pytest.raises(lw.LeastwiseError, match="no column 'town'"):
         lw.ols("y ~ x", data, cluster="a^town")
+
+
+@pytest.mark.parametrize("cluster", ["gaps", "gaps^grspan"])
+def test_other_clusters_keep_the_rows_that_the_first_ones_left(cluster):
+    schools = lw.example("caschool").with_columns(gaps=pl.when(pl.int_range(420) % 9 != 0).then("county"))
+    changed = lw.ols("testscr ~ center(str)", schools, cluster=cluster).with_vcov("CR2", cluster="county", data=schools)
+    expected = lw.ols("testscr ~ center(str)", schools.drop_nulls("gaps"), cluster="county")
+    assert dict(changed.se) == pytest.approx(dict(expected.se))

@@ -4,7 +4,7 @@ There are two steps. A `Plan` applies the formula to the table's columns, and re
 with whatever passes are needed to learn the levels. `prepare` opens the data and takes both steps.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -349,9 +349,14 @@ def prepare(
     threads: int | None = None,
     study: Study | None = None,
     keys: Sequence[str] = (),
+    complete: Collection[str] = (),
 ) -> Problem:
-    """Return the problem that a formula's text sets on some data. `keys` are further columns to keep, as levels."""
+    """Return the problem that a formula's text sets on some data.
+
+    `keys` are further columns to keep, as levels. A row is dropped if it lacks one of those that are to be `complete`.
+    """
     formula = parse_formula(text, study=study)
     opened = open_formulas([formula], data, sampling, reading, threads, keys)
     plan = Plan.of(formula, opened, sampling, keys)
+    plan = replace(plan, selection=replace(plan.selection, optional=plan.selection.optional.difference(complete)))
     return plan.build_problem(opened.table, opened.executor)

@@ -37,6 +37,8 @@ def with_columns(model: Model, sampling: Sampling, data: Any, keys: Sequence[str
     if data is None and origin.path is None:
         raise LeastwiseError("This fit did not keep that column. Give the table that holds it, as data=.")
     estimates = model.estimates
+    # A column of clusters that has cost some rows must do so again, even if it no longer names the clusters.
+    with_gaps = [name for name in estimates.sampling.cluster if estimates.dropped.get(f"missing {name}")]
     problem = prepare(
         origin.rows_of or estimates.design.formula.text,
         origin.path if data is None else data,
@@ -44,7 +46,8 @@ def with_columns(model: Model, sampling: Sampling, data: Any, keys: Sequence[str
         reading_of(origin.options),
         origin.options.get("threads"),
         study_of(sampling, estimates.parameters),
-        keys,
+        keys=[*keys, *with_gaps],
+        complete=with_gaps,
     )
     if origin.rows_of:
         problem = problem.with_formula(estimates.design.formula)

@@ -16,7 +16,7 @@ from leastwise.arrays import Floats, Integers
 from leastwise.variance.leverage.adjustment.diagonal_blocks import DiagonalBlocks
 from leastwise.variance.leverage.adjustment.sparse_effects import CellIndex
 from leastwise.variance.leverage.pieces.piece import Piece
-from leastwise.variance.leverage.stacks import stacks_of, stand_ins
+from leastwise.variance.leverage.stacks import renumbered, stacks_of, stand_ins
 
 _WORTH_REDUCING = 1.5  # how many times the largest cluster's rows the contrasts must be, for fewer loadings to pay
 
@@ -43,6 +43,17 @@ class CellProducts(NamedTuple):
             values=np.concatenate([part.values for part in parts], axis=-1),
         )
 
+    @property
+    def cluster_of_cell(self) -> Integers:
+        """The number of each cell's cluster."""
+        return np.arange(len(self.counts)).repeat(self.counts)
+
+    def from_column(self, first: int) -> "CellProducts":
+        """Return the products with the columns from this one on, which are numbered from 0."""
+        is_kept = self.columns >= first
+        counts = np.bincount(self.cluster_of_cell[is_kept], minlength=len(self.counts))
+        return CellProducts(counts, self.columns[is_kept] - first, self.values[..., is_kept])
+
     def matrices(self, width: int) -> list[Any]:
         """Return a sparse (contrast × cluster, column) matrix for each half."""
         contrasts = self.values.shape[1]
@@ -50,6 +61,27 @@ class CellProducts(NamedTuple):
         row_bounds = bounds_of(np.tile(self.counts, contrasts))
         shape = (contrasts * len(self.counts), width)
         return [scipy.sparse.csr_array((half.ravel(), columns, row_bounds), shape) for half in self.values]
+
+
+def side_by_side(kinds: Sequence[CellProducts]) -> Any:
+    """Return one sparse matrix with the first halves of all kinds, and then any second ones. It has no empty column."""
+    clusters = []
+    columns = []
+    values = []
+    width = 0
+    for half in range(len(kinds[0].values)):
+        for kind in kinds:
+            occurring, places = renumbered(kind.columns)
+            clusters.append(kind.cluster_of_cell)
+            columns.append(places + width)
+            values.append(kind.values[half])
+            width += len(occurring)
+    cluster_of_cell = np.concatenate(clusters)
+    order = cluster_of_cell.argsort(kind="stable")
+    counts = np.bincount(cluster_of_cell, minlength=len(kinds[0].counts))
+    joined = CellProducts(counts, np.concatenate(columns)[order], np.hstack(values).take(order, axis=1)[None])
+    (matrix,) = joined.matrices(width)
+    return matrix
 
 
 class ClusterFeatures(NamedTuple):

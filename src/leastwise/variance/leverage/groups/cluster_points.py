@@ -15,12 +15,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from leastwise.absorb.sorting import bounds_of
 from leastwise.arrays import Floats, Integers
 from leastwise.kernels.sparse import dense_product
-from leastwise.variance.leverage.groups.cluster_features import CellProducts, ClusterFeatures
+from leastwise.variance.leverage.groups.cluster_features import CellProducts, ClusterFeatures, side_by_side
 from leastwise.variance.leverage.pair_sums import PairPoints, Tier, flops
 from leastwise.variance.leverage.pieces.effects_hat import EffectsHat
 from leastwise.variance.leverage.stacks import renumbered
@@ -171,13 +170,14 @@ class ClusterPoints:
             halves[1] -= dense_product(products[0], weighted_root)
         return halves
 
-    def _past_border(self, hat: EffectsHat, of_b: CellProducts) -> list[Any]:
-        """Return the same halves past the border, as sparse matrices. There R and U′WU are taken to be diagonal."""
-        stand_in = hat.inverse.diagonal
-        halves = [half[:, hat.border :] * np.sqrt(stand_in) for half in of_b.matrices(hat.width)]
+    def _past_border(self, hat: EffectsHat, of_b: CellProducts) -> CellProducts:
+        """Return the same halves past the border, where R and U′WU are taken to be diagonal."""
+        products = of_b.from_column(hat.border)
+        stand_in = hat.inverse.diagonal[products.columns]
+        halves = products.values * np.sqrt(stand_in)
         if self.is_paired:
-            halves[1] = halves[1] - halves[0] * (stand_in * hat.weighted_b.diagonal / 2)
-        return halves
+            halves[1] -= halves[0] * (stand_in * hat.weighted_b.diagonal[products.columns] / 2)
+        return products._replace(values=halves)
 
     @cached_property
     def _sparse(self) -> Any:
@@ -185,15 +185,10 @@ class ClusterPoints:
         hat = self.hat
         kinds = []
         if hat and self.of_a:
-            columns_of_a = hat.effects.whitening[0].size
-            kinds.append(self._fold(self.of_a).matrices(columns_of_a))
+            kinds.append(self._fold(self.of_a))
         if hat and self.of_b and len(hat.inverse.diagonal):
             kinds.append(self._past_border(hat, self.of_b))
-        if not kinds:
-            return None
-        halves = [scipy.sparse.hstack(of_each_kind, "csr") for of_each_kind in zip(*kinds, strict=True)]
-        used, _ = renumbered(np.concatenate([half.indices for half in halves]))
-        return scipy.sparse.hstack([half[:, used] for half in halves], "csr")
+        return side_by_side(kinds) if kinds else None
 
     @cached_property
     def _flops_per_sparse_pair(self) -> float:
