@@ -160,7 +160,7 @@ class AdjustedClusters(AdjustedPiece):
                 self.seen = self._powers.seen[outcomes:]
             else:
                 mixture_loses = np.abs(self._powers.seen[-1] - self._vectors[-1]) > LOST_SHARE
-                self._take_out_lost(mixture_loses, request)
+                self._take_out_lost(mixture_loses, request._replace(may_slacken=True))
         if self.seen is not loadings:
             self.lost = loadings - self.seen
 
@@ -185,7 +185,7 @@ class AdjustedClusters(AdjustedPiece):
     def _clusters_with_leverage(self) -> Integers:
         """The clusters whose leverage, beyond that of a nested effect, moved the first vectors past the tolerance."""
         piece = self.piece
-        power, tolerance = self._later_request
+        power, tolerance, _ = self._later_request
         moves = self._powers.adjusted - adjust_for_a(piece, self._vectors, power)
         is_moved = piece.sums(moves, moves) > tolerance**2 * piece.sums(self._vectors, self._vectors)
         return np.flatnonzero(is_moved.any(axis=0))

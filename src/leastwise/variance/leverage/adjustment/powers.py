@@ -25,6 +25,8 @@ _PROJECTION_TOLERANCE = 1e-13  # the relative error in a vector's seen part, so 
 # Projecting and then adjusting takes about as long as so many usual runs of the kernel to this tolerance.
 _PROJECTION_RUNS = 10
 _PROJECTION_RUN_TOLERANCE = 1e-12
+_SLACK = 100.0  # for a second attempt at that, which still leaves about eight digits
+_LARGE_CLUSTER = 2000  # the rows past which a cluster gets that second attempt
 _NUMPY_STEPS = (4, 9, 27, 81, 243)  # Each attempt in NumPy starts afresh, with more steps than the one before.
 _ROUNDING_WHEN_NEARLY_SINGULAR = 1e-7  # the relative error that no number of steps may get below
 _CHUNK_VALUES = 1 << 22  # about the most values that a method may hold at once
@@ -44,6 +46,7 @@ class PowerRequest(NamedTuple):
 
     power: float
     tolerance: float
+    may_slacken: bool = False  # whether fewer digits will do where the tolerance is hard to reach
 
 
 _Attempt = tuple[AdjustedVectors, Flags]  # The flags mark the unsettled clusters, whose values mean nothing.
@@ -71,13 +74,17 @@ def _by_kernel(blocks: DiagonalBlocks, vectors: Floats, request: PowerRequest) -
     return AdjustedVectors(adjusted, vectors), is_unsettled
 
 
-def _by_kernel_on_what_is_seen(blocks: DiagonalBlocks, vectors: Floats, request: PowerRequest) -> _Attempt:
+def _by_kernel_on_what_is_seen(
+    slack: float, blocks: DiagonalBlocks, vectors: Floats, request: PowerRequest
+) -> _Attempt:
     """Take the same steps once the null space is projected out.
 
     The seen part of v is the shortest x with (I − H_gg) x = (I − H_gg) v. That right side has no part in the null
-    space, so the kernel can solve for it.
+    space, so the kernel can solve for it. Rounding leaves a trace of one, which grows with the cluster, and which steps
+    to a tight tolerance will find. `slack` loosens each of the two solves by that factor beyond its input.
     """
-    solve = PowerRequest(1.0, min(request.tolerance, _PROJECTION_TOLERANCE))
+    solve = PowerRequest(1.0, min(request.tolerance, _PROJECTION_TOLERANCE) * slack)
+    request = request._replace(tolerance=max(request.tolerance, solve.tolerance * slack))
     (seen, _), is_unsolved = _by_kernel(blocks, vectors - blocks.times(vectors), solve)
     seen[:, is_unsolved[blocks.piece.group_of_row]] = 0.0
     powers, is_unsettled = _by_kernel(blocks, seen, request)
@@ -106,9 +113,9 @@ class _PowerMethod(NamedTuple):
     arrays: int = 0  # how many large arrays it holds, or 0 if its memory needs no limit
 
 
-def _methods(blocks: DiagonalBlocks, vectors: int, tolerance: float) -> list[_PowerMethod]:
+def _methods(blocks: DiagonalBlocks, vectors: int, request: PowerRequest) -> list[_PowerMethod]:
     """Return the methods in the order in which they are tried."""
-    beats_lanczos = partial(prefers_dense, blocks, vectors, tolerance)
+    beats_lanczos = partial(prefers_dense, blocks, vectors, request.tolerance)
     methods = [_PowerMethod(_by_dense_blocks, beats_lanczos, _DENSE_ARRAYS)]
     if blocks.has_kernel:
         methods.append(_PowerMethod(_by_kernel))
@@ -118,7 +125,10 @@ def _methods(blocks: DiagonalBlocks, vectors: int, tolerance: float) -> list[_Po
         )
         methods.append(_PowerMethod(_by_dense_blocks, beats_projecting, _DENSE_ARRAYS))
         if not blocks.has_stand_in:
-            methods.append(_PowerMethod(_by_kernel_on_what_is_seen))
+            methods.append(_PowerMethod(partial(_by_kernel_on_what_is_seen, 1.0)))
+        if request.may_slacken and not blocks.has_stand_in:
+            loosely = partial(_by_kernel_on_what_is_seen, _SLACK)
+            methods.append(_PowerMethod(loosely, lambda: blocks.piece.sizes > _LARGE_CLUSTER))
     # Where each step solves the effects' equations, a short attempt that fails costs more than a long one's upkeep.
     effects = blocks.piece.effects
     attempts = _NUMPY_STEPS[2:] if effects and effects.hat.solves else _NUMPY_STEPS
@@ -151,7 +161,7 @@ def inverse_powers(blocks: DiagonalBlocks, vectors: Floats, request: PowerReques
     is_unsettled = np.ones(piece.group_count, np.bool_)
     adjusted: Floats | None = None
     seen = vectors
-    for method in _methods(blocks, len(vectors), request.tolerance):
+    for method in _methods(blocks, len(vectors), request):
         is_chosen = is_unsettled & method.suits() if method.suits else is_unsettled
         for groups in _chunks(blocks, np.flatnonzero(is_chosen), method, len(vectors)):
             if len(groups) == piece.group_count:  # This is the usual case, and needs no copies.
