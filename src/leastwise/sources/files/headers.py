@@ -9,7 +9,7 @@ from leastwise.errors import counted
 from leastwise.notes import Note, note
 from leastwise.sources.cells.spellings import MISSING, is_number
 from leastwise.sources.files.grid import Row, count_filled, has_number, is_hashed
-from leastwise.sources.names import holds
+from leastwise.sources.names import folded, holds
 
 _FIRST_CELL_DISCOUNT = 0.9  # A line of prose fills one cell too, so a row's first cell is little sign of a table.
 _MOST_LABEL_ROWS = 4  # More rows of words than this are data.
@@ -34,8 +34,9 @@ def find_header(rows: Sequence[Row], names: Sequence[str]) -> int | None:
     well_filled = [index for index, width in enumerate(widths) if 2 * width > table_width]
     guess = _guess_header(rows, widths, well_filled, table_width)
 
+    wanted = list(map(folded, names))
     likeliest_first = (guess, *well_filled, *range(len(rows)))
-    with_names = (index for index in likeliest_first if widths[index] and _holds_names(rows[index], names))
+    with_names = (index for index in likeliest_first if widths[index] and _holds_names(rows[index], wanted))
     header = next(with_names, guess)
     if names and is_hashed(rows[header]):  # A comment may list the names too.
         return next((index for index in with_names if index > header and not is_hashed(rows[index])), header)
@@ -43,7 +44,9 @@ def find_header(rows: Sequence[Row], names: Sequence[str]) -> int | None:
 
 
 def _holds_names(row: Row, names: Sequence[str]) -> bool:
-    return holds([*row, row[0].removeprefix("# ")], names)
+    """Say whether a row has all these folded names. Its text as a whole rules out most rows, and is far quicker."""
+    text = folded(" ".join(row))
+    return all(name in text for name in names) and holds([*row, row[0].removeprefix("# ")], names)
 
 
 def _widths(rows: Sequence[Row]) -> list[int]:
