@@ -181,7 +181,7 @@ def effects_equal_dummies(trial, answers):
     if trial.fit.summary().likelihood:
         # Under a link a slope's error needs that of the effects. Separated rows count in averages, and are not used.
         but.append(r"^fit\.slopes.*/(std_error|df|statistic|p_value|conf_)")
-        but += [r"^fit\.(slopes|means)"] if "separated" in trial.fit.dropped_rows else []
+        but += [r"^fit\.(slopes|means|plot binned)"] if "separated" in trial.fit.dropped_rows else []
     with _changed(trial, table=table, model=dummies) as other:
         assert_agree(answers, ask(other, verbs), but=but, only_shared=True)
 
