@@ -195,11 +195,12 @@ class AdjustedClusters(AdjustedPiece):
         clusters = self._clusters_with_leverage
         if 2 * len(clusters) > self.piece.group_count:
             return inverse_powers(self.blocks, vectors, self._later_request).adjusted
-        adjusted = adjust_for_a(self.piece, vectors, self._later_request.power)
+        # Those grow by as much as their leverage could have made them, so that the degrees of freedom err low.
+        power, tolerance, _ = self._later_request
+        adjusted = adjust_for_a(self.piece, vectors, power) * (1 + tolerance)
         if len(clusters):
             rows = self.piece.rows_of(clusters)
             powers = inverse_powers(self.blocks.take(clusters), vectors.take(rows, axis=1), self._later_request)
-            adjusted = adjusted.copy()
             adjusted[:, rows] = powers.adjusted
         return adjusted
 
