@@ -187,10 +187,13 @@ def _means_under_link(
     )
 
     def totals(block: Block) -> tuple[Floats, Floats, Floats]:
+        """Return, for each bin, the block's weighted sums of μ, of μ′, and of μ's gradient."""
         plain, _, centred = design.controls.parts(block)
         offset = sampling.offset_of(block.rows.numbers)
-        fixed = weighted_sum(of_plain, plain) + effects_of(design(block)) + (0.0 if offset is None else offset)
-        means = []
+        fixed = weighted_sum(of_plain, plain) + effects_of(design(block))  # the part of η that no bin changes
+        if offset is not None:
+            fixed = fixed + offset
+        mean_sums = []
         slope_sums = []
         gradients = []
         for own_row, moving in zip(design.bin_rows.T, sums.moving.T, strict=True):
@@ -199,21 +202,21 @@ def _means_under_link(
             slopes = link.slope_given(index, mean) * block.total_weights_or_ones
             by_plain = [slopes @ column for column in plain]
             by_products = moving * [slopes @ column for column in centred]
-            means.append(block.total(mean))
+            mean_sums.append(block.total(mean))
             slope_sums.append(slopes.sum())
             gradients.append([*(slope_sums[-1] * own_row), *by_plain, *by_products])
-        return np.array(means), np.array(slope_sums), np.array(gradients).T
+        return np.array(mean_sums), np.array(slope_sums), np.array(gradients).T
 
-    means, slope_sums, gradients = estimation.problem.sample.widened(design.width + BLOCK_ROOM).total(totals)
+    mean_sums, slope_sums, gradients = estimation.problem.sample.widened(design.width + BLOCK_ROOM).total(totals)
     if design.has_effects:
         # The effects keep the overall mean where it is, and so shift every bin's index alike.
         gradients -= np.outer(gradients @ sums.weights, slope_sums) / (slope_sums @ sums.weights)
     weight = sums.weights.sum()
     if estimation.separated_rows:  # They keep their outcome in every bin, as they do along the fit's line.
-        bound = estimation.separated_rows.total(_outcome_and_weight)
-        means += bound[0]
-        weight += bound[1]
-    return means / weight, gradients / weight
+        separated_total, separated_weight = estimation.separated_rows.total(_outcome_and_weight)
+        mean_sums += separated_total
+        weight += separated_weight
+    return mean_sums / weight, gradients / weight
 
 
 def _outcome_and_weight(block: Block) -> Floats:
